@@ -1,0 +1,90 @@
+"""What every result shares."""
+
+from __future__ import annotations
+
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from rich.console import RenderableType
+
+Number: TypeAlias = float | Decimal  # a Decimal only beyond float64's range
+
+
+class Notice(NamedTuple):
+    """A warning."""
+
+    code: str
+    message: str
+
+
+class Clock(NamedTuple):
+    """How dates become numbers: `unit`s since the origin."""
+
+    origin: str  # as ISO text
+    unit: str
+    nanoseconds: int  # the origin, since 1970; UTC if the dates have time zones
+    zoned: bool
+
+
+class Input(NamedTuple):
+    """How the data was read. With several files, the settings are those of the first."""
+
+    files: tuple[str, ...]
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool = True
+    skipped_lines: int = 0
+    sheet: str | None = None
+    time_origin: str | None = None
+    time_unit: str | None = None
+    notes: tuple[str, ...] = ()  # in words, whatever was not obvious
+
+
+def methods() -> ModuleType:
+    """The code behind the convenience methods, loaded when one is called."""
+    from lsqfit.api import methods
+
+    return methods
+
+
+class Result:
+    """A frozen dataclass whose fields are the JSON keys, except those declared with `repr=False`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {name: plain(getattr(self, name)) for name in self._keys()}
+
+    def to_frame(self) -> DataFrame:
+        """What `--format csv` prints."""
+        return methods().frame(self)
+
+    def _keys(self) -> list[str]:
+        assert is_dataclass(self)
+        return [field.name for field in fields(self) if field.repr]
+
+    def __repr__(self) -> str:
+        return str(methods().text(self))
+
+    def _repr_html_(self) -> str:
+        return str(methods().html(self))
+
+    def __rich__(self) -> RenderableType:
+        renderable: RenderableType = methods().renderable(self)
+        return renderable
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it."""
+    if isinstance(value, tuple | list):
+        entries = [entry if type(entry) is float else plain(entry) for entry in value]
+        return dict(zip(value._fields, entries, strict=True)) if hasattr(value, "_fields") else entries
+    if isinstance(value, dict):
+        return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, Decimal):
+        return f"{value:e}"
+    return value.to_dict() if isinstance(value, Result) else value

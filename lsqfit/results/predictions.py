@@ -1,0 +1,81 @@
+"""Loaded models, and what they predict."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lsqfit.results.base import Clock, Notice, Result, plain
+from lsqfit.results.fits import Inverse, Predicting, Prediction
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from lsqfit.models.predictor import Fitted
+
+
+@dataclass(frozen=True)
+class Model(Predicting):
+    """A saved model, as `lsqfit.load` gives it."""
+
+    y: str
+    x: tuple[str, ...]
+    by: tuple[str, ...]
+    equations: tuple[str, ...]  # one for each group
+    fitted: Fitted = field(repr=False, compare=False)
+
+
+class Annotated(NamedTuple):
+    """A block of input rows, with columns of our own to go after them."""
+
+    echo: Sequence[Any]  # the input's columns, as text
+    columns: Mapping[str, NDArray[Any]]  # NaN where there is no value
+    rows: NDArray[Any] | None = None  # the input row of each output row, if they are not one for one
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Predictions(Result):
+    """Held as arrays, with NaN where there is no value: `result["fit"]`. The JSON keys are built from them."""
+
+    at: Mapping[str, NDArray[Any]]  # the inputs; empty when x is read from y
+    columns: Mapping[str, NDArray[Any]]
+    groups: Mapping[str, NDArray[Any]]
+    x: tuple[str, ...]
+    y: str
+    level: float
+    clock: Clock | None
+    warnings: tuple[Notice, ...]
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.columns[name]
+
+    def head(self, rows: int) -> Predictions:
+        at, columns, groups = (
+            {name: values[:rows] for name, values in part.items()} for part in (self.at, self.columns, self.groups)
+        )
+        return replace(self, at=at, columns=columns, groups=groups)
+
+    @property
+    def predictions(self) -> tuple[Prediction, ...]:
+        points = (dict(zip(self.at, row, strict=True)) for row in _rows(self.at))
+        return tuple(Prediction(at, *row) for at, row in zip(points, _rows(self.columns), strict=False))
+
+    @property
+    def inverse(self) -> tuple[Inverse, ...]:
+        return () if self.at else tuple(Inverse(*row) for row in _rows(self.columns))
+
+    def to_dict(self) -> dict[str, Any]:
+        entries = plain(self.predictions or self.inverse)
+        for entry, key in zip(entries, _rows(self.groups), strict=False):
+            entry["group"] = dict(zip(self.groups, key, strict=True))
+        return {"predictions" if self.at else "inverse": entries, "level": self.level, "warnings": plain(self.warnings)}
+
+
+def _rows(columns: Mapping[str, NDArray[Any]]) -> list[tuple[Any, ...]]:
+    lists = [
+        [None if isinstance(value, float) and not math.isfinite(value) else value for value in column.tolist()]
+        for column in columns.values()
+    ]
+    return list(zip(*lists, strict=True))
