@@ -1,0 +1,1 @@
+"""Arithmetic only: no files, column names or printing."""

@@ -1,0 +1,124 @@
+"""From a block of rows to its Gram, exactly: decimal text as integers, and powers taken in integers."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import chain
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb, fmpz, fmpz_mat
+
+from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
+from lsqfit.numerics.wide import Floats, Objects, dyadic
+
+FUNCTION_BITS = 320  # the precision at which expressions are evaluated
+_KEPT_BITS = 256
+_FUNCTION_GRAIN = 2.0**-200
+_TYPED_DIGITS = 14  # longer decimals were written by a program, and so rounded
+_LONG_DECIMAL = re.compile(rf"[1-9](?:\.?\d){{{_TYPED_DIGITS - 1},}}\.?[1-9]")
+
+
+class Exact(NamedTuple):
+    """A column of fractions over one denominator."""
+
+    integers: list[int]
+    denominator: int
+    rounding: float = 0.0  # the relative error in the values as they came to us
+    grain: float = 0.0  # the relative error that we added
+
+    @staticmethod
+    def of_text(values: Floats, literals: Objects | None) -> Exact:
+        """The decimals or fractions in `literals`; without those, the shortest decimals that give `values`."""
+        if literals is None or (max(map(len, literals)) <= _TYPED_DIGITS + 1 and "/" not in "".join(literals)):
+            short = _short_decimals(values)
+            if short is not None:
+                return short
+        texts = list(map(repr, values.tolist())) if literals is None else literals.tolist()
+        ratios = list(map(ratio, texts))
+        common = math.lcm(*{denominator for _, denominator in ratios})
+        rounded = any(_LONG_DECIMAL.search(text) for text in texts if "." in text)
+        return Exact([top * (common // bottom) for top, bottom in ratios], common, ROUNDING * rounded)
+
+    @staticmethod
+    def of_floats(values: Floats) -> Exact:
+        integers, denominator = dyadic(values)
+        return Exact(integers.tolist(), denominator)
+
+    @staticmethod
+    def of_wide(values: Sequence[arb], sizes: Floats) -> Exact:
+        """Round to a common grid that leaves even the smallest of `sizes` its full precision."""
+        smallest = np.abs(sizes[sizes != 0]).min(initial=np.inf)
+        shift = max(0, _KEPT_BITS - math.frexp(smallest)[1])
+        scale = arb(1 << shift)
+        integers = [0 if value.contains(0) else int((value.mid() * scale).floor().unique_fmpz()) for value in values]
+        return Exact(integers, 1 << shift, grain=_FUNCTION_GRAIN)
+
+    def times(self, other: Exact) -> Exact:
+        integers = list(map(mul, self.integers, other.integers))
+        return Exact(integers, self.denominator * other.denominator)
+
+
+def ratio(text: str) -> tuple[int, int]:
+    """The numerator and denominator of '1.25' or '5/4'."""
+    top, slash, bottom = text.partition("/")
+    return (int(top), int(bottom)) if slash else Decimal(text).as_integer_ratio()
+
+
+def _short_decimals(values: Floats) -> Exact | None:
+    """Up to 14 digits survive a round trip through float64, so whole columns of them need no parsing."""
+    largest = float(np.abs(values).max())
+    places = min(22, _TYPED_DIGITS - 1 - math.floor(math.log10(largest))) if largest else 0
+    if places < 0:
+        return None
+    scaled = np.rint(values * 10.0**places)
+    if not np.array_equal(scaled / 10.0**places, values):
+        return None
+    integers = scaled.astype(np.int64)
+    common = math.gcd(int(np.gcd.reduce(integers)), 10**places)
+    return Exact((integers // common).tolist() if largest else integers.tolist(), 10**places // common)
+
+
+def design_columns(terms: Sequence[Exact], degree: int | None, rows: int) -> list[Exact]:
+    """A constant, then the terms, or the powers of the single term of a polynomial."""
+    columns = [Exact([1] * rows, 1)]
+    if degree is None:
+        return [*columns, *terms]
+    for _ in range(degree):
+        columns.append(terms[0].times(columns[-1]))
+    return columns
+
+
+def stacked(columns: Sequence[Exact]) -> tuple[fmpz_mat, fmpz_mat, int]:
+    """Integers Z, a diagonal D and a denominator d such that the rows of D·Z/d are the columns."""
+    size, common = len(columns), math.lcm(*(column.denominator for column in columns))
+    scales = fmpz_mat(size, size)
+    for index, column in enumerate(columns):
+        scales[index, index] = common // column.denominator
+    entries = list(chain.from_iterable(column.integers for column in columns))
+    return fmpz_mat(size, len(entries) // size, entries), scales, common
+
+
+def exact_gram(given: Sequence[Exact], root_weights: Floats | None, degree: int | None) -> Gram:
+    """`given` is the terms and then y. Weights come rounded to float64, since exact 1/σ² grow without bound."""
+    *terms, response = given
+    rows = len(response.integers)
+    columns = [*design_columns(terms, degree, rows), response]
+    # Powers of x are independent exactly when x has enough distinct values, however x was rounded.
+    relative = [max(column.rounding, column.grain) for column in columns]
+    rounding = Rounding(np.array(relative), np.zeros(len(columns)), max(column.grain for column in given))
+    if root_weights is not None:
+        roots = Exact.of_floats(root_weights)
+        columns = [column.times(roots) for column in columns]
+    integers, scales, denominator = stacked(columns)
+    products = scales * (integers * integers.transpose()) * scales
+    return Gram(products, fmpz(denominator) ** 2, rows, log_weights(root_weights), rounding)
+
+
+def exact_cost(rows: int, width: int, degree: int | None) -> float:
+    """Roughly the microseconds that the exact path takes, reading included. Powers lengthen the integers."""
+    return rows * (2 + width * (0.4 if degree is not None else 1) + width**2 * (1 + (degree or 0)) / 400)

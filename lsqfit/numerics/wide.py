@@ -1,0 +1,86 @@
+"""Wide arithmetic through python-flint, and the ways in and out of it."""
+
+import math
+import sys
+import threading
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+from flint import arb, arb_mat, ctx
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Objects: TypeAlias = NDArray[Any]
+
+EPSILON = sys.float_info.epsilon
+
+_precision_lock = threading.RLock()
+
+
+class Precision:
+    """Work at `bits` inside a `with` block.
+
+    flint has one precision for the whole process, so threads take turns and the host's setting is put back.
+    """
+
+    def __init__(self, bits: int) -> None:
+        self._bits = bits
+
+    def __enter__(self) -> None:
+        _precision_lock.acquire()
+        self._before, ctx.prec = ctx.prec, self._bits
+
+    def __exit__(self, *_: object) -> None:
+        ctx.prec = self._before
+        _precision_lock.release()
+
+
+def number(value: arb) -> float | Decimal:
+    """Round to a float, or to a Decimal where float64's range ends."""
+    rounded = float(value)
+    if sys.float_info.min <= abs(rounded) < math.inf or value.mid().is_zero():
+        return rounded
+    return Decimal(value.mid().str(17, radius=False))
+
+
+def defined(value: arb | None) -> float | Decimal | None:
+    """As `number`, with None for what is undefined, as after a division by zero."""
+    return number(value) if value is not None and value.is_finite() else None
+
+
+def snapped(value: arb) -> arb:
+    """Zero, if the arithmetic cannot tell the value from zero."""
+    return arb(0) if value.is_finite() and value.contains(0) else value
+
+
+def triangle(matrices: Floats) -> Floats:
+    """R of the QR factorisation, for a matrix or a stack of them."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
+
+
+def objects(matrix: Any) -> Objects:
+    """A flint matrix as a numpy array of its entries, for slicing and elementwise work."""
+    return np.fromiter(matrix.entries(), object).reshape(matrix.nrows(), matrix.ncols())
+
+
+def wide(array: Objects) -> arb_mat:
+    return arb_mat(*array.shape, array.ravel().tolist())
+
+
+def floats(matrix: arb_mat) -> Floats:
+    return np.fromiter(map(float, matrix.entries()), float).reshape(matrix.nrows(), matrix.ncols())
+
+
+def diagonal(matrix: Any) -> list[Any]:
+    return [matrix[index, index] for index in range(matrix.nrows())]
+
+
+def dyadic(values: Floats) -> tuple[Objects, int]:
+    """Floats, exactly, as Python integers over a common power of two."""
+    mantissas, exponents = np.frexp(values)
+    lowest = min(int(exponents.min()), 53)
+    integers = (mantissas * 2.0**53).astype(np.int64).astype(object) << (exponents - lowest).astype(object)
+    return integers, 1 << (53 - lowest)
