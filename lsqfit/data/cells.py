@@ -1,0 +1,140 @@
+"""The one grammar of numbers and missing values."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.data.table import Cells
+from lsqfit.errors import quoted
+from lsqfit.numerics.wide import Floats
+
+MAX_NUMBER_LENGTH = 400
+SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#NV")
+_MISSING_WORDS = ("NA", "N/A", "N.A.", "NaN", "-NaN", "+NaN", "NaT", "<NA>", "null", "None")
+MISSING = frozenset(
+    [
+        *("", "-", "--", "---", "–", "—", "−", ".", "?", "\\N", *SPREADSHEET_ERRORS),
+        *("*" * length for length in range(3, 13)),
+        *(spelling for word in _MISSING_WORDS for spelling in (word, word.lower(), word.upper(), word.title())),
+    ]
+)
+
+_SIGN = "[-+−–]"
+_CURRENCY = "[$€£¥₹]"
+_PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_FRACTION = re.compile(r"([-+−]?\d+) ?/ ?(0*[1-9]\d*)", re.ASCII)
+_INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
+_TO_PLAIN = str.maketrans("−–dD", "--ee")
+# 1,234 and 1.234 are whole numbers under one convention and fractions under the other.
+AMBIGUOUS = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
+
+
+class NumberStyle(NamedTuple):
+    """How one column writes its numbers."""
+
+    decimal: str = "."
+    grouped: bool = False  # whether a lone separator, as in 1,234, may mark thousands
+    unit: str = ""  # a percent or currency sign
+    fractions: bool = False
+    plain: bool = True  # whether the cells seen so far need no more than the decimal mark
+
+
+@cache
+def grammar(decimal: str) -> re.Pattern[str]:
+    marks = {".": ",", ",": "."}[decimal] + " '’\u00a0\u202f\u2009"
+    return re.compile(
+        rf"(?P<sign>{_SIGN})?(?:(?P<before>{_CURRENCY})[ \u00a0]*(?(sign)|(?P<late>{_SIGN})?))?(?=[{decimal}]?\d)"
+        rf"(?P<whole>[1-9]\d{{0,2}}(?P<mark>[{marks}])\d{{3}}(?:(?P=mark)\d{{3}})*|\d*)"
+        rf"(?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eEdD]{_SIGN}?\d+)?"
+        rf"(?:[ \u00a0\u202f]*(?P<after>%|{_CURRENCY}))?",
+        re.ASCII,
+    )
+
+
+def is_plain(cell: str, decimal: str = ".") -> bool:
+    return bool(_PLAIN.fullmatch(cell) if decimal == "." else "." not in cell and is_plain(cell.replace(",", ".")))
+
+
+def is_number(cell: str, *, fractions: bool = False) -> bool:
+    """Whether the cell is a number under either convention."""
+    if _PLAIN.fullmatch(cell):
+        return True
+    if len(cell) > MAX_NUMBER_LENGTH or not re.match(r"[^A-Za-z]{0,5}\d", cell):
+        return False
+    return bool(
+        grammar(".").fullmatch(cell) or grammar(",").fullmatch(cell) or (fractions and _FRACTION.fullmatch(cell))
+    )
+
+
+def literal(cell: str, style: NumberStyle) -> str:
+    """The number in a cell as plain decimal text or 'p/q'. A ValueError says why there is none."""
+    if len(cell) > MAX_NUMBER_LENGTH:
+        raise ValueError(f"is longer than the limit of {MAX_NUMBER_LENGTH} characters for a number.")
+    if style.decimal == "." and style.unit != "%" and _PLAIN.fullmatch(cell):
+        return cell
+    if style.fractions and (fraction := _FRACTION.fullmatch(cell)):
+        return f"{fraction[1]}/{fraction[2]}".translate(_TO_PLAIN)
+    match = grammar(style.decimal).fullmatch(cell)
+    if match is None or (match["mark"] in (".", ",") and not style.grouped and AMBIGUOUS.fullmatch(cell)):
+        raise ValueError(_why_not_a_number(cell, style))
+    sign, before, late, whole, mark, digits, exponent, after = match.groups("")
+    text = f"{sign or late}{whole.replace(mark, '')}.{digits or 0}{exponent}".translate(_TO_PLAIN)
+    unit = before + after
+    if unit != style.unit and ((unit and style.unit) or "%" in unit + style.unit) and float(text):
+        has, others = (f"a {each} sign" if each else "no sign" for each in (unit, style.unit))
+        raise ValueError(f"has {has}, but the column's other numbers have {others}. Write them all alike.")
+    return text
+
+
+def _why_not_a_number(cell: str, style: NumberStyle) -> str:
+    if _INFINITY.fullmatch(cell):
+        return f"is infinite. Correct it, or leave such rows out with --missing {quoted(cell)}."
+    if is_number(cell):
+        mark = "point" if style.decimal == "." else "comma"
+        return f"contradicts the decimal {mark} that the file is read with. Correct it, or give --decimal."
+    return f"is not a number. Correct it, or leave such rows out with --missing {quoted(cell)}."
+
+
+def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[str], *, exact: bool) -> Cells:
+    texts, values = _all_plain(cells, style) or ([], np.empty(0))
+    faults: dict[int, str] = {}
+    if not texts:
+        texts = ["nan"] * len(cells)
+        for row, cell in enumerate(map(str.strip, cells)):
+            if cell not in missing:
+                try:
+                    texts[row] = literal(cell, style)
+                except ValueError as reason:
+                    faults[row] = f"{quoted(cell)} {reason}"
+        values = np.fromiter(map(_fraction_value if style.fractions else float, texts), float, len(texts))
+    for row in np.flatnonzero(np.isinf(values) | (values == 0)).tolist():
+        if re.match(r"[^eE/]*[1-9]", texts[row]):
+            faults[row] = f"{quoted(cells[row].strip())} is outside the range of 1e-323 to 1e308. Rescale the column."
+            values[row] = math.nan
+        texts[row] = "0"
+    return Cells(values, np.array(texts, object) if exact else None, faults)
+
+
+def _all_plain(cells: Sequence[str], style: NumberStyle) -> tuple[list[str], Floats] | None:
+    """The common case, a whole column at a time: over these characters, `float` accepts just what the grammar does."""
+    joined = "".join(cells).encode(errors="replace")
+    if style.unit == "%" or joined.translate(None, b"0123456789+-eE " + style.decimal.encode()):
+        return None
+    texts = list(cells) if style.decimal == "." else [cell.replace(",", ".") for cell in cells]
+    try:
+        values = np.fromiter(map(float, texts), float, len(texts))
+    except ValueError:
+        return None
+    return (texts, values) if max(map(len, texts), default=0) <= MAX_NUMBER_LENGTH else None
+
+
+def _fraction_value(text: str) -> float:
+    top, slash, bottom = text.partition("/")
+    try:
+        return int(top) / int(bottom) if slash else float(text)
+    except OverflowError:
+        return math.inf

@@ -1,0 +1,162 @@
+"""How a table writes its numbers and dates: settled once, from the first rows, and then held to."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from lsqfit.data import dates
+from lsqfit.data.cells import AMBIGUOUS, MISSING, NumberStyle, grammar, is_number, is_plain, read_numbers
+from lsqfit.data.table import Cells, Kind, Request
+from lsqfit.errors import DataError, quoted
+from lsqfit.options import Reading
+from lsqfit.results.base import Clock
+
+Samples: TypeAlias = Mapping[str, Sequence[str]]
+
+
+class Conventions:
+    """`samples` holds the first cells of each column. `more` gives a longer look, for when they settle nothing."""
+
+    def __init__(
+        self, source: str, samples: Samples, more: Callable[[], Samples], reading: Reading, delimiter: str
+    ) -> None:
+        self._source, self._more, self._reading, self._delimiter = source, more, reading, delimiter
+        self.missing = MISSING | {text.strip() for text in reading.missing}
+        self._samples = {name: self._filled(cells) for name, cells in samples.items()}
+        self.kinds = {name: self._kind(cells) for name, cells in self._samples.items()}
+        self._styles: dict[str, NumberStyle | dates.DateStyle] = {}
+
+    def read(self, name: str, cells: Sequence[str], request: Request) -> Cells:
+        style = self.style(name)
+        if isinstance(style, NumberStyle):
+            return self.without_codes(read_numbers(cells, style, self.missing, exact=request.exact))
+        return dates.read_dates(cells, style, self.missing, self.checked_clock(name, request), exact=request.exact)
+
+    def without_codes(self, cells: Cells) -> Cells:
+        """A numeric --missing code matches by value, so that -999 finds -999.0."""
+        if not self._reading.missing:
+            return cells
+        codes = read_numbers(self._reading.missing, NumberStyle(), MISSING, exact=False).values
+        return cells._replace(values=np.where(np.isin(cells.values, codes), np.nan, cells.values))
+
+    def style(self, name: str) -> NumberStyle | dates.DateStyle:
+        if name not in self._styles:
+            self._styles[name] = self._date_style(name) if self.kinds[name] == "date" else self._number_style(name)
+        return self._styles[name]
+
+    def clock(self, name: str, unit: str) -> Clock:
+        style = self._date_style(name)
+        first = next(instant for instant in dates.instants(self._samples[name], style) if instant is not None)
+        return dates.clock_from(first, unit, zoned=style.zoned, time_only=dates.is_time_only(style))
+
+    def checked_clock(self, name: str, request: Request) -> Clock:
+        style = self.style(name)
+        zoned = isinstance(style, dates.DateStyle) and style.zoned
+        return dates.fitting_clock(f"{self._source}, column {quoted(name)}", request.clock, zoned=zoned)
+
+    @property
+    def decimal(self) -> str:
+        # Semicolons are used as separators because the comma is taken.
+        return self._evident_decimal or ("," if self._delimiter == ";" else ".")
+
+    def notes(self, used: Sequence[str]) -> list[str]:
+        found = []
+        for name in used:
+            style = self.style(name)
+            if isinstance(style, dates.DateStyle):
+                found += [f"dates as {style.format}"] if style.format else []
+                continue
+            if style.decimal == "," and any("," in cell for cell in self._samples[name]):
+                found.append("decimal comma")
+            if not style.plain and any(match["mark"] for match in self._matches(self._samples[name])):
+                found.append("thousands separators")
+            found += [f"{name} in {style.unit}"] if style.unit else []
+        return list(dict.fromkeys(found))
+
+    def _filled(self, cells: Sequence[str]) -> list[str]:
+        return [cell for cell in map(str.strip, cells) if cell not in self.missing]
+
+    def _kind(self, cells: Sequence[str]) -> Kind:
+        date_format, fractions = self._reading.date_format, self._reading.matrix
+        if not cells:
+            return "empty"
+        if date_format is not None and all(dates.is_date(cell, date_format) for cell in cells[:20]):
+            return "date"
+        if is_number(cells[0], fractions=fractions):
+            return "number"
+        numbers = sum(is_number(cell, fractions=fractions) for cell in cells)
+        if not fractions and sum(dates.is_date(cell, date_format) for cell in cells) > numbers:
+            return "date"
+        return "number" if numbers else "text"
+
+    def _matches(self, cells: Sequence[str]) -> list[Mapping[str, str]]:
+        return [match.groupdict("") for match in map(grammar(self.decimal).fullmatch, cells) if match]
+
+    @cached_property
+    def _evident_decimal(self) -> str | None:
+        if self._reading.decimal is not None:
+            return self._reading.decimal
+        cells = [cell for name, column in self._samples.items() if self.kinds[name] == "number" for cell in column]
+        if self._delimiter == "," and "," not in "".join(cells):
+            return "."
+        return _vote(cells) or _vote(
+            [
+                cell
+                for name, column in self._more().items()
+                if self.kinds[name] == "number"
+                for cell in self._filled(column)
+            ]
+        )
+
+    def _number_style(self, name: str) -> NumberStyle:
+        cells, decimal = self._samples[name], self.decimal
+        settled = self._evident_decimal is not None or self._delimiter == ","
+        if not settled:
+            contrary = "." if decimal == "," else ","
+            if doubtful := next((cell for cell in cells if contrary in cell and AMBIGUOUS.fullmatch(cell)), None):
+                raise DataError(
+                    f"{self._source}, column {quoted(name)}: in {quoted(doubtful)}, '{contrary}' may mark decimals or "
+                    "thousands, and no other cell tells which. Give --decimal . or --decimal ,"
+                )
+        explicit, fractions = self._reading.decimal is not None, self._reading.matrix
+        if all(is_plain(cell, decimal) for cell in cells):
+            return NumberStyle(decimal, explicit or (settled and decimal not in "".join(cells)), fractions=fractions)
+        matches = self._matches(cells)
+        with_fraction = [match for match in matches if match["fraction"]]
+        grouped = explicit or (settled and (not with_fraction or any(match["mark"] for match in with_fraction)))
+        units = Counter(match["before"] + match["after"] for match in matches)
+        unit = max(units, key=lambda sign: units[sign] if "%" in units else bool(sign), default="")
+        return NumberStyle(decimal, grouped, unit, fractions, plain=False)
+
+    def _date_style(self, name: str) -> dates.DateStyle:
+        date_format = self._reading.date_format
+        cells = [cell for cell in self._samples[name] if dates.is_date(cell, date_format)]
+        styles = dates.date_styles(cells, date_format)
+        if len(styles) > 1:
+            styles = dates.date_styles(list(dict.fromkeys([*cells, *self._filled(self._more()[name])])), date_format)
+        place = f"{self._source}, column {quoted(name)}"
+        if len(styles) > 1:
+            raise DataError(
+                f"{place}: dates such as {quoted(cells[0])} may have the day or the month first. "
+                f"Give --date-format '{styles[1].format}' or --date-format '{styles[0].format}'."
+            )
+        if not styles or all(instant is None for instant in dates.instants(cells, styles[0])):
+            raise DataError(
+                f"{place}: cannot read {quoted(cells[0])} as a date. Give a --date-format that matches it, "
+                "such as '%d/%m/%Y %H:%M'."
+            )
+        return styles[0]
+
+
+def _vote(cells: Sequence[str]) -> str | None:
+    """The decimal mark that most cells demand, counting those that are a number under only one convention."""
+    votes: Counter[str] = Counter()
+    for cell in cells:
+        if ("." in cell or "," in cell) and not AMBIGUOUS.fullmatch(cell):
+            votes.update(mark for mark in ".," if grammar(mark).fullmatch(cell))
+            if votes.total() >= 1000:
+                break
+    return votes.most_common(1)[0][0] if votes else None

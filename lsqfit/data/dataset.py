@@ -1,0 +1,175 @@
+"""One or several tables with the same columns, read as one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lsqfit.data.source import Source
+from lsqfit.data.table import Block, Part, Request, Table
+from lsqfit.data.threads import in_order
+from lsqfit.errors import DataError, UsageError, listing, quoted
+from lsqfit.options import Reading
+from lsqfit.results.base import Clock, Input
+
+ROW_NUMBER = "row"  # a column that every table has, unless it has one of its own by that name
+_LINE_BITS = 40  # a place is a line number, with the number of its file above these bits
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_T = TypeVar("_T")
+
+
+def open_table(source: Source, reading: Reading) -> Table:
+    if source.suffix in _WORKBOOKS:
+        from lsqfit.data.workbook import WorkbookTable
+
+        return WorkbookTable(source, reading)
+    if reading.sheet is not None:
+        raise UsageError(f"--sheet is for workbooks, and {source.name} is not one.")
+    if source.is_parquet:
+        from lsqfit.data.parquet import ParquetTable
+
+        return ParquetTable(source, reading)
+    from lsqfit.data.text import TextTable
+
+    return TextTable(source, reading)
+
+
+class Dataset:
+    """`data` is a path, a Source or several of them, a DataFrame, or a mapping of columns."""
+
+    def __init__(self, data: Any, reading: Reading, name: str = "the data") -> None:
+        self.reading = reading
+        self.sources: list[Source] = []
+        self._tables: dict[int, Table] = {}
+        if hasattr(data, "items"):
+            from lsqfit.data.arrays import ArrayTable
+
+            self._tables[0] = ArrayTable(name, data, reading)
+            return
+        paths = data if isinstance(data, list | tuple) else [data]
+        if not paths or not all(isinstance(path, str | os.PathLike | Source) for path in paths):
+            raise UsageError("The data must be a path, a list of paths, a DataFrame or a mapping of columns.")
+        self.sources = [path if isinstance(path, Source) else Source(os.fspath(path)) for path in paths]
+        if sum(source.path == "-" for source in self.sources) > 1:
+            raise UsageError("Standard input ('-') can be read only once.")
+
+    def __enter__(self) -> Dataset:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for source in self.sources:
+            source.close()
+
+    @property
+    def paths(self) -> list[str]:
+        return [source.path for source in self.sources]
+
+    def expect_another_pass(self) -> None:
+        """Call this before the first, so that pipes are kept."""
+        for source in self.sources:
+            source.again = True
+
+    def table(self, number: int = 0) -> Table:
+        if number not in self._tables:
+            table = open_table(self.sources[number], self.reading)
+            if number:
+                self._check_same_columns(table)
+            self._tables[number] = table
+        return self._tables[number]
+
+    def rows(self, most: int) -> int | None:
+        """About how many rows there are, or None if that is unknown or more than `most`."""
+        total = 0
+        for number in self.numbers():
+            rows = self.table(number).rows
+            if rows is None or (total := total + rows) > most:
+                return None
+        return total
+
+    def numbers(self) -> range:
+        return range(len(self.sources) or 1)
+
+    def describe(self, request: Request) -> Input:
+        first = self.table().describe(self._stored(request).numbers)
+        files = tuple(source.name for source in self.sources) or first.files
+        clock: Clock | None = request.clock
+        if clock is None:
+            return first._replace(files=files)
+        notes = (*first.notes, f"time in {clock.unit}s since {clock.origin}")
+        return first._replace(files=files, time_origin=clock.origin, time_unit=clock.unit, notes=notes)
+
+    def map(self, request: Request, function: Callable[[Block], _T], only: int | None = None) -> Iterator[_T]:
+        """Read each block, of all tables or `only` one, and apply `function` to it, on several threads."""
+        stored = self._stored(request)
+        if stored == request:
+            return self._map(request, function, only)
+        return map(function, _numbered(self._map(stored, lambda block: block, only)))
+
+    def place(self, places: Sequence[int], total: int | None = None) -> str:
+        """'data.csv, lines 8 and 9', for the first file among `places`; `total` counts places not listed too."""
+        number = places[0] >> _LINE_BITS
+        lines = [place - (number << _LINE_BITS) for place in places if place >> _LINE_BITS == number]
+        total, table = total or len(places), self.table(number)
+        return f"{table.name}, {table.row_word}{'s' * (total > 1)} {listing(lines, total=total)}"
+
+    def titles(self) -> list[str]:
+        """The header to write when the rows are written out again."""
+        has_header = self.table().describe(()).header
+        return [column.title if has_header else column.name for column in self.table().columns]
+
+    def file_and_line(self, place: int) -> tuple[str, int]:
+        number, line = divmod(place, 1 << _LINE_BITS)
+        return self.table(number).name, line
+
+    def is_numbered(self, request: Request) -> bool:
+        """Whether the request asks for row numbers, which only one reader going in order can give."""
+        return self._stored(request) != request
+
+    def _stored(self, request: Request) -> Request:
+        names = {column.name for column in self.table().columns}
+        return request._replace(numbers=tuple(name for name in request.numbers if name in names))
+
+    def _map(self, request: Request, function: Callable[[Block], _T], only: int | None) -> Iterator[_T]:
+        def run(number: int, part: Part) -> _T:
+            with np.errstate(all="ignore"):  # a value that is not finite is reported with its line
+                block = part.read()
+                return function(self._placed(block, number) if number else block)
+
+        def tasks() -> Iterator[Callable[[], _T]]:
+            for number in self.numbers() if only is None else [only]:
+                for part in self.table(number).parts(request):
+                    if self.reading.progress:
+                        self.reading.progress(f"Reading {self.table(number).name}", part.done)
+                    yield partial(run, number, part)
+
+        return in_order(tasks(), self.reading.jobs)
+
+    def _placed(self, block: Block, number: int) -> Block:
+        """A later file's block, with its own places and its cells in the first file's order."""
+        order = {column.name: place for place, column in enumerate(self.table(number).columns)}
+        echo = [block.echo[order[column.name]] for column in self.table().columns] if block.echo else ()
+        return block._replace(places=block.places + (number << _LINE_BITS), echo=echo)
+
+    def _check_same_columns(self, table: Table) -> None:
+        first = self.table()
+        ours, theirs = ({column.name: column.kind for column in each.columns} for each in (first, table))
+        if ours.keys() != theirs.keys():
+            raise DataError(
+                f"{table.name} has the columns {listing(list(map(quoted, theirs)))}, but {first.name} has "
+                f"{listing(list(map(quoted, ours)))}. Several files need the same columns."
+            )
+        for name, kind in ours.items():
+            if {kind, theirs[name]} == {"date", "number"}:
+                raise DataError(f"Column {quoted(name)} holds dates in only one of {first.name} and {table.name}.")
+
+
+def _numbered(blocks: Iterator[Block]) -> Iterator[Block]:
+    before = 0
+    for block in blocks:
+        rows = np.arange(before + 1.0, before + len(block.places) + 1)
+        yield block._replace(numbers={**block.numbers, ROW_NUMBER: rows})
+        before += len(rows)

@@ -1,0 +1,105 @@
+"""A Parquet file as a table. Only the columns that are used are read, a batch of rows at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lsqfit.data.arrays import ArrayTable
+from lsqfit.data.arrow import floats_of, labels_of, present, raw_values
+from lsqfit.data.source import Source
+from lsqfit.data.table import Block, Part, Request
+from lsqfit.errors import DataError
+from lsqfit.numerics.wide import Objects
+from lsqfit.options import Reading
+from lsqfit.results.base import Clock, Input
+
+_BATCH_CELLS = 1 << 18
+
+
+class ParquetTable:
+    row_word = "row"
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self.name, self._reading = source.name, reading
+        with self._reporting_errors():
+            self._file = pq.ParquetFile(source.seekable(), buffer_size=1 << 16, pre_buffer=False)
+            schema = self._file.schema_arrow
+            self.rows: int = self._file.metadata.num_rows
+            self.row_groups: Sequence[int] = range(self._file.num_row_groups)
+            # The schema tells all about typed columns. Text, which may hold numbers or dates, needs a look.
+            texts = [field.name for field in schema if _is_text(field.type)]
+            self._names: list[str] = [field.name for field in schema if not pa.types.is_nested(field.type)]
+            self._zoned = [field.name for field in schema if getattr(field.type, "tz", None)]
+            head = self._head(texts)
+        rows = len(next(iter(head.values()), ()))
+        arrays = {name: head.get(name, np.zeros(rows, _dtype(schema.field(name).type))) for name in self._names}
+        self._sample = ArrayTable(self.name, arrays, reading, self._zoned)
+        self.columns = tuple(
+            column._replace(kind="margin") if column.name.startswith("__index_level_") else column
+            for column in self._sample.columns
+        )
+
+    def describe(self, used: Sequence[str]) -> Input:
+        return self._sample.describe(used)
+
+    def clock(self, name: str, unit: str) -> Clock:
+        with self._reporting_errors():
+            return ArrayTable(self.name, self._head([name]), self._reading, self._zoned).clock(name, unit)
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        wanted = self._names if request.echo else list({*request.numbers, *request.labels})
+        sizes = [self._file.metadata.row_group(group).num_rows for group in range(self._file.num_row_groups)]
+        for group in self.row_groups:
+            offset = sum(sizes[:group])
+            with self._reporting_errors():
+                step = max(8192, _BATCH_CELLS // len(wanted))
+                for batch in self._file.iter_batches(step, [group], wanted, use_threads=False):
+                    yield Part(partial(self._read, batch, offset, request), (offset + batch.num_rows) / self.rows)
+                    offset += batch.num_rows
+
+    def _read(self, batch: Any, offset: int, request: Request) -> Block:
+        names = self._names if request.echo else request.numbers
+        arrays = {name: _to_numpy(batch[name]) for name in names}
+        block = self._sample.read(arrays, slice(0, batch.num_rows), request._replace(labels=()), offset)
+        labels = {name: labels_of(batch[name].cast(pa.string()).dictionary_encode("encode")) for name in request.labels}
+        return block._replace(labels=labels)
+
+    def _head(self, names: list[str]) -> dict[str, Objects]:
+        batch = next(self._file.iter_batches(20_000, columns=names), None) if names else None
+        return {name: np.zeros(0, object) if batch is None else _to_numpy(batch[name]) for name in names}
+
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"{self.name} cannot be read as Parquet: {error}") from None
+
+
+def _is_time(kind: Any) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def _is_text(kind: Any) -> bool:
+    is_numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    return not (is_numeric or _is_time(kind) or pa.types.is_nested(kind))
+
+
+def _dtype(kind: Any) -> str:
+    return f"datetime64[{getattr(kind, 'unit', 's')}]" if _is_time(kind) else "float64"
+
+
+def _to_numpy(column: Any) -> Objects:
+    if _is_text(column.type):
+        return np.array(column.to_pylist(), object)
+    if _is_time(column.type):
+        column = column.cast(pa.timestamp("s")) if pa.types.is_date(column.type) else column
+        return np.where(present(column), raw_values(column, np.int64).view(_dtype(column.type)), np.datetime64("NaT"))
+    if column.type in (pa.int64(), pa.int32(), pa.float32()) and not column.null_count:
+        return np.from_dlpack(column)
+    return floats_of(column if column.type == pa.float64() else column.cast(pa.float64(), safe=False))

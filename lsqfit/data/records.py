@@ -1,0 +1,120 @@
+"""Lines of text to rows of cells, each with its physical line number. This defines what a file means."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lsqfit.data.cells import SPREADSHEET_ERRORS, is_number
+from lsqfit.data.dates import NUMERIC_DATE, TIME_OF_DAY, ZONE
+from lsqfit.errors import DataError
+
+SPACES = " "  # as a delimiter: any run of spaces and tabs
+
+_NOT_AN_ERROR = "(?!" + "|".join(re.escape(error[1:]) for error in SPREADSHEET_ERRORS) + ")"
+# Where rows are labelled '#3' or '#ff0000', such a start is no comment.
+COMMENT, COMMENT_UNLESS_DIGIT, COMMENT_UNLESS_WORD = (
+    rf"[ \t]*(?:#{_NOT_AN_ERROR}{unless}|%[%\s]|//)" for unless in ("", r"(?!\d)", r"(?!\w)")
+)
+_TOKEN = r'"((?:[^"]|"")*)"(?=[ \t\n]|$)|({}[^ \t\n]+)'
+_RULE = r"[-=_+:| \t]*[-=_]{4}[-=_+:| \t]*|(?:\| ?:?-{3,}:? ?)+\|"
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    comment: str = COMMENT
+    joins_times: bool = False  # between spaces, a date and the time after it are one cell
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def records(text: str, first_line: int, dialect: Dialect, source: str) -> Iterator[Record]:
+    """Every row but comment lines. Cells keep their trailing spaces."""
+    lines = enumerate(io.StringIO(text, newline=None), first_line)
+    comment = re.compile(dialect.comment)
+    if dialect.delimiter == SPACES:
+        return (Record(number, split_spaces(line, dialect)) for number, line in lines if not comment.match(line))
+    return _delimited(lines, comment, dialect.delimiter, source)
+
+
+def simple_rows(text: str, dialect: Dialect) -> list[list[str]] | None:
+    """One row for each line, several times as fast as `records`, if the text has no quotes or comments."""
+    if dialect.delimiter == SPACES or any(mark in text for mark in ('"', "#", "%", "//")):
+        return None
+    try:
+        return list(csv.reader(text.split("\n")[:-1], delimiter=dialect.delimiter, skipinitialspace=True))
+    except csv.Error:
+        return None
+
+
+def split_spaces(line: str, dialect: Dialect) -> list[str]:
+    if line.isascii() and '"' not in line and not dialect.joins_times:
+        return line.split()
+    stamp = rf"(?:{NUMERIC_DATE}) {TIME_OF_DAY}(?:(?! [-+]){ZONE})?(?=\s|$)|" if dialect.joins_times else ""
+    return [bare or inner.replace('""', '"') for inner, bare in re.findall(_TOKEN.format(stamp), line)]
+
+
+def _delimited(
+    lines: Iterator[tuple[int, str]], comment: re.Pattern[str], delimiter: str, source: str
+) -> Iterator[Record]:
+    taken: list[tuple[int, str]] = []  # the lines of the record being read
+
+    def feed() -> Iterator[str]:
+        for number, line in lines:
+            if taken or not comment.match(line):
+                taken.append((number, line))
+                yield line
+        if taken:
+            raise csv.Error
+
+    try:
+        for cells in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True):
+            if len(taken) > 1 and _swallows_rows([line for _, line in taken], cells, delimiter):
+                raise csv.Error
+            yield Record(taken[0][0], cells)
+            taken.clear()
+    except csv.Error:
+        if '"' not in taken[0][1]:
+            limit = csv.field_size_limit()
+            raise DataError(f"{source}, line {taken[0][0]}: a cell is longer than {limit:,} characters.") from None
+        raise DataError(
+            f'{source}, line {taken[0][0]}: a quote (") opens here and is never closed. Close it, or remove it.'
+        ) from None
+
+
+def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
+    """Whether a quoted cell that spans lines holds what are really data rows, between two stray quotes."""
+    next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    inner = (line.split(delimiter) for cell in cells for line in cell.split("\n")[1:])
+    return any(len(row) >= max(2, len(cells)) and any(is_number(cell.strip()) for cell in row) for row in inner)
+
+
+def without_comment(cells: list[str], width: int | None) -> list[str]:
+    """Cut a comment that follows a number or the row's last cell. With `width` unknown, '#3' is kept as a label."""
+    for place in range(0 if width is None else width - 1, len(cells)):
+        before, mark, after = cells[place].partition("#")
+        if not mark or cells[place].strip() in SPREADSHEET_ERRORS or (width is None and after[:1].isdigit()):
+            continue
+        if is_number(before.strip()):
+            return [*cells[:place], before]
+        beyond = place >= width if width is not None else place > 0 and is_number(cells[place - 1].strip())
+        if beyond and not before.strip():
+            return cells[:place]
+    return cells
+
+
+def filled_length(cells: list[str]) -> int:
+    """The number of cells up to the last one that holds something."""
+    length = len(cells)
+    while length and not cells[length - 1].strip():
+        length -= 1
+    return length
+
+
+def is_rule(line: str) -> bool:
+    """Whether a line is only drawn, as under a header."""
+    return bool(re.fullmatch(_RULE, line.strip()))

@@ -1,0 +1,75 @@
+"""A sheet of a workbook, turned into text so that the same rules find the table in it."""
+
+import csv
+import io
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+from python_calamine import SheetVisibleEnum
+
+from lsqfit.data.source import Source
+from lsqfit.data.text import TextTable
+from lsqfit.errors import DataError, LsqfitError, listing, quoted
+from lsqfit.options import Reading
+from lsqfit.results.base import Input
+
+
+class WorkbookTable(TextTable):
+    """Without --sheet, the visible sheet with a table on it; of several, the first."""
+
+    row_word = "row"
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        try:
+            with pd.ExcelFile(source.seekable(), engine="calamine") as book:
+                sheets = _candidates(book, reading.sheet, source.name)
+                for self._sheet in sheets:
+                    frame = book.parse(self._sheet, header=None, dtype=object, na_filter=False)
+                    try:
+                        text = Source.of_bytes(source.name, _as_csv(frame))
+                        super().__init__(text, reading._replace(delimiter=",", encoding="utf-8"))
+                    except DataError:
+                        if self._sheet == sheets[-1]:
+                            raise
+                        continue
+                    if len(self.layout.sample) > 1 or self._sheet == sheets[-1]:
+                        break
+                self._one_of_several = len(book.sheet_names) > 1
+        except LsqfitError:
+            raise
+        except Exception as error:  # calamine and pandas have many types for "this file is damaged"
+            raise DataError(f"{source.name} cannot be read as a workbook: {error}") from None
+
+    def describe(self, used: Sequence[str]) -> Input:
+        text = super().describe(used)
+        notes = (f"sheet {quoted(self._sheet)}",) * self._one_of_several + text.notes
+        return text._replace(encoding=None, delimiter=None, sheet=self._sheet, notes=notes)
+
+
+def _candidates(book: Any, wanted: str | None, source: str) -> list[str]:
+    names: list[str] = book.sheet_names
+    if wanted is None:
+        visible = [sheet.name for sheet in book.book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        return [name for name in names if name in visible] or names
+    for matches in (
+        [name for name in names if name.casefold() == wanted.casefold()],
+        [name for number, name in enumerate(names, 1) if str(number) == wanted],
+    ):
+        if matches:
+            return matches
+    raise DataError(f"{source} has no sheet {quoted(wanted)}. Its sheets are {listing(list(map(quoted, names)))}.")
+
+
+def _as_csv(frame: Any) -> bytes:
+    """One line for each row of the sheet, so that line numbers are row numbers."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in frame.to_numpy().tolist())
+    return text.getvalue().encode()
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    return " ".join(cell.splitlines()) if isinstance(cell, str) else str(cell)
