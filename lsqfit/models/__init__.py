@@ -1,0 +1,1 @@
+"""What is fitted: expressions, curves and saved models."""

@@ -1,0 +1,160 @@
+"""Fitted functions that can be evaluated, with their uncertainty, without losing digits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb, arb_mat
+
+from lsqfit.models.calculus import derivative
+from lsqfit.models.evaluate import Columns, Points, exact_columns, float_columns
+from lsqfit.models.tree import ONE, Node, constant, parameter, power
+from lsqfit.numerics.bases import Frame, fill_chebyshev, powers_in_chebyshev
+from lsqfit.numerics.exact import design_columns, stacked
+from lsqfit.numerics.spectrum import cholesky
+from lsqfit.numerics.wide import Floats, Precision, floats, wide
+
+_FLOATS_SUFFICE = 1e7  # a limit on the condition number of the shifted basis
+_OFF_RELATION = 1e-6
+
+
+class Design(NamedTuple):
+    """The columns of a linear model: a constant, then the terms, or the powers of a polynomial's single term."""
+
+    terms: tuple[Node, ...]
+    degree: int | None
+
+    @property
+    def width(self) -> int:
+        return 1 + (len(self.terms) if self.degree is None else self.degree)
+
+    def columns(self) -> list[Node]:
+        if self.degree is None:
+            return [ONE, *self.terms]
+        return [power(self.terms[0], constant(order)) for order in range(self.degree + 1)]
+
+
+class Estimate(NamedTuple):
+    value: Floats
+    directions: Floats  # one row for each independent error, in units of the residual SD; NaN where undetermined
+
+    @property
+    def spread(self) -> Floats:
+        """The standard error of the value, over the residual SD."""
+        squares: Floats = np.einsum("ij,ij->j", self.directions, self.directions)
+        if np.any(squares < 1e-280) or np.any(squares > 1e280):
+            return np.asarray(np.hypot.reduce(self.directions, axis=0, initial=0))
+        return np.sqrt(squares)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearCurve:
+    """Wide coefficients in the user's basis. They are used as they are, or rounded in a shifted basis for speed."""
+
+    design: Design
+    ranges: Sequence[tuple[float, float]]  # of the terms
+    coefficients: Sequence[arb]  # for every column of the design
+    inverse: arb_mat  # the covariance, over the residual variance
+    null_vectors: Sequence[Sequence[arb]]
+    rank: int
+    bits: int
+
+    def evaluate(self, points: Columns, *, precise: bool = False) -> Estimate:
+        """`precise` works from the points' decimal text, at some microseconds a row."""
+        terms = float_columns(self.design.terms, points)
+        matrix, is_stable = self._shifted
+        with np.errstate(all="ignore"):
+            basis = self._shifted_basis(terms)
+            results = matrix.T @ basis
+            null = slice(1 + self.rank, None)
+            if self.null_vectors:
+                allowed = _OFF_RELATION * np.abs(matrix[:, null]).sum(axis=0)[:, None] * np.abs(basis).max(axis=0)
+                undetermined = (np.abs(results[null]) > allowed).any(axis=0)
+        if precise or not is_stable:
+            rows = np.logical_and.reduce([np.isfinite(term) for term in terms])
+            if rows.any():
+                results[:, rows] = self._evaluate_wide(points, rows)
+        if self.null_vectors:
+            results[1:, undetermined] = np.nan
+        return Estimate(results[0], results[1 : 1 + self.rank])
+
+    def _evaluate_wide(self, points: Columns, rows: np.ndarray) -> Floats:
+        chosen = Points(
+            *({name: values[rows] for name, values in part.items()} for part in (points.numbers, points.literals))
+        )
+        columns = design_columns(exact_columns(self.design.terms, chosen), self.design.degree, int(rows.sum()))
+        integers, scales, denominator = stacked(columns)
+        with Precision(self.bits):
+            return floats((self._matrix.transpose() * arb_mat(scales) / denominator) * arb_mat(integers))
+
+    @cached_property
+    def _frames(self) -> list[Frame]:
+        frames = [Frame.around(low, high) for low, high in self.ranges]
+        return [Frame(centre, half or abs(centre) or 1.0) for centre, half in frames]
+
+    def _shifted_basis(self, terms: list[Floats]) -> Floats:
+        basis = np.empty((self.design.width, len(terms[0])))
+        if self.design.degree is not None:
+            fill_chebyshev(basis, terms[0], self._frames[0])
+            basis[0, np.isnan(terms[0])] = np.nan
+            return basis
+        basis[0] = 1
+        for row, term, (centre, half) in zip(basis[1:], terms, self._frames, strict=True):
+            np.divide(term - centre, half, out=row)
+        return basis
+
+    @cached_property
+    def _matrix(self) -> arb_mat:
+        """As columns: the coefficients, a factor of their covariance, and the null vectors."""
+        with Precision(self.bits):
+            columns = [self.coefficients, *cholesky(self.inverse, self.rank).T, *self.null_vectors]
+            return wide(np.array(columns, object).T).mid()
+
+    @cached_property
+    def _shifted(self) -> tuple[Floats, bool]:
+        with Precision(self.bits):
+            if self.design.degree is not None:
+                change = arb_mat(powers_in_chebyshev(self._frames[0], self.design.degree))
+            else:
+                plain = np.diag([1.0, *(half for _, half in self._frames)])
+                plain[0, 1:] = [centre for centre, _ in self._frames]
+                change = arb_mat(plain.tolist())
+            matrix = floats(change * self._matrix)
+        factor = matrix[:, 1 : 1 + self.rank]
+        if not np.isfinite(matrix).all():
+            return matrix, False
+        return matrix, not self.rank or bool(np.linalg.cond(factor) < _FLOATS_SUFFICE)
+
+
+class FormulaCurve(NamedTuple):
+    """A non-linear formula at its optimum. The uncertainty is that of its tangent plane."""
+
+    formula: Node
+    values: Mapping[str, float]
+    factor: Floats  # F·Fᵀ is the covariance of `values`, over the residual variance
+    null_vectors: Floats  # as rows
+
+    def evaluate(self, points: Columns, *, precise: bool = False) -> Estimate:
+        values = {parameter(name): np.float64(value) for name, value in self.values.items()}
+        value, *slopes = float_columns(
+            [self.formula, *(derivative(self.formula, leaf) for leaf in values)], points, values
+        )
+        jacobian = usable_slopes(np.array(slopes))
+        with np.errstate(all="ignore"):
+            directions = self.factor.T @ jacobian
+            allowed = _OFF_RELATION * (np.abs(self.null_vectors) @ np.abs(jacobian))
+            directions[:, (np.abs(self.null_vectors @ jacobian) > allowed).any(axis=0)] = np.nan
+        return Estimate(value, directions)
+
+
+def usable_slopes(slopes: Floats) -> Floats:
+    """Where a formula is finite and its derivative is 0·∞, as for x^b at 0 or in a saturated tail, it is flat."""
+    with np.errstate(all="ignore"):
+        return slopes if np.isfinite(slopes.sum()) else np.nan_to_num(slopes, posinf=0, neginf=0)
+
+
+Curve = LinearCurve | FormulaCurve

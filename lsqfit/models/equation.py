@@ -1,0 +1,147 @@
+"""A fitted function as an expression that float64 evaluates well: enough digits, and x shifted where it must be."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from flint import arb, arb_mat, fmpq
+
+from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
+from lsqfit.models.tree import (
+    ZERO,
+    Node,
+    call,
+    constant,
+    minus,
+    over,
+    parameter,
+    plus,
+    power,
+    substituted,
+    times,
+    total,
+)
+from lsqfit.numerics.bases import powers_in_shifted
+from lsqfit.numerics.exact import ratio
+from lsqfit.numerics.wide import EPSILON, Precision, number
+
+_LEAST_DIGITS = 6
+
+
+class _Form(NamedTuple):
+    """A linear model as Σ coefficient·column."""
+
+    design: Design
+    coefficients: list[float]
+    sizes: list[float]  # the most that each product contributes on the data; infinite if float64 cannot hold it
+
+
+def rounded(value: float, size: float, tolerance: float) -> Node:
+    """`value` with the digits to keep within `tolerance` an effect that is `size` in all."""
+    if not (tolerance and math.isfinite(size / tolerance)):
+        return constant(value)
+    digits = max(_LEAST_DIGITS, math.ceil(math.log10(max(5 * size / tolerance, 1))))
+    return constant(value, digits if digits < 16 else None)
+
+
+def linear_equation(curve: LinearCurve, tolerance: float) -> Node:
+    """In plain powers if they can keep within `tolerance`."""
+    form = _plain(curve)
+    if not sum(form.sizes) * EPSILON * 4 <= tolerance:
+        form = min(form, _shifted(curve), key=lambda each: sum(each.sizes) * (1 if each is form else 4))
+    share = tolerance / 2 / len(form.sizes)
+    columns = zip(form.coefficients, form.sizes, form.design.columns(), strict=True)
+    return total(_product(rounded(value, size, share), term) for value, size, term in columns)
+
+
+def log_equation(curve: LinearCurve, sign: int, tolerance: float) -> Node:
+    """a·exp(b·x) or a·x^b from a line in ln y. `tolerance` is relative; 0 gives every digit."""
+    (term,), ((low, high),) = curve.design.terms, curve.ranges
+    is_power = term.op == "log"
+    x, centre = term.args[0] if is_power else term, 0.0
+    with Precision(curve.bits):
+        intercept, slope = curve.coefficients
+        reach = abs(float(slope)) * max(-low, high)
+        if reach > 300 or abs(intercept) > 300 or (reach > 30 and reach * EPSILON * 8 > tolerance):
+            middle = round_middle(*map(math.exp, (low, high)) if is_power else (low, high))
+            x = over(x, constant(middle)) if is_power else minus(x, constant(middle))
+            shift = arb(repr(middle)).log() if is_power else arb(repr(middle))
+            intercept, centre = intercept + slope * shift, float(shift)
+        a = rounded(float(intercept.exp()) * sign, 1, tolerance / 4)
+    b = rounded(float(slope), abs(float(slope)) * max(centre - low, high - centre), tolerance / 4)
+    return times(a, power(x, b) if is_power else call("exp", times(b, x)))
+
+
+def formula_equation(curve: FormulaCurve, sizes: Mapping[str, float], tolerance: float) -> Node:
+    """`sizes` holds the most that θ·∂f/∂θ reaches on the data, for each parameter θ."""
+    share = tolerance / 2 / len(curve.values)
+    numbers = {parameter(name): rounded(value, sizes[name], share) for name, value in curve.values.items()}
+    return substituted(curve.formula, numbers)
+
+
+def full_precision(curve: Curve, log_sign: int) -> tuple[Node, Node | None]:
+    """The function with every digit, for code. A polynomial comes in Horner's form, in `parameter('u')` if shifted.
+
+    Returns the function, and what u stands for.
+    """
+    if isinstance(curve, FormulaCurve):
+        return formula_equation(curve, dict.fromkeys(curve.values, 0.0), 0), None
+    if log_sign:
+        return log_equation(curve, log_sign, 0), None
+    plain, shifted = _plain(curve), _shifted(curve)
+    form = plain if sum(plain.sizes) <= 30 * sum(shifted.sizes) else shifted
+    numbers = [constant(value) for value in form.coefficients]
+    if not form.design.degree or form.design.degree == 1:
+        return total(map(_product, numbers, form.design.columns())), None
+    (x,) = form.design.terms
+    u, horner = x if x.op == "column" else parameter("u"), ZERO
+    for coefficient in reversed(numbers):
+        horner = plus(coefficient, times(u, horner))
+    return horner, None if u is x else x
+
+
+def _product(coefficient: Node, term: Node) -> Node:
+    """c*x*y and c/x, without the brackets of c*(x*y) and c*(1/x)."""
+    if term.op in ("*", "/"):
+        return (times if term.op == "*" else over)(_product(coefficient, term.args[0]), term.args[1])
+    return times(coefficient, term)
+
+
+def _plain(curve: LinearCurve) -> _Form:
+    return _form(curve.design, list(curve.coefficients), [max(-low, high) for low, high in curve.ranges])
+
+
+def _shifted(curve: LinearCurve) -> _Form:
+    design, ranges = curve.design, curve.ranges
+    centres = [round_middle(low, high) for low, high in ranges]
+    reaches = [max(centre - low, high - centre) for centre, (low, high) in zip(centres, ranges, strict=True)]
+    terms = [minus(term, constant(centre)) for term, centre in zip(design.terms, centres, strict=True)]
+    exact = [fmpq(*ratio(repr(centre))) for centre in centres]
+    with Precision(curve.bits):
+        if design.degree is None:
+            first, *rest = curve.coefficients
+            coefficients = [first + sum(value * centre for value, centre in zip(rest, exact, strict=True)), *rest]
+        else:
+            order = math.floor(math.log10(reaches[0] or 1))
+            scale = float(f"1e{order}") if abs(order) * design.degree > 100 else 1.0
+            terms, reaches = [over(terms[0], constant(scale))], [reaches[0] / scale]
+            change = arb_mat(powers_in_shifted(exact[0], fmpq(*ratio(repr(scale))), design.degree))
+            coefficients = (change * arb_mat([list(curve.coefficients)]).transpose()).entries()
+    return _form(Design(tuple(terms), design.degree), coefficients, reaches)
+
+
+def _form(design: Design, coefficients: list[arb], reaches: list[float]) -> _Form:
+    if design.degree is not None:
+        reaches = [math.prod([reaches[0]] * order) for order in range(1, design.width)]
+    values = list(map(number, coefficients))
+    sizes = [
+        (abs(value) * reach if isinstance(value, float) and not 0 < reach < 1e-300 else math.inf) if value else 0.0
+        for value, reach in zip(values, [1.0, *reaches], strict=True)
+    ]
+    return _Form(design, list(map(float, values)), sizes)
+
+
+def round_middle(low: float, high: float) -> float:
+    """A short decimal near the middle of a range."""
+    half = high / 2 - low / 2
+    return round(low / 2 + high / 2, 1 - math.floor(math.log10(half * 3))) if half else low

@@ -1,0 +1,147 @@
+"""Saved models: versioned JSON that later releases must still open. docs/model-format.md describes it."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from flint import arb, arb_mat
+
+from lsqfit.errors import DataError, LsqfitError
+from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
+from lsqfit.models.expression import parse
+from lsqfit.models.predictor import Fitted, Predictor, Weighting
+from lsqfit.models.syntax import write
+from lsqfit.models.tree import Node, column, leaves, parameter, substituted
+from lsqfit.numerics.wide import Precision
+from lsqfit.results.base import Clock
+
+FORMAT, VERSION = "lsqfit-model", 1
+_MOST_BITS = 1 << 20
+
+
+def to_json(fitted: Fitted) -> str:
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "y": fitted.y,
+        "level": fitted.level,
+        "clock": fitted.clock and fitted.clock._asdict() | {"nanoseconds": str(fitted.clock.nanoseconds)},
+        "by": list(fitted.by),
+        "groups": [{"key": list(key), **_predictor_record(each)} for key, each in fitted.predictors.items()],
+    }
+    return json.dumps({**content, "checksum": _checksum(content)}, indent=1, allow_nan=False) + "\n"
+
+
+def from_json(data: bytes, name: str) -> Fitted:
+    try:
+        content = json.loads(data)
+        if content["format"] != FORMAT:
+            raise ValueError
+        if content["version"] > VERSION:
+            raise DataError(
+                f"{name} is a model of format version {content['version']}, and this lsqfit reads up to {VERSION}. "
+                "Upgrade lsqfit."
+            )
+        if content.pop("checksum") != _checksum(content) or not content["groups"]:
+            raise ValueError
+        clock = content["clock"] and Clock(**content["clock"] | {"nanoseconds": int(content["clock"]["nanoseconds"])})
+        predictors = {tuple(group["key"]): _predictor(group) for group in content["groups"]}
+        return Fitted(content["y"], content["level"], clock, tuple(content["by"]), predictors)
+    except DataError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, LsqfitError, RecursionError, TypeError, ValueError):
+        raise DataError(
+            f"{name} is not a saved model, or has been damaged or edited. Write it again with lsqfit fit --save."
+        ) from None
+
+
+def _checksum(content: Any) -> str:
+    return f"{zlib.crc32(json.dumps(content, sort_keys=True, separators=(',', ':')).encode()):08x}"
+
+
+def _predictor_record(predictor: Predictor) -> dict[str, Any]:
+    weighting = predictor.weighting
+    return {
+        "equation": write(predictor.equation),
+        "inputs": [{"name": name, "low": low, "high": high} for name, (low, high) in predictor.inputs.items()],
+        "sd": predictor.sd,
+        "dof": predictor.dof,
+        "weighting": weighting and {"kind": weighting.kind, "expression": write(weighting.node)},
+        "log_sign": predictor.log_sign,
+        "curve": _curve_record(predictor.curve),
+    }
+
+
+def _predictor(record: dict[str, Any]) -> Predictor:
+    weighting = record["weighting"]
+    return Predictor(
+        _curve(record["curve"]),
+        _node(record["equation"]),
+        {entry["name"]: (float(entry["low"]), float(entry["high"])) for entry in record["inputs"]},
+        record["sd"],
+        record["dof"],
+        weighting and Weighting(weighting["kind"], _node(weighting["expression"])),
+        record["log_sign"],
+    )
+
+
+def _curve_record(curve: Curve) -> dict[str, Any]:
+    if isinstance(curve, FormulaCurve):
+        # A named model's parameter may share its name with a column.
+        taken = leaves("column", curve.formula)
+        symbols = {name: name + "_" * (name in taken) * (1 + max(map(len, taken))) for name in curve.values}
+        return {
+            "kind": "formula",
+            "formula": write(
+                substituted(curve.formula, {parameter(old): parameter(new) for old, new in symbols.items()})
+            ),
+            "parameters": list(symbols.values()),
+            "values": list(curve.values.values()),
+            "factor": curve.factor.tolist(),
+            "null_vectors": curve.null_vectors.tolist(),
+        }
+
+    def texts(values: Iterable[arb]) -> list[str]:
+        return [value.mid().str(curve.bits * 302 // 1000 + 2, radius=False) for value in values]
+
+    return {
+        "kind": "linear",
+        "terms": [write(term) for term in curve.design.terms],
+        "degree": curve.design.degree,
+        "ranges": [list(ends) for ends in curve.ranges],
+        "bits": curve.bits,
+        "rank": curve.rank,
+        "coefficients": texts(curve.coefficients),
+        "inverse": [texts(row) for row in curve.inverse.tolist()],
+        "null_vectors": [texts(vector) for vector in curve.null_vectors],
+    }
+
+
+def _curve(record: dict[str, Any]) -> Curve:
+    if record["kind"] == "formula":
+        names = record["parameters"]
+        return FormulaCurve(
+            substituted(_node(record["formula"]), {column(name): parameter(name) for name in names}),
+            dict(zip(names, map(float, record["values"]), strict=True)),
+            np.array(record["factor"], float),
+            np.array(record["null_vectors"], float).reshape(-1, len(names)),
+        )
+    design = Design(tuple(map(_node, record["terms"])), record["degree"])
+    if not 0 < record["bits"] <= _MOST_BITS or design.width != len(record["coefficients"]):
+        raise ValueError
+    with Precision(record["bits"]):
+        return LinearCurve(
+            design,
+            [(float(low), float(high)) for low, high in record["ranges"]],
+            list(map(arb, record["coefficients"])),
+            arb_mat([list(map(arb, row)) for row in record["inverse"]]),
+            [list(map(arb, vector)) for vector in record["null_vectors"]],
+            record["rank"],
+            record["bits"],
+        )
+
+
+def _node(text: str) -> Node:
+    return parse(text, "The expression")
