@@ -1,0 +1,1 @@
+"""The library's verbs: data and a model in, a result out."""

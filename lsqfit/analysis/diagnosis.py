@@ -1,0 +1,88 @@
+"""Warnings about a fit, in words that name the columns."""
+
+from collections.abc import Mapping, Sequence
+
+from flint import arb
+
+from lsqfit.errors import counted, listing
+from lsqfit.numerics.solve import Solution
+from lsqfit.numerics.spectrum import Conditioning
+from lsqfit.numerics.wide import number
+from lsqfit.results.base import Notice, Number
+
+_RELATIONS_SHOWN = 6
+
+
+def relations(names: Sequence[str], vectors: Mapping[int, Sequence[Number]], constant: int | None) -> str:
+    """Each null vector as an equation: 'kelvin = 273.15 + celsius'."""
+    equations = []
+    for dependent, vector in list(vectors.items())[:_RELATIONS_SHOWN]:
+        terms = [
+            _term(-entry, "" if place == constant else names[place])
+            for place, entry in enumerate(vector)
+            if entry and place != dependent
+        ]
+        right = " ".join(terms if len(terms) <= 12 else [*terms[:10], "+ ..."]) or "+ 0"
+        left = "1" if dependent == constant else names[dependent]
+        equations.append(f"{left} = {right[0].strip('+')}{right[2:]}")
+    more = len(vectors) - len(equations)
+    return "; ".join(equations) + (f"; and {more:,} more" if more else "")
+
+
+def _term(weight: Number, name: str) -> str:
+    size = f"{abs(weight):.7g}"
+    return f"{'-' if weight < 0 else '+'} {name if name and size == '1' else f'{size}*{name}'.removesuffix('*')}"
+
+
+def null_vectors(solution: Solution) -> dict[int, Sequence[Number]]:
+    return {dependent: list(map(number, vector)) for dependent, vector in solution.relations.items()}
+
+
+def dependent_columns(names: Sequence[str], solution: Solution, constant: int | None, rows: int) -> Notice:
+    cause = (
+        f"{counted(rows, 'row')} cannot determine {len(names)} coefficients"
+        if rows < len(names)
+        else "Columns depend on each other"
+    )
+    return Notice(
+        "rank-deficient",
+        f"{cause}: in this data, {relations(names, null_vectors(solution), constant)}. Many solutions fit "
+        "equally well; this is the one of least norm, and the coefficients involved have no standard errors.",
+    )
+
+
+def dependent_parameters(names: Sequence[str], solution: Solution) -> Notice:
+    vectors: list[list[arb]] = list(solution.relations.values())
+    groups = [[name for name, entry in zip(names, vector, strict=True) if not entry.is_zero()] for vector in vectors]
+    causes = [
+        f"{listing(group)} {'cannot be told apart' if group[1:] else 'has no effect on the curve'}" for group in groups
+    ]
+    return Notice(
+        "rank-deficient",
+        f"In this data, {'; '.join(causes)}. Other values fit equally well, so these get no standard errors. "
+        "Hold one with --fix, or simplify the formula.",
+    )
+
+
+def ill_conditioned(names: Sequence[str], conditioning: Conditioning, *, is_polynomial: bool) -> list[Notice]:
+    if not conditioning.culprits:
+        return []
+    size = f"scaled condition number {number(conditioning.number):.3g}"
+    if is_polynomial:
+        powers = f"{names[0]} ... {names[-1]}"
+        cause = f"The x values are too few or too bunched to tell {powers} apart ({size}). Try a lower degree."
+    else:
+        involved = listing([names[place] for place in conditioning.culprits])
+        cause = f"{involved} are nearly dependent ({size}): small changes in the data move their estimates a lot."
+    return [Notice("ill-conditioned", cause)]
+
+
+def too_few_rows(rows: int, rank: int, *, is_perfect: bool) -> list[Notice]:
+    dof = rows - rank
+    if dof == 0:
+        text = f"With {counted(rows, 'row')} for {counted(rank, 'coefficient')}, the curve passes through every point"
+        return [Notice("no-dof", f"{text}, and nothing is left to judge it by. Add rows, or fit a simpler model.")]
+    if rank >= 3 and dof <= rank / 2 and not is_perfect:
+        text = f"{rank} coefficients for {rows} rows will follow the noise (overfitting)"
+        return [Notice("overfit", f"{text}. `lsqfit compare` shows how many the data supports.")]
+    return []

@@ -1,0 +1,41 @@
+"""Rows kept in memory, for the fits that go over them many times."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.analysis.rows import Observations
+from lsqfit.data.table import Block
+from lsqfit.numerics.wide import Integers
+
+
+class Held(NamedTuple):
+    parts: list[Observations]
+
+    @staticmethod
+    def of(observations: Observations) -> Held:
+        return Held([observations._replace(block=Block(observations.block.places, observations.block.numbers))])
+
+    def merged(self, other: Held) -> Held:
+        return Held(self.parts + other.parts)
+
+    def whole(self) -> Observations:
+        """The parts as one. They are let go, so that the rows are not held twice."""
+        if len(self.parts) > 1:
+            blocks, ys, roots = zip(*self.parts, strict=True)
+            self.parts[:] = [
+                Observations(
+                    Block.joined(blocks), np.concatenate(ys), None if roots[0] is None else np.concatenate(roots)
+                )
+            ]
+        return self.parts[0]
+
+
+def spread_rows(rows: int, count: int) -> Integers:
+    """One row at random from each of `count` equal stretches: even cover, and no stride for a period to hide in."""
+    if rows <= count:
+        return np.arange(rows)
+    edges = np.linspace(0, rows, count + 1).astype(np.int64)
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

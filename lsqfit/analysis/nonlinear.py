@@ -1,0 +1,176 @@
+"""Fit a non-linear formula. At the optimum its Jacobian is a design matrix, and the linear solver gives the errors."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from flint import arb, arb_mat
+
+from lsqfit.analysis import diagnosis
+from lsqfit.analysis.forms import Formula
+from lsqfit.analysis.held import spread_rows
+from lsqfit.analysis.inference import Estimates, Likelihood, Sums
+from lsqfit.analysis.problem import Problem
+from lsqfit.analysis.report import Solved, equation_tolerance, predictor_for
+from lsqfit.analysis.robust import nonlinear_outliers
+from lsqfit.analysis.rows import Observations, Rows
+from lsqfit.analysis.search.finish import SINGULAR
+from lsqfit.analysis.search.objective import Objective, Shape
+from lsqfit.analysis.search.optimum import Found, find_optimum
+from lsqfit.errors import listing
+from lsqfit.models.curves import FormulaCurve
+from lsqfit.models.equation import formula_equation, round_middle
+from lsqfit.models.evaluate import Points
+from lsqfit.models.origin import Moved, moved
+from lsqfit.models.tree import ONE, column, parameter
+from lsqfit.numerics import spectrum
+from lsqfit.numerics.gram import Gram
+from lsqfit.numerics.reduce import float_gram
+from lsqfit.numerics.solve import Solution, solve
+from lsqfit.numerics.wide import Floats, Integers, Precision, floats
+from lsqfit.results.base import Notice
+
+_FAR = 3  # data this many ranges from zero gets an origin of its own
+_BLOCK_ROWS = 1 << 16
+
+
+def solve_nonlinear(rows: Rows, model: Formula, observations: Observations) -> tuple[Solved, Integers]:
+    """The fit, and the places of the rows that --robust set aside."""
+    problem, progress = rows.problem, rows.dataset.reading.progress
+    block, y, roots = observations
+    columns = {column(name): block.numbers[name] for name in problem.inputs}
+    move = _moved(problem, model, next(iter(columns.values())))
+    shape = Shape.of(move.formula, problem.spec.bounds)
+    roots = np.ones(len(y)) if roots is None else roots
+    unit = 2.0 ** int(np.frexp(np.abs(y * roots).max())[1])
+    objective = Objective(shape, columns, y, roots / unit)
+    # A start for a moved amplitude or phase is about the old origin, and is easily found anew.
+    given = {name: value for name, value in problem.spec.start.items() if name not in move.back}
+    start = {place: given[each.text] for place, each in enumerate(shape.parameters) if each.text in given}
+
+    outliers = np.zeros(len(y), bool)
+    if problem.spec.robust:
+        outliers = nonlinear_outliers(objective, start, progress)
+        objective = objective.take(~outliers)
+    found = find_optimum(objective, start, progress)
+    return _solved(problem, model, move, objective._replace(roots=objective.roots * unit), found), block.places[
+        outliers
+    ]
+
+
+def _moved(problem: Problem, model: Formula, x: Floats) -> Moved:
+    low, high = float(x.min()), float(x.max())
+    if len(problem.inputs) > 1 or not 0 < _FAR * (high - low) < min(abs(low), abs(high)):
+        return Moved(model.formula, {})
+    # Near the first row, where a decay is largest.
+    origin = round_middle(low - (high - low) / 50, low + (high - low) / 50)
+    return moved(model.formula, column(problem.inputs[0]), origin, problem.spec.bounds)
+
+
+def _solved(problem: Problem, model: Formula, move: Moved, objective: Objective, found: Found) -> Solved:
+    shape, count = objective.shape, len(found.parameters)
+    names = [each.text for each in shape.parameters]
+    gram, reaches = _jacobian_gram(objective, found.parameters)
+    solution = solve(gram.restricted(range(1, count + 1), {}))
+    dof = gram.rows - solution.rank
+    with Precision(solution.bits):
+        sse = arb(gram.products[count + 2, count + 2]) / gram.denominator
+        sums = Sums.of(gram, count + 1, sse)
+        sd = sums.residual_sd(dof)
+        curve = _curve(shape, found.parameters, solution)
+        tolerance = equation_tolerance(sd, float(objective.roots.max()), float(np.abs(objective.y).max()))
+        equation = formula_equation(
+            curve, dict(zip(names, np.abs(found.parameters * reaches).tolist(), strict=True)), tolerance
+        )
+        ranges = [(float(values.min()), float(values.max())) for values in objective.columns.values()]
+        if solution.relations:
+            scaled, notices = None, [diagnosis.dependent_parameters(names, solution)]
+        else:
+            offset = shape.slopes.index(ONE) if ONE in shape.slopes else None
+            conditioning = spectrum.unit_conditioning(solution.products, solution.inverse, offset)
+            scaled, notices = conditioning.number, diagnosis.ill_conditioned(names, conditioning, is_polynomial=False)
+        estimates = _moved_back(Estimates.of(names, list(map(arb, found.parameters.tolist())), solution), move, model)
+        return Solved(
+            model,
+            solution._replace(sse=sse),
+            estimates.with_fixed(model.names, problem.spec.fix),
+            sums,
+            Likelihood.of(sse, gram, solution.rank, absolute=problem.has_absolute_errors),
+            scaled,
+            predictor_for(problem, curve, equation, ranges, sd, dof),
+            [*notices, *_search_notices(objective, found, curve, float(sd or 0))],
+        )
+
+
+def _jacobian_gram(objective: Objective, parameters: Floats) -> tuple[Gram, Floats]:
+    """The Gram of 1, the derivatives, y and the residual; and the largest size of each derivative."""
+    total, reaches = None, np.zeros(len(parameters))
+    for start in range(0, len(objective.y), _BLOCK_ROWS):
+        part = objective.take(slice(start, start + _BLOCK_ROWS))
+        residuals, jacobian = part._replace(roots=np.ones(len(part.y))).linearised(parameters)
+        gram = float_gram([*jacobian, part.y, residuals], None if (part.roots == 1).all() else part.roots, None)
+        total, reaches = total.merged(gram) if total else gram, np.maximum(reaches, np.abs(jacobian).max(axis=1))
+    assert total is not None
+    rounding = total.rounding._replace(relative=np.full(len(parameters) + 3, SINGULAR))
+    return total._replace(rounding=rounding), reaches
+
+
+def _curve(shape: Shape, parameters: Floats, solution: Solution) -> FormulaCurve:
+    factor = spectrum.cholesky(solution.inverse, solution.rank).astype(float)
+    null_vectors = floats(arb_mat(list(solution.relations.values()))).reshape(-1, len(parameters))
+    values = {each.text: value for each, value in zip(shape.parameters, parameters.tolist(), strict=True)}
+    return FormulaCurve(shape.formula, values, factor, null_vectors)
+
+
+def _moved_back(estimates: Estimates, move: Moved, model: Formula) -> Estimates:
+    known = [name for name in model.names if name in estimates.names]
+    estimates = estimates.transformed(known, [move.back.get(name, parameter(name)) for name in known])
+    turn = 2 * arb.pi()
+    values = [
+        value - turn * (value / turn + 0.5).mid().floor() if name in move.phases else value
+        for name, value in zip(known, estimates.values, strict=True)
+    ]
+    return estimates._replace(values=values)
+
+
+def _search_notices(objective: Objective, found: Found, curve: FormulaCurve, sd: float) -> Iterator[Notice]:
+    shape = objective.shape
+    at_bounds = (found.parameters <= shape.low) | (found.parameters >= shape.high)
+    if at_bounds.any():
+        held = listing(
+            [
+                f"{name} = {value:g}"
+                for (name, value), is_held in zip(curve.values.items(), at_bounds, strict=True)
+                if is_held
+            ]
+        )
+        yield Notice(
+            "bound-active", f"The fit stops at its bounds, {held}. Errors and intervals take no account of that."
+        )
+    if found.start_overruled:
+        yield Notice(
+            "start-overruled",
+            "The --start values lead to a worse fit than this one, or to none. To stay near them, give --bounds.",
+        )
+    points = _probe_points(objective)
+    best = curve.evaluate(points)
+    for rival in found.rivals:
+        values = dict(zip(curve.values, rival.tolist(), strict=True))
+        gaps = np.abs(curve._replace(values=values).evaluate(points).value - best.value)
+        # Within one basin, a fit that is as good stays within two standard errors.
+        if (gaps > 5 * sd * best.spread + sd / objective.roots.max() + 1e-9 * np.abs(objective.y).max()).any():
+            settings = ", ".join(f"{name} = {value:.5g}" for name, value in values.items())
+            yield Notice(
+                "rival-minimum",
+                f"Another minimum fits about as well but predicts differently: {settings}. "
+                "The data cannot choose between them; --bounds can.",
+            )
+            break
+
+
+def _probe_points(objective: Objective) -> Points:
+    """Some of the rows and, for a single input, places between them."""
+    sample = objective.take(spread_rows(len(objective.y), 1000))
+    numbers = {name.text: values for name, values in sample.columns.items()}
+    if len(numbers) == 1:
+        numbers = {name: np.concatenate([x, np.linspace(x.min(), x.max(), 499)]) for name, x in numbers.items()}
+    return Points(numbers)

@@ -1,0 +1,169 @@
+"""From a solved problem, linear or not, to the Fit that users see."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from flint import arb
+
+from lsqfit.analysis.diagnosis import too_few_rows
+from lsqfit.analysis.forms import Formula, Linear
+from lsqfit.analysis.inference import Estimates, Likelihood, Sums
+from lsqfit.analysis.predict import answers
+from lsqfit.analysis.problem import Problem
+from lsqfit.errors import UsageError, listing, quoted
+from lsqfit.models.curves import Curve
+from lsqfit.models.expression import parse
+from lsqfit.models.predictor import Fitted, Predictor
+from lsqfit.models.syntax import write
+from lsqfit.models.tree import Node, column, leaves, parameter, substituted
+from lsqfit.numerics import spectrum
+from lsqfit.numerics.distributions import chi2_p
+from lsqfit.numerics.solve import Solution
+from lsqfit.numerics.wide import Precision, defined, number
+from lsqfit.results.base import Input, Notice
+from lsqfit.results.fits import Coefficient, Description, Fit, LogScale
+
+
+class Solved(NamedTuple):
+    model: Linear | Formula
+    solution: Solution
+    estimates: Estimates  # in the user's terms
+    sums: Sums  # on the scale that was fitted
+    likelihood: Likelihood
+    scaled_condition: arb | None
+    predictor: Predictor
+    notices: Sequence[Notice]
+    in_y_units: Sums | None = None  # for a log fit
+
+    @property
+    def dof(self) -> int:
+        return self.likelihood.rows - self.solution.rank
+
+    @property
+    def residual_sd(self) -> float:
+        """On the scale that was fitted; NaN without degrees of freedom."""
+        with Precision(self.solution.bits):
+            return float(self.sums.residual_sd(self.dof) or 0) if self.dof else float("nan")
+
+
+def predictor_for(
+    problem: Problem,
+    curve: Curve,
+    equation: Node,
+    ranges: Sequence[tuple[float, float]],
+    sd: arb | None,
+    dof: int,
+    log_sign: int = 0,
+) -> Predictor:
+    inputs = dict(zip(problem.inputs, ranges, strict=True))
+    if problem.has_absolute_errors:
+        return Predictor(curve, equation, inputs, 1.0, None, problem.weighting, log_sign)
+    return Predictor(curve, equation, inputs, None if sd is None else float(sd), dof, problem.weighting, log_sign)
+
+
+def equation_tolerance(sd: arb | None, heaviest: float, largest_y: float) -> float:
+    """A hundredth of the noise on the most precise row, or 12 digits of y for a perfect fit."""
+    if sd is None or sd.is_zero():
+        return 1e-12 * largest_y
+    return max(float(sd) / 100 / max(1, heaviest), 2e-15 * largest_y)
+
+
+def derived_expressions(problem: Problem) -> dict[str, Node]:
+    """--derive, checked against the names of the coefficients."""
+    names = problem.model.names
+    meanings = {column(name): parameter(name) for name in names}
+    if problem.model.kind in ("line", "origin"):
+        meanings.setdefault(column("slope"), parameter(names[-1]))
+    found = {}
+    for name, text in problem.spec.derive.items():
+        found[name] = meanings[column(name)] = substituted(parse(text, "--derive"), meanings)
+        if unknown := leaves("column", found[name]):
+            raise UsageError(f"--derive: there is no coefficient {quoted(unknown[0])}. There are {listing(names)}.")
+    return found
+
+
+def report(
+    problem: Problem, solved: Solved, source: Input, dropped: int, notices: Sequence[Notice], **extras: Any
+) -> Fit:
+    solution, likelihood, predictor, dof = solved.solution, solved.likelihood, solved.predictor, solved.dof
+    rows, level, sums = likelihood.rows, problem.spec.level, solved.in_y_units or solved.sums
+    fitted = Fitted(problem.y.label, level, problem.request.clock, (), {(): predictor})
+    found, answer_notices = answers(fitted, problem.spec.at, problem.spec.at_y)
+    extras |= found
+    critical = predictor.critical(level)
+    with Precision(solution.bits):
+        sd = arb(1) if problem.has_absolute_errors else solved.sums.residual_sd(dof)
+        coefficients = solved.estimates.coefficients(sd, predictor.dof, critical)
+        if solved.in_y_units:
+            coefficients[0] = _with_log_interval(coefficients[0], solved.estimates, sd, critical)
+            extras["log_scale"] = LogScale(
+                number(solved.sums.residual), defined(solved.sums.r2()), defined(solved.sums.residual_sd(dof))
+            )
+        if problem.spec.derive:
+            expressions = derived_expressions(problem)
+            derived = solved.estimates.transformed(list(expressions), list(expressions.values()))
+            extras["derived"] = tuple(derived.coefficients(sd, predictor.dof, critical))
+        if problem.spec.sigma:
+            chi2 = solved.sums.residual
+            p = chi2_p(float(chi2), dof) if dof else None
+            extras |= {"chi2": number(chi2), "reduced_chi2": defined(chi2 / dof), "chi2_p": p}
+        if _lacks_intercept(problem):
+            extras["r2_uncentered"] = defined(sums.r2_uncentered())
+        condition = None if solution.relations else spectrum.condition_number(solution.products, solution.inverse)
+        few = too_few_rows(rows, solution.rank, is_perfect=solution.sse.is_zero())
+        return Fit(
+            model=_description(problem, solved.model),
+            equation=write(predictor.equation),
+            coefficients=tuple(coefficients),
+            covariance=solved.estimates.covariance(sd),
+            level=level,
+            n=rows,
+            dropped=dropped,
+            rank=solution.rank,
+            dof=dof,
+            sse=number(sums.residual),
+            residual_sd=defined(sums.residual_sd(dof)),
+            r2=defined(sums.r2()),
+            adjusted_r2=defined(sums.adjusted_r2(rows, dof)),
+            log_likelihood=likelihood.log,
+            sigma_ml=None if problem.has_absolute_errors else number((solved.sums.residual / rows).sqrt()),
+            aic=likelihood.aic(),
+            bic=likelihood.bic(),
+            condition_number=defined(condition),
+            scaled_condition_number=defined(solved.scaled_condition),
+            arithmetic="exact" if problem.request.exact else "float64",
+            input=source,
+            warnings=(*notices, *solved.notices, *few, *answer_notices),
+            fitted=fitted,
+            extras=frozenset(extras),
+            **extras,
+        )
+
+
+def _with_log_interval(a: Coefficient, estimates: Estimates, sd: arb | None, critical: float) -> Coefficient:
+    """The interval of ln|a|, exponentiated. There is no test against zero, which a cannot be."""
+    if a.std_error is None or sd is None:
+        return a
+    value = estimates.values[0]
+    factor = (sd * estimates.inverse[0, 0].sqrt() / value * critical).exp()
+    return a._replace(t=None, p=None, low=defined(value / factor), high=defined(value * factor))
+
+
+def _lacks_intercept(problem: Problem) -> bool:
+    model = problem.model
+    return isinstance(model, Linear) and not model.log and all(slot for _, slot in model.free)
+
+
+def _description(problem: Problem, model: Linear | Formula) -> Description:
+    weighting = problem.weighting
+    is_polynomial = isinstance(model, Linear) and model.kind in ("line", "origin", "poly")
+    return Description(
+        model.kind,
+        problem.x_labels,
+        problem.y.label,
+        model.design.degree if isinstance(model, Linear) and is_polynomial else None,
+        model.text,
+        weighting and f"{weighting.kind} {write(weighting.node)}{', scaled' * problem.spec.scale_errors}",
+        tuple(problem.spec.fix),
+        isinstance(model, Formula),
+    )

@@ -1,0 +1,1 @@
+"""Find the least-squares optimum of a non-linear formula, with or without start values."""

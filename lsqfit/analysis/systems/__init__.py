@@ -1,0 +1,1 @@
+"""`solve` and `cond`: linear systems, and how far to trust them."""
