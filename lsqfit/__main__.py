@@ -1,0 +1,3 @@
+from lsqfit.cli.main import run
+
+run()

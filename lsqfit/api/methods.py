@@ -1,0 +1,73 @@
+"""What the convenience methods of results do. Each loads only what it needs."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from lsqfit import options
+from lsqfit.api.outputs import Outputs, Path
+from lsqfit.errors import FitError
+from lsqfit.results.base import Result
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+    from lsqfit.models.predictor import Fitted
+    from lsqfit.results.predictions import Predictions
+
+
+def predict(fitted: Fitted, data: Any, **keywords: Any) -> Predictions:
+    from lsqfit.api import predicting
+
+    return predicting.predict(fitted, data, **keywords)
+
+
+def save(fitted: Fitted, path: Path, inputs: Sequence[str]) -> None:
+    from lsqfit.models.saved import to_json
+
+    with Outputs([path], inputs) as outputs:
+        outputs.write(path, lambda stream: stream.write(to_json(_not_empty(fitted)).encode()))
+
+
+def emit(fitted: Fitted, language: str) -> str:
+    from lsqfit.models import emit
+
+    return emit.emit(_not_empty(fitted), options.choice(language, "--emit", options.LANGUAGES))
+
+
+def frame(result: Result) -> Any:
+    import pandas as pd
+
+    from lsqfit.render.records import columns_of
+
+    return pd.DataFrame(columns_of(result))
+
+
+def renderable(result: Result) -> RenderableType:
+    from lsqfit.render.terminal import report
+
+    return report(result, with_warnings=True)
+
+
+def text(result: Result) -> str:
+    return _recorded(result).export_text().rstrip("\n")
+
+
+def html(result: Result) -> str:
+    return _recorded(result).export_html(inline_styles=True, code_format='<pre style="line-height:1.25">{code}</pre>')
+
+
+def _recorded(result: Result) -> Console:
+    from rich.console import Console
+
+    console = Console(file=io.StringIO(), record=True, width=100, force_jupyter=False)
+    console.print(renderable(result), crop=False)
+    return console
+
+
+def _not_empty(fitted: Fitted) -> Fitted:
+    if not fitted.predictors:
+        raise FitError("No group could be fitted, so there is no model.")
+    return fitted

@@ -1,0 +1,86 @@
+"""`load`, and predictions from a fitted or loaded model."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from lsqfit import options
+from lsqfit.analysis.predict import Forecast, at_points
+from lsqfit.api.outputs import Path
+from lsqfit.data.dataset import Dataset
+from lsqfit.data.source import Source
+from lsqfit.errors import FitError, UsageError
+from lsqfit.models.predictor import Fitted
+from lsqfit.models.saved import from_json
+from lsqfit.models.syntax import write
+from lsqfit.options import PredictKeywords
+from lsqfit.results.predictions import Model, Predictions
+
+
+def load(path: Path) -> Model:
+    """Open a model that `--save` or `Fit.save` wrote."""
+    source = Source(os.fspath(path))
+    try:
+        # A data file given by mistake is turned away by its head, however long it is.
+        is_json = source.head().lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
+        fitted = from_json(b"".join(source.pieces()) if is_json else b"", source.name)
+    finally:
+        source.close()
+    equations = tuple(write(each.equation) for each in fitted.predictors.values())
+    return Model(fitted.y, tuple(fitted.first.inputs), fitted.by, equations, fitted)
+
+
+def predict(fitted: Fitted, data: Any = None, **keywords: Unpack[PredictKeywords]) -> Predictions:
+    given = options.given(keywords, PredictKeywords)
+    spec = options.spec_from(given)
+    if sum([data is not None, bool(spec.at), bool(spec.at_y)]) != 1:
+        raise UsageError("Give one of --at, --at-y, or data with new rows.")
+    if data is None:
+        return at_points(_at_level(fitted, given), spec.at, spec.at_y)
+    with forecast(fitted, _as_table(fitted, data, inverse=given.get("inverse", False)), keywords, echo=False) as rows:
+        parts = list(rows.map(lambda result, _: result))
+    at, columns, groups = (
+        {name: np.concatenate([getattr(part, field)[name] for part in parts]) for name in getattr(parts[0], field)}
+        for field in ("at", "columns", "groups")
+    )
+    return replace(parts[0], at=at, columns=columns, groups=groups, warnings=tuple(rows.warnings))
+
+
+@contextmanager
+def forecast(fitted: Fitted, data: Any, keywords: PredictKeywords, *, echo: bool) -> Iterator[Forecast]:
+    """Answers block by block, for input of any length."""
+    given = options.given(keywords, PredictKeywords)
+    spec = options.spec_from(given)
+    with Dataset(data, options.reading_from(given)) as dataset:
+        yield Forecast(
+            _at_level(fitted, given), dataset, inverse=given.get("inverse", False), x=spec.x, y=spec.y, echo=echo
+        )
+
+
+def _at_level(fitted: Fitted, given: dict[str, Any]) -> Fitted:
+    if not fitted.predictors:
+        raise FitError("No group could be fitted, so there is nothing to predict from.")
+    return fitted._replace(level=options.level(given["level"])) if "level" in given else fitted
+
+
+def _as_table(fitted: Fitted, data: Any, *, inverse: bool) -> Any:
+    """Bare values are those of the model's inputs, in order."""
+    if hasattr(data, "items") and np.ndim(data) != 1:
+        return (
+            {name: np.atleast_1d(values) if np.isscalar(values) else values for name, values in data.items()}
+            if isinstance(data, dict)
+            else data
+        )
+    if isinstance(data, str | os.PathLike):
+        return data
+    names = [fitted.y] if inverse else list(fitted.first.inputs)
+    if len(names) == 1 and np.ndim(data) == 1:
+        return {names[0]: data}
+    array = np.atleast_2d(data)
+    if array.ndim != 2 or array.shape[1] != len(names):
+        raise UsageError(f"Give one column for each of {', '.join(names)}; the values have shape {np.shape(data)}.")
+    return dict(zip(names, array.T, strict=True))

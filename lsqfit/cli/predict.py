@@ -1,0 +1,85 @@
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lsqfit.cli import command
+from lsqfit.cli.command import option
+from lsqfit.cli.output import Output, display, progress_bar, write
+
+if TYPE_CHECKING:
+    from lsqfit.analysis.predict import Forecast
+
+
+def predict(model: str, file: str | None, **options: Any) -> None:
+    """Use a saved model: y from x, or x from y.
+
+    \b
+    Examples:
+      lsqfit predict curve.json --at 2.5 --at 7
+      lsqfit predict curve.json new.csv --format csv > predicted.csv
+      lsqfit predict curve.json unknowns.csv --inverse
+
+    MODEL comes from lsqfit fit --save. FILE, or standard input, holds new rows under the model's column names. They
+    are streamed, and keep all their columns. A * marks a value outside the range that was fitted.
+    """
+    has_points = bool(options["at"] or options["at_y"])
+    if not has_points:
+        command.require_input([file])
+    output = Output.take(options)
+    from lsqfit.api.predicting import forecast, load
+
+    loaded = load(model)
+    if has_points or output.get:
+        result = loaded.predict(file if has_points else file or "-", **options)
+        output.show(result)
+        output.finish(result.warnings)
+    with progress_bar(wanted=not sys.stdout.isatty()) as progress:
+        keywords: Any = {**options, "progress": progress}
+        with forecast(loaded.fitted, file or "-", keywords, echo=output.format != "json") as rows:
+            {"csv": _stream_csv, "json": _stream_json, "table": _stream_table}[output.format](rows)
+    output.finish(rows.warnings)
+
+
+def _stream_csv(rows: Forecast) -> None:
+    from lsqfit.render.rows import csv_block, csv_header
+
+    for number, (names, block) in enumerate(rows.map(lambda _, each: (list(each.columns), csv_block(each)))):
+        sys.stdout.buffer.write(b"" if number else csv_header(rows.titles, names))
+        sys.stdout.buffer.write(block)
+
+
+def _stream_json(rows: Forecast) -> None:
+    from lsqfit.render.machine import json_pieces
+
+    for piece in json_pieces(rows.map(lambda result, _: result), rows.warnings):
+        write(piece)
+
+
+def _stream_table(rows: Forecast) -> None:
+    from lsqfit.render.answers import annotated_grid
+
+    for grid in rows.map(lambda result, block: annotated_grid(result, block, rows.titles)):
+        display(grid)
+
+
+COMMAND = command.Command(
+    "predict",
+    predict,
+    [click.Argument(["model"], type=click.Path()), click.Argument(["file"], required=False, type=click.Path())],
+    {
+        "What to find": [
+            option("--at", metavar="X", multiple=True, help="Predict y here; a=1,b=2 for several inputs. Repeats."),
+            option("--at-y", metavar="Y", multiple=True, help="Find the x that gives this y. Repeats."),
+            option("--inverse", help="Read y from the rows, and find x."),
+            option("--level", metavar="SHARE", help="The confidence of intervals; the default is the model's."),
+            option("-x", metavar="COLUMN", multiple=True, help="The inputs' columns, if FILE names them otherwise."),
+            option("-y", metavar="COLUMN", help="The same for y, with --inverse."),
+        ],
+        "Output": command.output_options(),
+        command.READING: command.reading_options(),
+        "Running": command.running_options(exact=False),
+    },
+)

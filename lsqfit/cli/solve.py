@@ -1,0 +1,46 @@
+from typing import Any
+
+import click
+
+from lsqfit.cli import command
+from lsqfit.cli.command import option
+from lsqfit.cli.output import Output, progress_bar
+
+
+def solve(matrix: str | None, vector: str | None, **options: Any) -> None:
+    """Solve Ax = b, whatever its shape.
+
+    \b
+    Examples:
+      lsqfit solve A.csv b.csv
+      echo 30,10,400 | lsqfit solve
+      lsqfit solve A.csv b.csv --b-error 1e-4 --methods
+
+    A matrix is a table of numbers or fractions, or a Matrix Market or .npy file. b is a row or a column; without
+    VECTOR it is the last column of MATRIX. Either may be - for standard input.
+    """
+    command.require_input([matrix])
+    output = Output.take(options)
+    from lsqfit.api.systems import solve
+
+    with progress_bar() as progress:
+        result = solve(matrix or "-", vector, progress=progress, **options)
+    output.show(result)
+    output.finish(result.warnings)
+
+
+COMMAND = command.Command(
+    "solve",
+    solve,
+    [click.Argument([name], required=False, type=click.Path()) for name in ("matrix", "vector")],
+    {
+        "How far to trust x": [
+            *command.bound_options(),
+            option("--check", metavar="X", help="Judge a solution from elsewhere: -1.01,1.01 or a file."),
+            option("--methods", help="Show what normal equations, QR and SVD give in float32 and float64."),
+        ],
+        "Output": command.output_options(),
+        command.READING: command.reading_options(dates=False),
+        "Running": command.running_options(),
+    },
+)

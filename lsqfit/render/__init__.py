@@ -1,0 +1,1 @@
+"""Results to tables, JSON, CSV and pictures. No arithmetic on the data."""

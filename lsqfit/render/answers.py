@@ -1,0 +1,95 @@
+"""Tables of predictions, forward and inverse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from lsqfit.errors import counted
+from lsqfit.render.layout import Grid, Paragraph, Section
+from lsqfit.render.numbers import as_date, beside_error, percent, shown
+from lsqfit.results.base import Clock
+from lsqfit.results.fits import Inverse, Prediction
+
+if TYPE_CHECKING:
+    from lsqfit.results.predictions import Annotated, Predictions
+
+_MOST_DISPLAYED = 200
+
+
+class About(NamedTuple):
+    y: str
+    x: Sequence[str]
+    level: float
+    clock: Clock | None
+
+
+def answer_grid(
+    keys: Sequence[str], entries: Sequence[tuple[Sequence[str], Prediction | Inverse]], about: About
+) -> Grid:
+    """Each entry comes with its cells for the `keys` columns."""
+    is_forward = not entries or isinstance(entries[0][1], Prediction)
+    asked = about.x if is_forward else [about.y]
+    rows = [[*key, *_question(each, about), *_answer(each, about)] for key, each in entries]
+    return Grid([*keys, *asked, *_titles(about, is_forward=is_forward)], rows, keys=len(keys) + len(asked))
+
+
+def prediction_sections(result: Predictions) -> Iterator[Section]:
+    head, more = result.head(_MOST_DISPLAYED), len(result["extrapolated"]) - _MOST_DISPLAYED
+    entries: Sequence[Prediction | Inverse] = head.predictions or head.inverse
+    keys = list(zip(*head.groups.values(), strict=True)) or [()] * len(entries)
+    yield [answer_grid(list(result.groups), list(zip(keys, entries, strict=True)), _about(result))]
+    if more > 0:
+        yield [Paragraph(f"... and {counted(more, 'more row')}, which CSV and JSON include.", "dim")]
+
+
+def annotated_grid(result: Predictions, block: Annotated, titles: Sequence[str]) -> Grid:
+    """Rows of a file, with their answers."""
+    echo = list(
+        zip(*(column if isinstance(column, list) else column.to_pylist() for column in block.echo), strict=True)
+    )
+    echo = echo if block.rows is None else [echo[row] for row in block.rows.tolist()]
+    about = _about(result)
+    entries: Sequence[Prediction | Inverse] = result.predictions or result.inverse
+    rows = [[*cells, *_answer(each, about)] for cells, each in zip(echo, entries, strict=True)]
+    return Grid([*titles, *_titles(about, is_forward=bool(result.at))], rows, wraps=False)
+
+
+def _about(result: Predictions) -> About:
+    return About(result.y, result.x, result.level, result.clock)
+
+
+def _titles(about: About, *, is_forward: bool) -> list[str]:
+    level = percent(about.level)
+    if is_forward:
+        return [about.y, "std error", f"{level} confidence", f"{level} prediction"]
+    return [about.x[0], f"{level} interval", *["date"] * bool(about.clock)]
+
+
+def _question(entry: Prediction | Inverse, about: About) -> list[str]:
+    if isinstance(entry, Inverse):
+        return [shown(entry.y, 15)]
+    clock = about.clock if len(about.x) == 1 else None
+    return [as_date(value, clock) if clock and value is not None else shown(value, 15) for value in entry.at.values()]
+
+
+def _answer(entry: Prediction | Inverse, about: About) -> list[str]:
+    mark = " *" if entry.extrapolated else "  "
+    if isinstance(entry, Prediction):
+        return [
+            beside_error(entry.fit, entry.std_error) + mark,
+            shown(entry.std_error, 3),
+            _interval(entry.confidence_low, entry.confidence_high),
+            _interval(entry.prediction_low, entry.prediction_high),
+        ]
+    dates = ["-" if entry.x is None else as_date(entry.x, about.clock)] if about.clock else []
+    return [beside_error(entry.x, _error(entry.low, entry.high)) + mark, _interval(entry.low, entry.high), *dates]
+
+
+def _error(low: float | None, high: float | None) -> float | None:
+    return None if low is None or high is None else high / 4 - low / 4
+
+
+def _interval(low: float | None, high: float | None) -> str:
+    ends = ["open" if end is None else beside_error(end, _error(low, high), 4) for end in (low, high)]
+    return "-" if low is None and high is None else " to ".join(ends)

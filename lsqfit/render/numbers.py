@@ -1,0 +1,91 @@
+"""Numbers and users' text, as people read them."""
+
+import math
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from lsqfit.options import TIME_UNITS
+from lsqfit.results.base import Clock, Number
+
+_ASCII = {
+    "²": "^2",
+    "χ": "chi",
+    "κ": "kappa",
+    "σ": "sigma",
+    "δ": "d",
+    "‖": "||",
+    "·": "*",
+    "×": "x",
+    "≤": "<=",
+    "±": "+/-",
+    "∞": "inf",
+    "⁻¹": "^-1",
+    "─": "-",
+}
+
+
+def shown(value: Number | None, digits: int = 6) -> str:
+    """An exponent is never left off, and a dash stands for what is undefined."""
+    if value is None or value != value:
+        return "-"
+    if not isinstance(value, Decimal) and 10**digits <= abs(value) < 1e9 and digits >= 6:
+        return f"{value:.0f}"
+    return f"{value:.{digits}g}"
+
+
+def digits_beside(value: Number | None, error: Number | None, least: int) -> int:
+    """Enough digits to reach the error's second."""
+    if not value or not error:
+        return least if error is None else 10
+    if isinstance(value, float) and isinstance(error, float):
+        gap = math.floor(math.log10(abs(value))) - math.floor(math.log10(error))
+    else:
+        gap = Decimal(value).adjusted() - Decimal(error).adjusted()
+    return min(15, max(least, gap + 2))
+
+
+def beside_error(value: Number | None, error: Number | None, least: int = 6) -> str:
+    return shown(value, digits_beside(value, error, least))
+
+
+def share(value: Number | None) -> str:
+    """R² and the like, with enough digits to tell it from 1."""
+    return beside_error(value, abs(1 - value) or None) if isinstance(value, float) else shown(value)
+
+
+def p_value(value: float | None) -> str:
+    return "<1e-300" if value is not None and value < 1e-300 else shown(value, 2)
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
+def as_date(value: float, clock: Clock) -> str:
+    try:
+        moment = datetime(1970, 1, 1) + timedelta(
+            seconds=round(clock.nanoseconds / 1e9 + value * TIME_UNITS[clock.unit])
+        )
+    except (OverflowError, ValueError):
+        return "-"
+    text = moment.isoformat(" ")
+    return text[11:] if "-" not in clock.origin else text.removesuffix(" 00:00:00")
+
+
+def printable(text: str) -> str:
+    """Control characters, such as a terminal's escapes, written out."""
+    if text.isprintable():
+        return text
+    return "".join(
+        sign if sign.isprintable() or sign == "\u00a0" else sign.encode("unicode_escape").decode() for sign in text
+    )
+
+
+def encodable(text: str, encoding: str) -> str:
+    """Our own signs spelled out, and any others escaped, if the stream lacks them."""
+    if text.isascii() or encoding.startswith("utf"):
+        return text
+    for sign, spelling in _ASCII.items():
+        if not sign.encode(encoding, "ignore") or len(sign) > 1:
+            text = text.replace(sign, spelling)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
