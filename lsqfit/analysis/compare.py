@@ -126,16 +126,14 @@ def _degrees(rows: Rows, degrees: Sequence[int], count: int) -> tuple[list[Solve
     problem, model = rows.problem, rows.problem.model
     assert isinstance(model, Linear)
 
-    def folded(_: Key, observations: Observations) -> _Folds:
-        block, y, roots = observations
+    def folded(_key: Key, observations: Observations) -> _Folds:
+        block, y, _ = observations
         is_unbroken = block.places[-1] - block.places[0] == len(y) - 1
         summaries = {}
         for fold in range(count):
             part = slice((fold - block.places[0]) % count, None, count) if is_unbroken else block.places % count == fold
             if len(y[part]):
-                summaries[fold] = summarise(
-                    problem, model, Observations(block.take(part), y[part], None if roots is None else roots[part])
-                )
+                summaries[fold] = summarise(problem, model, observations.take(part))
         return _Folds(summaries)
 
     outcome = rows.fold(folded)[()]

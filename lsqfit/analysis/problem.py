@@ -17,9 +17,9 @@ from lsqfit.numerics.exact import exact_cost
 from lsqfit.options import Spec
 
 # Exact arithmetic may take about as long as the float64 path spends on loading Arrow.
-_EXACT_MICROSECONDS = 60_000
+_EXACT_MICROSECONDS = 50_000
 _ALWAYS_EXACT_ROWS = 200
-_FUNCTION_MICROSECONDS = 3
+_FUNCTION_MICROSECONDS = 4
 
 
 class Problem(NamedTuple):

@@ -60,6 +60,9 @@ class Observations(NamedTuple):
     y: Floats
     roots: Floats | None  # √w
 
+    def take(self, rows: Mask | slice) -> Observations:
+        return Observations(self.block.take(rows), self.y[rows], None if self.roots is None else self.roots[rows])
+
 
 class Outcome(NamedTuple, Generic[_A]):
     value: _A | None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from lsqfit.numerics.reduce import float_gram
 from lsqfit.numerics.wide import Floats
 
 _SAMPLE_ROWS = 256
+_SLICE_CELLS = 1_100_000
 
 
 class Signs(NamedTuple):
@@ -56,6 +58,17 @@ class Summary(NamedTuple):
 
 
 def summarise(problem: Problem, model: Linear, observations: Observations) -> Summary:
+    """A slice at a time, so that a model of many columns takes no more memory than one of few."""
+    rows = len(observations.y)
+    slices = -(-rows * model.design.width // (_SLICE_CELLS // (8 if problem.request.exact else 1)))
+    if slices == 1:
+        return _summary(problem, model, observations)
+    step = -(-rows // slices)
+    parts = (observations.take(slice(start, start + step)) for start in range(0, rows, step))
+    return reduce(Summary.merged, (_summary(problem, model, part) for part in parts))
+
+
+def _summary(problem: Problem, model: Linear, observations: Observations) -> Summary:
     block, y, roots = observations
     terms, degree = model.design
     values = float_columns(terms, block)

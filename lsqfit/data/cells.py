@@ -29,6 +29,8 @@ _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _FRACTION = re.compile(r"([-+−]?\d+) ?/ ?(0*[1-9]\d*)", re.ASCII)
 _INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
 _TO_PLAIN = str.maketrans("−–dD", "--ee")
+_TO_SHAPE = str.maketrans("23456789", "1" * 8)
+_GROUP_MARKS = {decimal: other + " '’\u00a0\u202f\u2009" for decimal, other in (".,", ",.")}
 # 1,234 and 1.234 are whole numbers under one convention and fractions under the other.
 AMBIGUOUS = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
 
@@ -45,7 +47,7 @@ class NumberStyle(NamedTuple):
 
 @cache
 def grammar(decimal: str) -> re.Pattern[str]:
-    marks = {".": ",", ",": "."}[decimal] + " '’\u00a0\u202f\u2009"
+    marks = _GROUP_MARKS[decimal]
     return re.compile(
         rf"(?P<sign>{_SIGN})?(?:(?P<before>{_CURRENCY})[ \u00a0]*(?(sign)|(?P<late>{_SIGN})?))?(?=[{decimal}]?\d)"
         rf"(?P<whole>[1-9]\d{{0,2}}(?P<mark>[{marks}])\d{{3}}(?:(?P=mark)\d{{3}})*|\d*)"
@@ -100,7 +102,7 @@ def _why_not_a_number(cell: str, style: NumberStyle) -> str:
 
 
 def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[str], *, exact: bool) -> Cells:
-    texts, values = _all_plain(cells, style) or ([], np.empty(0))
+    texts, values = _all_plain(cells, style) or _all_alike(cells, style, missing) or ([], np.empty(0))
     faults: dict[int, str] = {}
     if not texts:
         texts = ["nan"] * len(cells)
@@ -130,6 +132,19 @@ def _all_plain(cells: Sequence[str], style: NumberStyle) -> tuple[list[str], Flo
     except ValueError:
         return None
     return (texts, values) if max(map(len, texts), default=0) <= MAX_NUMBER_LENGTH else None
+
+
+def _all_alike(cells: Sequence[str], style: NumberStyle, missing: frozenset[str]) -> tuple[list[str], Floats] | None:
+    """A column has few shapes, such as $1,101.11. If the grammar accepts each, the cells need only lose their marks."""
+    joined = "\n".join(["nan" if cell in missing else cell for cell in map(str.strip, cells)])
+    try:
+        for shape in set(joined.translate(_TO_SHAPE).split("\n")) - {"nan"}:
+            literal(shape, style._replace(fractions=False))
+    except ValueError:
+        return None
+    marks = str.maketrans(style.decimal, ".", _GROUP_MARKS[style.decimal] + _CURRENCY[1:-1] + "%")
+    texts = joined.translate(_TO_PLAIN | marks).split("\n")
+    return (texts, np.fromiter(map(float, texts), float, len(texts))) if len(texts) == len(cells) else None
 
 
 def _fraction_value(text: str) -> float:

@@ -11,6 +11,7 @@ from lsqfit.errors import DataError
 
 MAX_LINE = 1 << 20
 _FOOTER_ROOM = 1 << 16
+_CACHED = 1 << 19
 LF, CR, QUOTE = b'\n\r"'
 
 
@@ -62,7 +63,8 @@ def chunks(pieces: Iterator[bytes], encoding: str, name: str, skip: int) -> Iter
                 place = line + piece.count(b"\n")
                 raise DataError(f"{name}, line {place} is longer than the limit of 1 MB. Is this a table?")
             if cut or not following:
-                data, lines = _with_plain_line_ends(b"".join((pending, memoryview(piece)[:cut])))
+                is_whole = cut == len(piece) and not pending
+                data, lines = _with_plain_line_ends(piece if is_whole else b"".join((pending, memoryview(piece)[:cut])))
                 dropped = min(lines, max(0, skip + 1 - line))
                 if dropped < lines or not following:
                     kept = data.split(b"\n", dropped)[-1] if dropped else data
@@ -77,12 +79,13 @@ def chunks(pieces: Iterator[bytes], encoding: str, name: str, skip: int) -> Iter
 
 def count(data: bytes | memoryview, byte: int) -> int:
     """Ten times as fast as bytes.count, and without the interpreter lock."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte))
+    codes = np.frombuffer(data, np.uint8)
+    return sum(int(np.count_nonzero(codes[start : start + _CACHED] == byte)) for start in range(0, len(codes), _CACHED))
 
 
 def _last_record_end(pending: bytes, piece: bytes) -> int:
     """The end of the last line that is not inside quotes. A stray quote can only cost us a shorter chunk."""
-    newline = b"\n" if b"\n" in piece[-_FOOTER_ROOM:] or b"\r" not in piece else b"\r"
+    newline = b"\n" if piece.rfind(b"\n", -_FOOTER_ROOM) >= 0 or b"\r" not in piece else b"\r"
     last = cut = piece.rfind(newline, 0, len(piece) - (newline == b"\r")) + 1
     if b'"' in piece or b'"' in pending:
         quotes = pending.count(b'"') + count(memoryview(piece)[:cut], QUOTE)

@@ -15,6 +15,7 @@ from lsqfit.data.threads import in_order
 from lsqfit.errors import DataError, UsageError, listing, quoted
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
+from lsqfit.results.predictions import echoed_columns
 
 ROW_NUMBER = "row"  # a column that every table has, unless it has one of its own by that name
 _LINE_BITS = 40  # a place is a line number, with the number of its file above these bits
@@ -150,8 +151,10 @@ class Dataset:
 
     def _placed(self, block: Block, number: int) -> Block:
         """A later file's block, with its own places and its cells in the first file's order."""
-        order = {column.name: place for place, column in enumerate(self.table(number).columns)}
-        echo = [block.echo[order[column.name]] for column in self.table().columns] if block.echo else ()
+        order, echo = {column.name: place for place, column in enumerate(self.table(number).columns)}, block.echo
+        if echo and list(order) != [column.name for column in self.table().columns]:
+            columns = echoed_columns(echo)
+            echo = [columns[order[column.name]] for column in self.table().columns]
         return block._replace(places=block.places + (number << _LINE_BITS), echo=echo)
 
     def _check_same_columns(self, table: Table) -> None:

@@ -30,6 +30,10 @@ class DateStyle(NamedTuple):
     format: str | None  # None for ISO
     zoned: bool
 
+    @property
+    def plain(self) -> bool:
+        return self.format is None
+
 
 def is_date(cell: str, date_format: str | None = None) -> bool:
     if date_format is not None:

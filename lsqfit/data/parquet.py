@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lsqfit.data.arrays import ArrayTable
-from lsqfit.data.arrow import floats_of, labels_of, present, raw_values
+from lsqfit.data.arrow_values import floats_of, labels_of, present, raw_values
 from lsqfit.data.source import Source
 from lsqfit.data.table import Block, Part, Request
 from lsqfit.errors import DataError

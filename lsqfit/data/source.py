@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import IO
 from lsqfit.errors import DataError
 
 HEAD = 1 << 20  # the first piece, from which the layout is worked out
+_LOOK_BACK = 1 << 13
 _DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 
@@ -42,7 +44,7 @@ class Source:
             if self.is_file:
                 with self._open() as stream:
                     yield stream.read(HEAD)
-                    yield from iter(lambda: stream.read(size), b"")
+                    yield from _whole_lines(stream, size) if self.size else iter(lambda: stream.read(size), b"")
             else:
                 self._spool.seek(0)
                 yield self._read_pipe(HEAD, keep=peek or self.again)
@@ -99,6 +101,20 @@ class Source:
                 raise
             # Each decompressor has error types of its own.
             raise DataError(f"{self.name} is damaged or cut short: {error}.") from None
+
+
+def _whole_lines(stream: IO[bytes], size: int) -> Iterator[bytes]:
+    """Pieces that stop at the last line end before each multiple of `size`, which spares the next step a copy."""
+    start = stream.tell()
+    for end in itertools.count(start + size, size):
+        stream.seek(end - _LOOK_BACK)
+        tail = stream.read(_LOOK_BACK)
+        stop = end - len(tail.rpartition(b"\n")[2]) if len(tail) == _LOOK_BACK and b"\n" in tail else end
+        stream.seek(start)
+        if not (piece := stream.read(stop - start)):
+            return
+        start += len(piece)
+        yield piece
 
 
 def _widen(pipe: IO[bytes]) -> None:

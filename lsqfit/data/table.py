@@ -63,7 +63,8 @@ class Block(NamedTuple):
     literals: Mapping[str, Objects] = {}
     labels: Mapping[str, Labels] = {}
     faults: Mapping[str, Mapping[int, str]] = {}
-    echo: Sequence[Any] = ()  # for each column of the table, a list or an Arrow array of text
+    # For each column, a list or an Arrow array of text; or the lines as they are, if they are CSV of plain numbers.
+    echo: Sequence[Any] = ()
     notices: tuple[Notice, ...] = ()
 
     @staticmethod

@@ -19,6 +19,7 @@ from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
 
 _ARROW_PAYS_FROM = 200_000  # bytes; below this, loading Arrow takes longer than reading without it
+_BLOCK_ROWS = 130_000
 _SLICE = 1 << 18  # the general reader holds this much text as Python strings at a time
 
 
@@ -31,8 +32,10 @@ class TextTable:
         head = self._head(reading.skip)
         self.layout = layout = find_layout(head, reading, self.name)
         self.rows = head.lines if head.last else None
+        self._line_bytes = max(4, len(head.data) / head.lines)
         titles = [" ".join(title.split()) for title in layout.titles]
         self.names = unique_names(titles)
+        self.has_odd_gaps = False  # set by the Arrow path
         self.index = {name: place for place, name in enumerate(self.names)}
         samples = self._by_column(layout.sample)
         self.conventions = Conventions(self.name, samples, cache(self._whole_head), reading, layout.dialect.delimiter)
@@ -68,10 +71,11 @@ class TextTable:
         return self.conventions.clock(name, unit)
 
     def parts(self, request: Request) -> Iterator[Part]:
-        for name in request.numbers:
-            self.conventions.style(name)  # settled here, before the threads ask
+        styles = [self.conventions.style(name) for name in request.numbers]  # settled before the threads ask
         # Each block costs the square of its columns to carry back, so wide tables come in longer blocks.
-        size = min(8 << 20, max(2 << 20, len(request.numbers) << 16))
+        size = min(6 << 20, max(2_200_000, len(request.numbers) * 140_000), round(self._line_bytes * _BLOCK_ROWS))
+        if request.echo or request.exact or not all(style.plain for style in styles):
+            size = 3 << 17  # their cells are held as text, at several times the size
         read = 0
         for chunk in chunks(self._source.pieces(size), self._encoding, self.name, self.layout.header.data_line - 1):
             read += len(chunk.data)

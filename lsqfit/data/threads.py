@@ -43,13 +43,14 @@ def in_order(tasks: Iterable[Callable[[], _T]], jobs: int | None) -> Iterator[_T
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    bytes(16 << 20)  # once it has freed a block this large, glibc reuses memory instead of faulting in new pages
     workers = core_count(jobs)
     running: deque[Future[_T]] = deque()
     with blas_threads(1), ThreadPoolExecutor(workers) as pool:
         try:
             for task in chain(iter(first.pop(0) for _ in range(2)), tasks):
                 running.append(pool.submit(task))
-                if len(running) > workers + 1:
+                if len(running) > workers:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

@@ -7,54 +7,107 @@ import numpy as np
 from lsqfit.numerics.rank import directions_beyond_rounding
 from lsqfit.numerics.wide import Floats, triangle
 
-_PLAIN_SVD_SUFFICES = 1e5  # up to this κ, scaling could save few digits and cannot change the rank
+_PLAIN_SUFFICES = 1e6  # up to this κ, scaling could save few digits and cannot change the rank
 
 
 def lengths(matrix: Floats, axis: int) -> Floats:
     """Euclidean lengths that do not overflow; 1 for what is all zero."""
-    largest = np.abs(matrix).max(axis=axis, keepdims=True)
-    largest[largest == 0] = 1
-    return np.asarray((largest * np.maximum(1, np.linalg.norm(matrix / largest, axis=axis, keepdims=True))).ravel())
+    found = np.sqrt(np.einsum("ij,ij->" + "ji"[axis], matrix, matrix))
+    if not ((found > 1e-140) & (found < 1e140)).all():
+        found = np.hypot.reduce(matrix, axis=axis, initial=0)
+    return np.where(found == 0, 1, found)
+
+
+def largest_singular(matrix: Floats) -> tuple[float, Floats]:
+    """‖M‖₂ and its left singular vector, by Lanczos: on a large matrix, a fraction of the cost of an SVD."""
+    size = len(matrix)
+    basis = np.zeros((min(size, 1000) + 1, size))
+    basis[0] = np.random.default_rng(0).normal(size=size)
+    basis[0] /= np.linalg.norm(basis[0])
+    scale = float(np.abs(basis[0] @ matrix).max()) or 1.0
+    projected, previous = np.zeros((len(basis), len(basis))), 0.0
+    for step in range(1, len(basis)):
+        vector = matrix @ (basis[step - 1] @ matrix / scale) / scale
+        projected[step - 1, :step] = basis[:step] @ vector
+        for _ in range(2):
+            vector -= (basis[:step] @ vector) @ basis[:step]
+        length = np.linalg.norm(vector)
+        is_last = step == len(basis) - 1 or not length > 1e-15 * projected[0, 0]
+        if step % 8 == 0 or is_last:
+            values, vectors = np.linalg.eigh(np.nan_to_num(projected[:step, :step]))
+            if is_last or values[-1] - previous <= 1e-14 * previous:
+                break
+            previous = values[-1]
+        basis[step] = vector / length
+    return scale * float(np.sqrt(values[-1])), vectors[:, -1] @ basis[:step]
 
 
 class Dense:
-    """`rounding` is the relative error of the entries."""
+    """`rounding` is the relative error of the entries. Say if the `spectrum` will be wanted: it gives κ for free."""
 
-    def __init__(self, matrix: Floats, rounding: float) -> None:
+    def __init__(self, matrix: Floats, rounding: float, *, spectrum: bool) -> None:
         self.matrix, self._rounding = matrix, rounding
-        self.singular_values: Floats = np.linalg.svd(matrix, compute_uv=False)
-        self.is_plain = bool(
-            self.singular_values[-1] * min(_PLAIN_SVD_SUFFICES, 1e-2 / (rounding or 1e-300)) > self.singular_values[0]
-        )
         rows, columns = matrix.shape
+        self.rank = min(rows, columns)
+        self._row_scales: Floats = np.ones(rows)
+        self.is_plain = True  # tried first: no scaling, and full rank
+        if spectrum or rows != columns:
+            self.norm, self.inverse_norm = float(self.singular_values[0]), float(1 / self.singular_values[-1])
+        try:
+            condition = self.norm * self.inverse_norm
+        except np.linalg.LinAlgError:
+            condition = np.inf
+        if 1 / 2 < condition < min(_PLAIN_SUFFICES, 1e-2 / (rounding or 1e-300)):
+            return
+        self.is_plain = False
         # Scaling rows changes nothing only if every equation can be met.
-        self._row_scales = lengths(matrix, 1) if rows <= columns and not self.is_plain else np.ones(rows)
-        self.rank = min(rows, columns) if self.is_plain else self._rank()
+        self._rescale(lengths(matrix, 1) if rows <= columns else np.ones(rows))
+        self.rank = self._rank()
         if self.rank < rows <= columns:
-            self._row_scales = np.ones(rows)
-            for name in ("_column_scales", "_scaled", "_svd", "balanced_values"):
-                self.__dict__.pop(name, None)
+            self._rescale(np.ones(rows))
+
+    def _rescale(self, row_scales: Floats) -> None:
+        self._row_scales = row_scales
+        for name in ("_column_scales", "_scaled", "_svd", "_balanced_values", "pseudo_inverse", "inverse_norm"):
+            self.__dict__.pop(name, None)
+
+    @cached_property
+    def singular_values(self) -> Floats:
+        return np.linalg.svd(self.matrix, compute_uv=False)
+
+    @cached_property
+    def norm(self) -> float:
+        return largest_singular(self.matrix)[0]
+
+    @cached_property
+    def inverse_norm(self) -> float:
+        return largest_singular(self.pseudo_inverse)[0]
+
+    def solving_condition(self) -> float:
+        """κ of the matrix as it is solved, which sets the digits that are lost."""
+        if self.is_plain:
+            return self.norm * self.inverse_norm
+        return float(self._balanced_values[0] / self._balanced_values[self.rank - 1]) if self.rank else 1.0
 
     @cached_property
     def _column_scales(self) -> Floats:
-        return lengths(self.matrix / self._row_scales[:, None], 0)
+        return np.ones(self.matrix.shape[1]) if self.is_plain else lengths(self.matrix / self._row_scales[:, None], 0)
 
     @cached_property
     def _scaled(self) -> Floats:
-        return self.matrix / self._row_scales[:, None] / self._column_scales
+        return self.matrix if self.is_plain else self.matrix / self._row_scales[:, None] / self._column_scales
 
     @cached_property
     def _svd(self) -> tuple[Floats, Floats, Floats]:
         return np.linalg.svd(self._scaled, full_matrices=len(self.matrix) < self.matrix.shape[1])
 
     @cached_property
-    def balanced_values(self) -> Floats:
-        """The singular values of the matrix as it is solved, which set the digits that are lost."""
+    def _balanced_values(self) -> Floats:
         return np.linalg.svd(self._scaled, compute_uv=False)
 
     def _rank(self) -> int:
-        if self.balanced_values[-1] > (self._rounding + 1e-15) * np.sqrt(self.matrix.shape[1]):
-            return len(self.balanced_values)
+        if self._balanced_values[-1] > (self._rounding + 1e-15) * np.sqrt(self.matrix.shape[1]):
+            return len(self._balanced_values)
         return directions_beyond_rounding(*self._svd[1:], self._rounding)
 
     def solve(self, b: Floats) -> Floats:
@@ -75,16 +128,13 @@ class Dense:
         else:
             u, values, vt = self._svd
             inverse = (vt[: self.rank].T / values[: self.rank]) @ u[:, : self.rank].T
-        inverse = inverse / self._column_scales[:, None] / self._row_scales
+        if not self.is_plain:
+            inverse = inverse / self._column_scales[:, None] / self._row_scales
         if self.rank == self.matrix.shape[1]:
             return np.asarray(inverse)
         # The shortest solution in the user's units lies in the space of A's rows.
         space = np.linalg.qr((self._svd[2][: self.rank] * self._column_scales).T)[0]
         return np.asarray(space @ (space.T @ inverse))
-
-    @cached_property
-    def inverse_norm(self) -> float:
-        return float(np.linalg.norm(self.pseudo_inverse, 2))
 
     def relations(self) -> dict[int, Floats]:
         """A null vector for each dependent column, with 1 there and 0 at the other dependent ones."""
@@ -103,21 +153,10 @@ class Dense:
         vectors = vectors / self._column_scales * self._column_scales[dependent, None]
         return dict(zip(dependent.tolist(), vectors, strict=True))
 
-    def scaled_condition(self) -> float:
-        """With the columns, and only those, at unit length."""
-        if (self._row_scales == 1).all():
-            return float(self.balanced_values[0] / self.balanced_values[-1])
+    def scaled_condition(self) -> tuple[float, Floats | None]:
+        """κ with the columns, and only those, at unit length; and the combination of them that is shortest."""
         scales = lengths(self.matrix, 0)
         if self.rank < len(scales):
-            return float(np.linalg.cond(self.matrix / scales))
-        return float(np.linalg.norm(self.matrix / scales, 2) * np.linalg.norm(self.pseudo_inverse * scales[:, None], 2))
-
-    def weakest_direction(self) -> Floats:
-        """In unit columns: the leading left singular vector of the inverse, by a few steps of the power method."""
-        inverse = self.pseudo_inverse * lengths(self.matrix, 0)[:, None]
-        inverse /= np.abs(inverse).max()
-        direction = inverse[:, np.abs(inverse).sum(axis=0).argmax()]
-        for _ in range(10):
-            direction = inverse @ (direction @ inverse)
-            direction /= np.abs(direction).max()
-        return np.asarray(direction)
+            return float(np.linalg.cond(self.matrix / scales)), None
+        inverse_norm, weakest = largest_singular(self.pseudo_inverse * scales[:, None])
+        return largest_singular((self.matrix / scales).T)[0] * inverse_norm, weakest

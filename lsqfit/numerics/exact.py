@@ -46,8 +46,7 @@ class Exact(NamedTuple):
 
     @staticmethod
     def of_floats(values: Floats) -> Exact:
-        integers, denominator = dyadic(values)
-        return Exact(integers.tolist(), denominator)
+        return Exact(*dyadic(values))
 
     @staticmethod
     def of_wide(values: Sequence[arb], sizes: Floats) -> Exact:

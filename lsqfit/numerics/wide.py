@@ -1,13 +1,14 @@
 """Wide arithmetic through python-flint, and the ways in and out of it."""
 
 import math
+import operator
 import sys
 import threading
 from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
-from flint import arb, arb_mat, ctx
+from flint import arb, arb_mat, ctx, fmpz
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -78,9 +79,11 @@ def diagonal(matrix: Any) -> list[Any]:
     return [matrix[index, index] for index in range(matrix.nrows())]
 
 
-def dyadic(values: Floats) -> tuple[Objects, int]:
-    """Floats, exactly, as Python integers over a common power of two."""
+def dyadic(values: Floats, raised: Integers | int = 0) -> tuple[list[fmpz], int]:
+    """values·2^raised, exactly, as a flat list of integers over a common power of two."""
     mantissas, exponents = np.frexp(values)
+    exponents = (exponents + raised).ravel()
     lowest = min(int(exponents.min()), 53)
-    integers = (mantissas * 2.0**53).astype(np.int64).astype(object) << (exponents - lowest).astype(object)
-    return integers, 1 << (53 - lowest)
+    # flint takes in a long Python integer slowly, and shifts a short one fast.
+    short = map(fmpz, (mantissas * 2.0**53).astype(np.int64).ravel().tolist())
+    return list(map(operator.lshift, short, (exponents - lowest).tolist())), 1 << (53 - lowest)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from lsqfit.errors import counted
 from lsqfit.render.layout import Grid, Paragraph, Section
 from lsqfit.render.numbers import as_date, beside_error, percent, shown
 from lsqfit.results.base import Clock
 from lsqfit.results.fits import Inverse, Prediction
-
-if TYPE_CHECKING:
-    from lsqfit.results.predictions import Annotated, Predictions
+from lsqfit.results.predictions import Annotated, Predictions, echoed_columns
 
 _MOST_DISPLAYED = 200
 
@@ -45,9 +43,7 @@ def prediction_sections(result: Predictions) -> Iterator[Section]:
 
 def annotated_grid(result: Predictions, block: Annotated, titles: Sequence[str]) -> Grid:
     """Rows of a file, with their answers."""
-    echo = list(
-        zip(*(column if isinstance(column, list) else column.to_pylist() for column in block.echo), strict=True)
-    )
+    echo = list(zip(*echoed_columns(block.echo), strict=True))
     echo = echo if block.rows is None else [echo[row] for row in block.rows.tolist()]
     about = _about(result)
     entries: Sequence[Prediction | Inverse] = result.predictions or result.inverse

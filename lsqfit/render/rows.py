@@ -1,10 +1,11 @@
-"""Input rows with our columns after them, as CSV. Arrow does the work on each cell, outside the interpreter lock."""
+"""Input rows with our columns after them, as CSV. orjson writes the numbers and Arrow joins the text, in bulk."""
 
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,7 +13,7 @@ from lsqfit.render.machine import FORMULA_START, HARMLESS, csv_lines
 from lsqfit.render.records import distinct_names
 from lsqfit.results.predictions import Annotated
 
-_ROWS_AT_A_TIME = 1 << 14
+_COMMA, _NEWLINE = b",\n"
 
 
 def csv_header(titles: Sequence[str], ours: Sequence[str]) -> bytes:
@@ -20,68 +21,67 @@ def csv_header(titles: Sequence[str], ours: Sequence[str]) -> bytes:
 
 
 def csv_block(block: Annotated) -> bytes:
-    echo = [_guarded(column) for column in echoed(block)]
-    comma, newline, nothing = _strings([",", "\n", ""])
-    pieces = []
-    for start in range(0, len(next(iter(block.columns.values()))), _ROWS_AT_A_TIME):
-        rows = slice(start, start + _ROWS_AT_A_TIME)
-        *ours, last = (_as_text(values[rows]) for values in block.columns.values())
-        last = pc.binary_join_element_wise(last, nothing, newline, null_handling="replace")
-        lines = pc.binary_join_element_wise(
-            *(column[rows] for column in echo), *ours, last, comma, null_handling="replace"
-        )
-        pieces.append(_bytes_of(lines))
-    return b"".join(pieces)
+    """Each piece of a line starts with its separator, so that pieces cut from a longer text need no trimming."""
+    columns = list(block.columns.values())
+    if not len(columns[0]):
+        return b""
+    lines = _input_lines(block.echo)
+    if block.rows is not None:
+        lines = lines.take(_indices(block.rows))
+    numbers = _number_cells([each for each in columns if each.dtype != bool])
+    flags = [_strings([",false", ",true"]).take(_indices(each)) for each in columns if each.dtype == bool]
+    return b"".join((_bytes_of(_joined([lines, numbers, *flags]))[1:], b"\n"))
 
 
-def echoed(block: Annotated) -> list[Any]:
-    """The input's cells, with a row for each row of ours."""
-    columns = [_strings(column) if isinstance(column, list) else column for column in block.echo]
-    if block.rows is None:
-        return columns
-    rows = pa.Array.from_buffers(pa.int64(), len(block.rows), [None, pa.py_buffer(block.rows.astype(np.int64))])
-    return [column.take(rows) for column in columns]
+def _input_lines(echo: Sequence[Any]) -> Any:
+    if isinstance(echo, bytes):
+        codes = np.roll(np.frombuffer(echo, np.uint8), 1)
+        return _cut(codes, np.flatnonzero(codes == _NEWLINE))
+    cells = _joined([_guarded(_strings(each) if isinstance(each, list) else each) for each in echo], ",")
+    return _joined([_strings(["\n"])[0], cells])
 
 
-def _strings(texts: list[str]) -> Any:
-    """`pa.array` and `pa.scalar` would import pandas."""
-    encoded = [text.encode(errors="replace") for text in texts]
-    offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int32)
-    return pa.Array.from_buffers(
-        pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    )
-
-
-def _as_text(values: Any) -> Any:
-    if values.dtype == bool:
-        bits = pa.py_buffer(np.packbits(values, bitorder="little"))
-        return pa.Array.from_buffers(pa.bool_(), len(values), [None, bits]).cast(pa.string())
-    present = pa.py_buffer(np.packbits(np.isfinite(values), bitorder="little"))
-    return pa.Array.from_buffers(pa.float64(), len(values), [present, pa.py_buffer(np.ascontiguousarray(values))]).cast(
-        pa.string()
-    )
-
-
-def _bytes_of(column: Any) -> Any:
-    offsets = np.frombuffer(column.buffers()[1], np.int32)[[column.offset, column.offset + len(column)]]
-    return memoryview(column.buffers()[2] or b"")[offsets[0] : offsets[1]]
+def _number_cells(columns: list[Any]) -> Any:
+    values = np.column_stack(columns).ravel()
+    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
+    codes = np.frombuffer(text if np.isfinite(values).all() else text.replace(b"null", b""), np.uint8)[:-1].copy()
+    codes[0] = _COMMA
+    return _cut(codes, np.flatnonzero(codes == _COMMA)[:: len(columns)])
 
 
 def _guarded(column: Any) -> Any:
     """Cells that a spreadsheet will not run, quoted where CSV needs it."""
-    codes = np.frombuffer(_bytes_of(column), np.uint8) if len(column) else np.zeros(0, np.uint8)
-    if not len(codes) or (codes.min() >= ord("-") and codes.max() <= ord("9")):  # only signs, points and digits
-        minus = np.flatnonzero(codes == ord("-"))
-        offsets = np.frombuffer(column.buffers()[1], np.int32)[column.offset : column.offset + len(column) + 1]
-        starts = (offsets[:-1] - offsets[0])[offsets[1:] > offsets[:-1]]
-        if len(minus) == np.count_nonzero(codes[starts] == ord("-")) and not (codes == ord("/")).any():
-            return column
-    apostrophe, quote, nothing = _strings(["'", '"', ""])
-    runs = pc.match_substring_regex(column, FORMULA_START)
-    if pc.any(runs).as_py():
-        runs = pc.and_not(runs, pc.match_substring_regex(column, HARMLESS))
-        column = pc.if_else(runs, pc.binary_join_element_wise(apostrophe, column, nothing), column)
-    if np.isin(codes[codes <= ord(",")], list(b',"\r\n')).any():
-        inside = pc.binary_join_element_wise(quote, pc.replace_substring(column, '"', '""'), quote, nothing)
+    codes = np.frombuffer(_bytes_of(column), np.uint8)
+    present = set(np.unique(codes[(codes <= ord("-")) | (codes == ord("=")) | (codes == ord("@"))]).tolist())
+    apostrophe, quote = _strings(["'", '"'])
+    if not present.isdisjoint(b"=+-@\t\r"):
+        runs = pc.and_not(pc.match_substring_regex(column, FORMULA_START), pc.match_substring_regex(column, HARMLESS))
+        column = pc.if_else(runs, _joined([apostrophe, column]), column)
+    if not present.isdisjoint(b',"\r\n'):
+        inside = _joined([quote, pc.replace_substring(column, '"', '""'), quote])
         column = pc.if_else(pc.match_substring_regex(column, '[,"\r\n]'), inside, column)
     return column
+
+
+def _joined(pieces: list[Any], separator: str = "") -> Any:
+    return pc.binary_join_element_wise(*pieces, _strings([separator])[0])
+
+
+# Arrays are built from buffers, because `pa.array` and `pa.scalar` would import pandas.
+def _cut(codes: Any, starts: Any) -> Any:
+    offsets = np.append(starts, len(codes)).astype(np.int32)
+    return pa.Array.from_buffers(pa.string(), len(starts), [None, pa.py_buffer(offsets), pa.py_buffer(codes)])
+
+
+def _strings(texts: list[str]) -> Any:
+    encoded = [text.encode(errors="replace") for text in texts]
+    return _cut(b"".join(encoded), [0, *accumulate(map(len, encoded))][:-1])
+
+
+def _indices(values: Any) -> Any:
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(values.astype(np.int64))])
+
+
+def _bytes_of(column: Any) -> memoryview:
+    start, end = np.frombuffer(column.buffers()[1], np.int32)[[column.offset, column.offset + len(column)]]
+    return memoryview(column.buffers()[2] or b"")[start:end]

@@ -30,9 +30,15 @@ class Model(Predicting):
 class Annotated(NamedTuple):
     """A block of input rows, with columns of our own to go after them."""
 
-    echo: Sequence[Any]  # the input's columns, as text
+    echo: Sequence[Any]  # the input's columns as text or, as bytes, its lines if they are CSV of plain numbers
     columns: Mapping[str, NDArray[Any]]  # NaN where there is no value
     rows: NDArray[Any] | None = None  # the input row of each output row, if they are not one for one
+
+
+def echoed_columns(echo: Sequence[Any]) -> list[list[str]]:
+    if isinstance(echo, bytes):
+        return [list(cells) for cells in zip(*(line.split(",") for line in echo.decode().splitlines()), strict=True)]
+    return [column if isinstance(column, list) else column.to_pylist() for column in echo]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -23,13 +23,11 @@ class _Sizes(NamedTuple):
 
     def with_columns(self, columns: Objects) -> "_Sizes":
         sizes = np.abs(columns)
-        largest = sizes.max()
-        squares = arb(largest) * largest * ((sizes / largest) * (sizes / largest)).sum() if largest > 0 else 0
-        return _Sizes(
-            self.row_sums + sizes.sum(axis=1),
-            self.largest_column_sum.max(arb(sizes.sum(axis=0).max())),
-            self.squares + squares,
-        )
+        row_sums, column_sum = self.row_sums + sizes.sum(axis=1), sizes.sum(axis=0).max()
+        sizes /= column_sum if column_sum > 0 else 1  # so that the squares cannot overflow
+        sizes *= sizes
+        squares = self.squares + arb(column_sum) * column_sum * sizes.sum()
+        return _Sizes(row_sums, self.largest_column_sum.max(arb(column_sum)), squares)
 
     def norm(self, name: str, *, transposed: bool = False) -> arb:
         """For a vector, '2' and 'fro' are the same."""

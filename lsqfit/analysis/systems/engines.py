@@ -73,7 +73,7 @@ def engine_for(equations: Equations, spec: SystemSpec) -> Engine:
     augmented = equations.dense(_STREAMED_FROM_ENTRIES if columns <= _MOST_WIDE_COLUMNS else None)
     if augmented is None:
         return WideEngine(equations, spec, exact=False)
-    engine = DenseEngine(augmented, spec)
+    engine = DenseEngine(augmented, spec, has_b=equations.has_b)
     if is_small and columns <= _WIDE_IF_NEEDED_COLUMNS and (engine.rounding is not None or engine.sure_digits() < 10):
         return WideEngine(equations, spec, exact=True)
     return engine
@@ -156,10 +156,10 @@ class WideEngine:
 class DenseEngine:
     arithmetic, bits = "float64", 128
 
-    def __init__(self, augmented: Floats, spec: SystemSpec) -> None:
+    def __init__(self, augmented: Floats, spec: SystemSpec, *, has_b: bool) -> None:
         matrix, self._b = augmented[:, :-1], augmented[:, -1]
         rounding = ROUNDING if spec.rank_tolerance is None else spec.rank_tolerance
-        self._dense = Dense(matrix, rounding)
+        self._dense = Dense(matrix, rounding, spectrum=not has_b)
         self.rows, self.rank = len(matrix), self._dense.rank
         self.rounding = max(rounding, 1e-15) if self.rank < min(matrix.shape) else None
         x = self._dense.solve(self._b) if self._b.any() else np.zeros(matrix.shape[1])
@@ -172,10 +172,7 @@ class DenseEngine:
         return {column: vector.tolist() for column, vector in self._dense.relations().items()}
 
     def two_norms(self) -> tuple[arb, arb]:
-        values = self._dense.singular_values
-        if self._dense.is_plain or not self.rank:
-            return arb(float(values[0])), 1 / arb(float(values[-1]))
-        return arb(float(values[0])), arb(self._dense.inverse_norm)
+        return arb(self._dense.norm), arb(self._dense.inverse_norm)
 
     def singular_values(self) -> list[arb]:
         """Those that are lost in the rounding of the largest are undefined, but for the last."""
@@ -184,15 +181,14 @@ class DenseEngine:
         return [*found[:-1], 1 / self.two_norms()[1]] if found else []
 
     def scaled(self) -> spectrum.Conditioning:
-        number = self._dense.scaled_condition()
-        is_weak = number > spectrum.ILL_CONDITIONED and self.rank == len(self.x)
+        number, weakest = self._dense.scaled_condition()
+        is_weak = number > spectrum.ILL_CONDITIONED
         return spectrum.Conditioning(
-            arb(number), spectrum.prominent(self._dense.weakest_direction()) if is_weak else []
+            arb(number), spectrum.prominent(weakest) if is_weak and weakest is not None else []
         )
 
     def sure_digits(self) -> int:
-        values = self._dense.singular_values if self._dense.is_plain else self._dense.balanced_values
-        return _digits_left(values[0] / values[self.rank - 1]) if self.rank else 15
+        return _digits_left(self._dense.solving_condition())
 
     def pieces(self) -> Iterator[Piece]:
         yield Piece(self._dense.matrix.T, self._b, self._dense.pseudo_inverse)

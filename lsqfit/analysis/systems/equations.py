@@ -27,6 +27,7 @@ class Equations:
 
     def __init__(self, matrix: Matrix, vector: Matrix | None, *, b_is_last: bool) -> None:
         self.matrix, self._vector, self.b_is_last = matrix, vector, b_is_last
+        self.has_b = b_is_last or vector is not None
         self.columns = matrix.columns[: len(matrix.columns) - b_is_last]
         if not self.columns:
             raise DataError(

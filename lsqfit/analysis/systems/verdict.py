@@ -49,8 +49,10 @@ def _rows_are_to_blame(engine: Engine) -> bool:
     if engine.rows != len(engine.x):
         return False
     pieces = list(engine.pieces())
+    row_sizes = np.concatenate([np.abs(piece.transpose).max(axis=0) for piece in pieces])
+    if row_sizes.max() < 10 * row_sizes.min():
+        return False
     transpose, inverse = (np.abs(np.hstack([piece[part] for piece in pieces])) for part in (0, 2))
-    row_sizes = transpose.max(axis=0)
     column_sizes = (transpose / row_sizes).max(axis=1)[:, None]
     balanced = (transpose / row_sizes / column_sizes, inverse * row_sizes * column_sizes)
     return bool(np.prod([each.sum(axis=axis).max() for each in balanced for axis in (0, 1)]) < ILL_CONDITIONED**2)

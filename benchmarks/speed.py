@@ -1,0 +1,103 @@
+"""Time lsqfit and its peers in turn, as whole processes, and check that their answers agree. For Linux and macOS."""
+
+import argparse
+import json
+import math
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from jobs import SETUP, SUITES, Job
+
+HERE = Path(__file__).parent
+
+
+def filled(command: str, path: Path) -> str:
+    python = shlex.quote(sys.executable)
+    command = command.replace("PEER", f"{python} {shlex.quote(str(HERE / 'peers.py'))}").replace("PYTHON", python)
+    return command.replace("{folder}", str(path.parent)).replace("{}", str(path))
+
+
+def made(folder: Path, name: str) -> Path:
+    # In a process of its own: a child's peak memory starts from its parent's.
+    if not (folder / name).exists():
+        subprocess.run([sys.executable, HERE / "inputs.py", folder, name], check=True)
+    return folder / name
+
+
+def timed(command: str) -> tuple[float, float]:
+    """Seconds, and peak megabytes."""
+    started = time.perf_counter()
+    process = subprocess.Popen(command, shell=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    if status:
+        raise SystemExit(f"Failed: {command}")
+    return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def output(command: str) -> str:
+    return subprocess.run(command, shell=True, capture_output=True, text=True, check=True).stdout
+
+
+def our_answer(result: Any, key: str) -> list[float]:
+    if key == "groups":
+        return our_answer(result["groups"][0], "coefficients")
+    values = result[key] if isinstance(result[key], list) else [result[key]]
+    return [each["estimate"] if isinstance(each, dict) else each for each in values]
+
+
+def check_agreement(job: Job, ours: str, peers: dict[str, str]) -> None:
+    if job.answer is None or not peers:
+        return
+    answer = our_answer(json.loads(output(f"{ours} --json")), job.answer)
+    for name, command in peers.items():
+        theirs = map(float, output(command).split())
+        if not all(math.isclose(a, b, rel_tol=1e-4) for a, b in zip(answer, theirs, strict=False)):
+            raise SystemExit(f"{job.name}: {name} disagrees with lsqfit.")
+
+
+def run(job: Job, folder: Path, repeats: int) -> str:
+    path = made(folder, job.input)
+    ours = filled(job.ours, path)
+    peers = {name: filled(each, path) for name, each in job.peers.items()}
+    peers = {name: each for name, each in peers.items() if shutil.which(shlex.split(each)[0])}
+    check_agreement(job, ours, peers)
+    rounds = [[timed(each) for each in (ours, *peers.values())] for _ in range(repeats)]
+    (seconds, memory), *others = (
+        (min(t for t, _ in runs), max(m for _, m in runs)) for runs in zip(*rounds, strict=True)
+    )
+    against = [
+        f"{name} {t:.2f} s, {m:,.0f} MB: **{t / seconds:.2f}x**" for name, (t, m) in zip(peers, others, strict=True)
+    ]
+    speed = f"{path.stat().st_size / 1e6 / seconds:,.0f} MB/s"
+    return f"| {job.name} | {seconds:.3f} s | {memory:.0f} MB | {'; '.join(against) or speed} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=["headline"], help=f"of {', '.join(SUITES)}")
+    parser.add_argument("--only", default="", help="run the jobs whose name holds this text")
+    parser.add_argument("--repeats", type=int, default=5, help="the best of this many runs counts")
+    parser.add_argument(
+        "--folder", type=Path, default=Path(tempfile.gettempdir(), "lsqfit-benchmark"), help="for inputs"
+    )
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(exist_ok=True)
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    output(filled(SETUP[1], made(arguments.folder, SETUP[0])))
+    for suite in arguments.suites:
+        print(f"\n| {suite} | lsqfit | memory | peers, and their time over ours |\n|---|---|---|---|")
+        for job in SUITES[suite]:
+            if arguments.only in job.name:
+                print(run(job, arguments.folder, arguments.repeats), flush=True)
+
+
+if __name__ == "__main__":
+    main()

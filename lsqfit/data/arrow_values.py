@@ -1,0 +1,30 @@
+"""Arrow arrays as numpy arrays. Their own `to_numpy` would import pandas."""
+
+from typing import Any
+
+import numpy as np
+
+from lsqfit.data.table import Labels
+from lsqfit.numerics.wide import Floats, Mask
+
+
+def raw_values(column: Any, dtype: type) -> Any:
+    """Without regard to nulls."""
+    return np.frombuffer(column.buffers()[1], dtype, len(column), column.offset * np.dtype(dtype).itemsize)
+
+
+def present(column: Any) -> Mask:
+    if not column.null_count:
+        return np.ones(len(column), bool)
+    bits = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
+    return bits[column.offset : column.offset + len(column)].view(bool)
+
+
+def floats_of(column: Any) -> Floats:
+    values: Floats = raw_values(column, np.float64)
+    return np.where(present(column), values, np.nan) if column.null_count else values
+
+
+def labels_of(column: Any) -> Labels:
+    distinct = Labels.of([text or "" for text in column.dictionary.to_pylist()])
+    return Labels(distinct.codes[raw_values(column.indices, np.int32)], distinct.values)
