@@ -121,7 +121,9 @@ def _check_names(spec: Spec, names: Sequence[str]) -> None:
     for option, settings in (("--fix", spec.fix), ("--start", spec.start), ("--bounds", spec.bounds)):
         for name in settings:
             if name not in names:
-                raise UsageError(f"{option}: the model has no parameter {quoted(name)}. It has {listing(names)}.")
+                raise UsageError(
+                    f"{option}: the model has no parameter {quoted(name)}. It has {listing(names) or 'none'}."
+                )
 
 
 def _design(terms: list[Node]) -> tuple[Design, list[int]]:

@@ -118,7 +118,9 @@ def _curve(model: Linear, solution: Solution, ranges: Sequence[tuple[float, floa
 
 def _log_sign(rows: Rows, signs: Signs) -> int:
     fixed = rows.problem.spec.fix.get("a")
-    sign = 1 if (signs.positive.rows >= signs.negative.rows if fixed is None else fixed > 0) else -1
+    sign = 1 if signs.positive.rows >= signs.negative.rows else -1
+    if fixed is not None and fixed * sign < 0:
+        raise DataError(f"--fix a={fixed:g} has the opposite sign to {quoted(rows.problem.y.label)}. Give it y's sign.")
     unfit = signs.zero.merged(signs.negative if sign > 0 else signs.positive)
     if unfit.rows:
         model, wrong = rows.problem.model, "negative" if sign > 0 else "positive, unlike the rest"

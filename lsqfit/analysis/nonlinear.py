@@ -1,25 +1,21 @@
 """Fit a non-linear formula. At the optimum its Jacobian is a design matrix, and the linear solver gives the errors."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from flint import arb, arb_mat
 
 from lsqfit.analysis import diagnosis
 from lsqfit.analysis.forms import Formula
-from lsqfit.analysis.held import spread_rows
 from lsqfit.analysis.inference import Estimates, Likelihood, Sums
 from lsqfit.analysis.problem import Problem
 from lsqfit.analysis.report import Solved, equation_tolerance, predictor_for
 from lsqfit.analysis.robust import nonlinear_outliers
 from lsqfit.analysis.rows import Observations, Rows
 from lsqfit.analysis.search.finish import SINGULAR
+from lsqfit.analysis.search.notices import optimum_notices
 from lsqfit.analysis.search.objective import Objective, Shape
 from lsqfit.analysis.search.optimum import Found, find_optimum
-from lsqfit.errors import listing
 from lsqfit.models.curves import FormulaCurve
 from lsqfit.models.equation import formula_equation, round_middle
-from lsqfit.models.evaluate import Points
 from lsqfit.models.origin import Moved, moved
 from lsqfit.models.tree import ONE, column, parameter
 from lsqfit.numerics import spectrum
@@ -27,7 +23,6 @@ from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.reduce import float_gram
 from lsqfit.numerics.solve import Solution, solve
 from lsqfit.numerics.wide import Floats, Integers, Precision, floats
-from lsqfit.results.base import Notice
 
 _FAR = 3  # data this many ranges from zero gets an origin of its own
 _BLOCK_ROWS = 1 << 16
@@ -97,7 +92,7 @@ def _solved(problem: Problem, model: Formula, move: Moved, objective: Objective,
             Likelihood.of(sse, gram, solution.rank, absolute=problem.has_absolute_errors),
             scaled,
             predictor_for(problem, curve, equation, ranges, sd, dof),
-            [*notices, *_search_notices(objective, found, curve, float(sd or 0))],
+            [*notices, *optimum_notices(objective, found, curve, float(sd or 0))],
         )
 
 
@@ -130,47 +125,3 @@ def _moved_back(estimates: Estimates, move: Moved, model: Formula) -> Estimates:
         for name, value in zip(known, estimates.values, strict=True)
     ]
     return estimates._replace(values=values)
-
-
-def _search_notices(objective: Objective, found: Found, curve: FormulaCurve, sd: float) -> Iterator[Notice]:
-    shape = objective.shape
-    at_bounds = (found.parameters <= shape.low) | (found.parameters >= shape.high)
-    if at_bounds.any():
-        held = listing(
-            [
-                f"{name} = {value:g}"
-                for (name, value), is_held in zip(curve.values.items(), at_bounds, strict=True)
-                if is_held
-            ]
-        )
-        yield Notice(
-            "bound-active", f"The fit stops at its bounds, {held}. Errors and intervals take no account of that."
-        )
-    if found.start_overruled:
-        yield Notice(
-            "start-overruled",
-            "The --start values lead to a worse fit than this one, or to none. To stay near them, give --bounds.",
-        )
-    points = _probe_points(objective)
-    best = curve.evaluate(points)
-    for rival in found.rivals:
-        values = dict(zip(curve.values, rival.tolist(), strict=True))
-        gaps = np.abs(curve._replace(values=values).evaluate(points).value - best.value)
-        # Within one basin, a fit that is as good stays within two standard errors.
-        if (gaps > 5 * sd * best.spread + sd / objective.roots.max() + 1e-9 * np.abs(objective.y).max()).any():
-            settings = ", ".join(f"{name} = {value:.5g}" for name, value in values.items())
-            yield Notice(
-                "rival-minimum",
-                f"Another minimum fits about as well but predicts differently: {settings}. "
-                "The data cannot choose between them; --bounds can.",
-            )
-            break
-
-
-def _probe_points(objective: Objective) -> Points:
-    """Some of the rows and, for a single input, places between them."""
-    sample = objective.take(spread_rows(len(objective.y), 1000))
-    numbers = {name.text: values for name, values in sample.columns.items()}
-    if len(numbers) == 1:
-        numbers = {name: np.concatenate([x, np.linspace(x.min(), x.max(), 499)]) for name, x in numbers.items()}
-    return Points(numbers)

@@ -87,12 +87,18 @@ class _Engine:
         found = []
         if outside:
             ranges = [f"{name} from {low:.7g} to {high:.7g}" for name, (low, high) in self.fitted.first.inputs.items()]
-            seen = "" if len(self.fitted.predictors) > 1 else f" ({listing(ranges, most=5)})"
+            clock = self.fitted.clock
+            since = f", with dates in {clock.unit}s since {clock.origin}" if clock else ""
+            seen = "" if len(self.fitted.predictors) > 1 else f" ({listing(ranges, most=5)}{since})"
             found.append(
                 Notice("extrapolation", f"{outside}: outside the range of the data{seen}, where the model is untested.")
             )
         if unanswered:
-            cause = "the curve never takes this value" if self.inverse else "the model is undefined there, or overflows"
+            cause = (
+                "no x gives this value, or the curve is flat there"
+                if self.inverse
+                else "the model is undefined there, or overflows"
+            )
             cause += ", or the model has no such group" * bool(self.fitted.by)
             found.append(Notice("no-solution" if self.inverse else "undefined", f"{unanswered}: {cause}."))
         return found
@@ -116,7 +122,7 @@ def at_points(fitted: Fitted, at: Sequence[Mapping[str, str]], at_y: Sequence[fl
         name: np.array([key[place] for key in keys], object)[rows // count] for place, name in enumerate(fitted.by)
     }
     asked = [", ".join(f"{name or engine.inputs[0]} = {text}" for name, text in point.items()) for point in at]
-    asked = asked or [f"{fitted.y} = {value:.10g}" for value in at_y]
+    asked = asked or [f"{fitted.y} = {value:.15g}" for value in at_y]
     outside, unanswered = (
         listing(list(dict.fromkeys(asked[number] for number in repeats[rows[flags]])), most=5)
         for flags in (columns["extrapolated"], engine.unanswered(columns))

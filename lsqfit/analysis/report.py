@@ -43,7 +43,7 @@ class Solved(NamedTuple):
     def residual_sd(self) -> float:
         """On the scale that was fitted; NaN without degrees of freedom."""
         with Precision(self.solution.bits):
-            return float(self.sums.residual_sd(self.dof) or 0) if self.dof else float("nan")
+            return float((self.sums.residual / self.dof).sqrt())
 
 
 def predictor_for(

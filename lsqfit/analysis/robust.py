@@ -91,10 +91,12 @@ def _trusted(x: Floats, y: Floats) -> Iterator[Mask]:
     """All rows; and then those that are close to the median of their neighbours."""
     yield np.ones(len(y), bool)
     order = np.argsort(x, kind="stable")
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(y[order], 3, "reflect"), 7)
-    jumps = np.empty(len(y))
-    jumps[order] = np.abs(y[order] - np.median(windows, axis=1))
-    yield jumps <= np.quantile(jumps, 0.75)
+    # A wide window sees through runs of outliers, and a narrow one spares a sharp peak.
+    for reach, share in ((3, 0.75), (1, 0.8), (2, 0.9)):
+        windows = np.lib.stride_tricks.sliding_window_view(np.pad(y[order], reach, "reflect"), 2 * reach + 1)
+        jumps = np.empty(len(y))
+        jumps[order] = np.abs(y[order] - np.median(windows, axis=1))
+        yield jumps <= np.quantile(jumps, share)
 
 
 def _outliers(sample: _Fitter, whole: _Fitter, starts: Sequence[tuple[Mask, Floats]], rank: int) -> Mask:
@@ -122,6 +124,8 @@ def _outliers(sample: _Fitter, whole: _Fitter, starts: Sequence[tuple[Mask, Floa
         )
 
     fits = [least_absolute(*start) for start in starts]
+    # Rows that a start left out unjustly, such as the top of a peak, get their say.
+    fits += [least_absolute(np.ones(len(sample.y), bool), each) for each in fits]
     scale = min(map(scale_of, fits))
     best = max((bisquare(sample, each, 10) for each in fits), key=lambda each: (closeness(sample, each) ** 3).sum())
     kept = closeness(whole, bisquare(whole, best, 2 * (rows > len(sample.y)))) > 0

@@ -99,12 +99,17 @@ def compare(
 
 def _data_and_options(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Arrays given as x, y, sigma and weights become columns with those names."""
+    if callable(given.get("model")):
+        raise UsageError("Give the model as text, such as 'a*exp(-x/tau)': its derivatives are taken from the formula.")
     x: Any = given.get("x", ())
-    arrays = {name: given[name] for name in ("y", "sigma", "weights") if name in given and np.ndim(given[name])}
+    arrays: dict[str, Any] = {
+        name: given[name] for name in ("y", "sigma", "weights") if name in given and np.ndim(given[name])
+    }
     if data is not None:
         if arrays or hasattr(x, "shape"):
             raise UsageError("With `data`, x, y, sigma and weights name its columns. Arrays go without `data`.")
         return data, given
+    arrays |= {"by": given["by"]} if hasattr(given.get("by"), "shape") else {}
     if "y" not in arrays:
         raise UsageError("Give the data as a path, a DataFrame or a mapping of columns, or give x and y as arrays.")
     if hasattr(x, "columns"):

@@ -17,8 +17,6 @@ from lsqfit.errors import UsageError
 from lsqfit.options import Reading, SystemKeywords
 from lsqfit.results.systems import Conditioning, Solution
 
-_THREADS_PAY_FROM_COLUMNS = 300
-
 
 def solve(
     A: Any, b: Any = None, *, check: Any = None, methods: bool = False, **keywords: Unpack[SystemKeywords]
@@ -59,7 +57,7 @@ def _matrices(reading: Reading, inputs: dict[str, Any]) -> Iterator[list[Matrix 
             opened.append(matrix)
             if matrix:
                 stack.enter_context(matrix.dataset)
-        if opened[0] and len(opened[0].columns) >= _THREADS_PAY_FROM_COLUMNS:
+        if reading.jobs:
             stack.enter_context(blas_threads(core_count(reading.jobs)))
         stack.enter_context(np.errstate(all="ignore"))
         yield opened

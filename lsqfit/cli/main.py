@@ -61,8 +61,8 @@ def main() -> None:
 
 def run() -> NoReturn:
     """The process's entry point. What it does beyond `main` saves a fifth of a short run."""
-    # We run our own threads, and idle BLAS threads would spin on their cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.argv[1:2] not in (["solve"], ["cond"]):  # the others run their own threads, beside which BLAS's would spin
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000, 20, 100)
     status = 0
     try:

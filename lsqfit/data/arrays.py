@@ -23,8 +23,13 @@ class ArrayTable:
 
     row_word = "row"
 
-    def __init__(self, name: str, columns: Any, reading: Reading, zoned: Sequence[str] = ()) -> None:
+    def __init__(
+        self, name: str, columns: Any, reading: Reading, zoned: Sequence[str] = (), *, is_whole: bool = True
+    ) -> None:
+        columns = columns.to_frame() if hasattr(columns, "to_frame") else columns
         pairs = [(str(title), values) for title, values in columns.items()]
+        index = None if reading.matrix else _meaningful_index(columns)
+        pairs += [index] if index else []
         titles = [title for title, _ in pairs]
         names = unique_names(titles)
         self.name = name
@@ -35,17 +40,21 @@ class ArrayTable:
             sizes = listing([f"{key} has {len(array):,}" for key, array in self._arrays.items()])
             raise DataError(f"The columns must have the same number of rows, but {sizes or 'there are none'}.")
         self.rows: int = lengths.pop()
-        self._conventions = Conventions(name, self._texts(_SAMPLE_ROWS), lambda: self._texts(100_000), reading, ",")
-        self.columns = tuple(Column(key, title, self._kind(key)) for key, title in zip(names, titles, strict=True))
+        samples, more = self._texts(_SAMPLE_ROWS), partial(self._texts, self.rows)
+        self.conventions = Conventions(name, samples, more, reading, ",", is_whole=is_whole, units={})
+        kinds = [self._kind(key) for key in names]
+        if index and index[0] != "x" and sum(kind in ("number", "date") for kind in kinds[:-1]) > 1:
+            kinds[-1] = "margin"
+        self.columns = tuple(map(Column, names, titles, kinds))
 
     def describe(self, used: Sequence[str]) -> Input:
-        worded = [name for name in used if name in self._conventions.kinds]
-        return Input((self.name,), notes=tuple(self._conventions.notes(worded)))
+        worded = [name for name in used if name in self.conventions.kinds]
+        return Input((self.name,), notes=tuple(self.conventions.notes(worded)))
 
     def clock(self, name: str, unit: str) -> Clock:
         array = self._arrays[name]
         if array.dtype.kind != "M":
-            return self._conventions.clock(name, unit)
+            return self.conventions.clock(name, unit)
         ticks, tick = _ticks(array[~np.isnat(array)][:1])
         return dates.clock_from(int(ticks[0]) * tick if len(ticks) else 0, unit, zoned=name in self._zoned)
 
@@ -70,7 +79,7 @@ class ArrayTable:
             clock = dates.fitting_clock(place, request.clock, zoned=name in self._zoned)
             return dates.elapsed(*_ticks(array), ~np.isnat(array), clock, exact=request.exact)
         if array.dtype.kind not in "fiub":
-            return self._conventions.read(name, _as_texts(array), request)
+            return self.conventions.read(name, _as_texts(array), request)
         values = array.astype(float, copy=False)
         # Whole numbers past 2^53, and float32, would not come back from float64 as they were written.
         by_text = request.exact and (array.dtype.kind in "iu" or array.dtype == np.float32)
@@ -82,7 +91,7 @@ class ArrayTable:
         literals = array.astype(str) if by_text else None
         if literals is not None and array.dtype == np.float32:
             values = np.where(np.isnan(values), np.nan, literals.astype(float))
-        return self._conventions.without_codes(
+        return self.conventions.without_codes(
             Cells(values, None if literals is None else literals.astype(object), faults)
         )
 
@@ -92,7 +101,15 @@ class ArrayTable:
         }
 
     def _kind(self, name: str) -> Kind:
-        return self._conventions.kinds.get(name) or ("date" if self._arrays[name].dtype.kind == "M" else "number")
+        return self.conventions.kinds.get(name) or ("date" if self._arrays[name].dtype.kind == "M" else "number")
+
+
+def _meaningful_index(frame: Any) -> tuple[str, Any] | None:
+    """A DataFrame's index is a column too, if it has a name or holds dates."""
+    index = getattr(frame, "index", None)
+    if index is None or not (index.name or index.dtype.kind == "M") or index.name in frame.columns:
+        return None
+    return str(index.name or "index"), index
 
 
 def _zone(values: Any) -> bool:
@@ -108,9 +125,9 @@ def _as_array(values: Any, name: str) -> Objects:
         array = np.asarray(values)
     except ValueError:
         array = np.empty((0, 0))
-    if array.ndim != 1 or array.dtype.kind in "cm":
+    if array.ndim != 1:
         raise DataError(f"Column {quoted(name)} must be one row of real numbers, dates or text.")
-    return array
+    return array.astype(str) if array.dtype.kind in "cm" else array
 
 
 def _as_texts(array: Objects) -> list[str]:

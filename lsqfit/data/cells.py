@@ -13,12 +13,16 @@ from lsqfit.errors import quoted
 from lsqfit.numerics.wide import Floats
 
 MAX_NUMBER_LENGTH = 400
-SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#NV")
+_ERRORS = "#DIV/0! #N/A #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR!"
+_TRANSLATED_ERRORS = "#NV #WERT! #BEZUG! #ZAHL! #VALEUR! #NOMBRE! #N/D #N/B #¡DIV/0! #¡VALOR! #VALORE! #VALOR!"
+SPREADSHEET_ERRORS = (*_ERRORS.split(), *_TRANSLATED_ERRORS.split())
 _MISSING_WORDS = ("NA", "N/A", "N.A.", "NaN", "-NaN", "+NaN", "NaT", "<NA>", "null", "None")
 MISSING = frozenset(
     [
         *("", "-", "--", "---", "–", "—", "−", ".", "?", "\\N", *SPREADSHEET_ERRORS),
-        *("*" * length for length in range(3, 13)),
+        *(mark * length for mark in "*#" for length in range(3, 13)),
+        *(f"Err:{number}" for number in range(501, 540)),  # LibreOffice
+        *(sign + word for sign in ("", "-") for word in ("1.#IND", "1.#IND00", "1.#QNAN", "1.#QNAN0")),  # Windows
         *(spelling for word in _MISSING_WORDS for spelling in (word, word.lower(), word.upper(), word.title())),
     ]
 )
@@ -28,6 +32,7 @@ _CURRENCY = "[$€£¥₹]"
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _FRACTION = re.compile(r"([-+−]?\d+) ?/ ?(0*[1-9]\d*)", re.ASCII)
 _INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
+_NAN = re.compile(r"[-+]?nan(?:\(\w*\))?", re.IGNORECASE)  # as C libraries write it
 _TO_PLAIN = str.maketrans("−–dD", "--ee")
 _TO_SHAPE = str.maketrans("23456789", "1" * 8)
 _GROUP_MARKS = {decimal: other + " '’\u00a0\u202f\u2009" for decimal, other in (".,", ",.")}
@@ -107,7 +112,7 @@ def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[st
     if not texts:
         texts = ["nan"] * len(cells)
         for row, cell in enumerate(map(str.strip, cells)):
-            if cell not in missing:
+            if cell not in missing and not _NAN.fullmatch(cell):
                 try:
                     texts[row] = literal(cell, style)
                 except ValueError as reason:

@@ -11,6 +11,7 @@ from lsqfit.errors import DataError
 
 MAX_LINE = 1 << 20
 _FOOTER_ROOM = 1 << 16
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _CACHED = 1 << 19
 LF, CR, QUOTE = b'\n\r"'
 
@@ -32,12 +33,13 @@ def encoding_of(head: bytes, name: str) -> str:
     if len(head) == HEAD:
         end = max(head.rfind(b"\n"), head.rfind(b"\r")) + 1 or len(head)
         head = head[: end - end % 2]
-    best = charset_normalizer.from_bytes(
-        head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if best is None:
+    found = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+    if not found:
         raise not_text(name)
-    return codecs.lookup(best.encoding).name
+    # In our order, not by its score, which on a short file can prefer cp1252 to valid UTF-8.
+    return codecs.lookup(
+        min((each for match in found for each in match.could_be_from_charset), key=_ENCODINGS.index)
+    ).name
 
 
 def not_text(name: str) -> DataError:

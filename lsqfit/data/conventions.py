@@ -1,5 +1,6 @@
 """How a table writes its numbers and dates: settled once, from the first rows, and then held to."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -18,16 +19,42 @@ Samples: TypeAlias = Mapping[str, Sequence[str]]
 
 
 class Conventions:
-    """`samples` holds the first cells of each column. `more` gives a longer look, for when they settle nothing."""
+    """`samples` holds the first cells of each column. `more` gives a longer look, for when they settle nothing.
+
+    `is_whole` says that this longer look has every row. `units` are those of a units row.
+    """
 
     def __init__(
-        self, source: str, samples: Samples, more: Callable[[], Samples], reading: Reading, delimiter: str
+        self,
+        source: str,
+        samples: Samples,
+        more: Callable[[], Samples],
+        reading: Reading,
+        delimiter: str,
+        *,
+        is_whole: bool,
+        units: Mapping[str, str],
     ) -> None:
         self._source, self._more, self._reading, self._delimiter = source, more, reading, delimiter
+        self._is_whole, self._units = is_whole, units
+        self._precedent: Conventions | None = None
         self.missing = MISSING | {text.strip() for text in reading.missing}
         self._samples = {name: self._filled(cells) for name, cells in samples.items()}
         self.kinds = {name: self._kind(cells) for name, cells in self._samples.items()}
         self._styles: dict[str, NumberStyle | dates.DateStyle] = {}
+
+    def follow(self, first: "Conventions", used: Sequence[str]) -> None:
+        """For a later file of a data set: the first settles what this one leaves open, and their units must agree."""
+        self._precedent = first
+        for name in used:
+            if name not in self.kinds or name not in first.kinds or "empty" in (self.kinds[name], first.kinds[name]):
+                continue
+            ours, theirs = (each._units.get(name) or getattr(each.style(name), "unit", "") for each in (self, first))
+            if ours != theirs and ((ours and theirs) or "%" in (ours, theirs)):
+                raise DataError(
+                    f"Column {quoted(name)} is in {ours or 'plain numbers'} in {self._source}, but in "
+                    f"{theirs or 'plain numbers'} in {first._source}. Write both alike."
+                )
 
     def read(self, name: str, cells: Sequence[str], request: Request) -> Cells:
         style = self.style(name)
@@ -61,6 +88,12 @@ class Conventions:
     def decimal(self) -> str:
         # Semicolons are used as separators because the comma is taken.
         return self._evident_decimal or ("," if self._delimiter == ";" else ".")
+
+    def holds_names(self, name: str) -> bool:
+        """Words, and not numbers in a form that we cannot read, such as 1+2i."""
+        return self.kinds.get(name) == "text" and not all(
+            re.match(r"[-+(\[]?\.?\d", cell) for cell in self._samples[name]
+        )
 
     def notes(self, used: Sequence[str]) -> list[str]:
         found = []
@@ -102,13 +135,22 @@ class Conventions:
         cells = [cell for name, column in self._samples.items() if self.kinds[name] == "number" for cell in column]
         if self._delimiter == "," and "," not in "".join(cells):
             return "."
-        return _vote(cells) or _vote(
-            [
-                cell
-                for name, column in self._more().items()
-                if self.kinds[name] == "number"
-                for cell in self._filled(column)
-            ]
+        earlier = (
+            self._precedent._evident_decimal
+            if self._precedent and self._precedent._delimiter == self._delimiter
+            else None
+        )
+        return (
+            evident_decimal(cells)
+            or earlier
+            or evident_decimal(
+                [
+                    cell
+                    for name, column in self._more().items()
+                    if self.kinds[name] == "number"
+                    for cell in self._filled(column)
+                ]
+            )
         )
 
     def _number_style(self, name: str) -> NumberStyle:
@@ -136,12 +178,19 @@ class Conventions:
         cells = [cell for cell in self._samples[name] if dates.is_date(cell, date_format)]
         styles = dates.date_styles(cells, date_format)
         if len(styles) > 1:
-            styles = dates.date_styles(list(dict.fromkeys([*cells, *self._filled(self._more()[name])])), date_format)
+            cells = list(dict.fromkeys([*cells, *self._filled(self._more()[name])]))
+            styles = dates.date_styles(cells, date_format)
+        earlier = self._precedent and self._precedent.style(name)
+        if earlier in styles:
+            styles = [style for style in styles if style == earlier]
         place = f"{self._source}, column {quoted(name)}"
-        if len(styles) > 1:
+        # If 03/03 is all that has been seen, the rows still to come may be 04/03.
+        if len(styles) > 1 and not (
+            self._is_whole and len({tuple(dates.instants(cells, each)) for each in styles}) == 1
+        ):
+            choices = " or ".join(f"--date-format '{style.format}'" for style in styles)
             raise DataError(
-                f"{place}: dates such as {quoted(cells[0])} may have the day or the month first. "
-                f"Give --date-format '{styles[1].format}' or --date-format '{styles[0].format}'."
+                f"{place}: in dates such as {quoted(cells[0])}, nothing tells day from month or year. Give {choices}."
             )
         if not styles or all(instant is None for instant in dates.instants(cells, styles[0])):
             raise DataError(
@@ -151,7 +200,7 @@ class Conventions:
         return styles[0]
 
 
-def _vote(cells: Sequence[str]) -> str | None:
+def evident_decimal(cells: Sequence[str]) -> str | None:
     """The decimal mark that most cells demand, counting those that are a number under only one convention."""
     votes: Counter[str] = Counter()
     for cell in cells:

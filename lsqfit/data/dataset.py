@@ -117,6 +117,21 @@ class Dataset:
         total, table = total or len(places), self.table(number)
         return f"{table.name}, {table.row_word}{'s' * (total > 1)} {listing(lines, total=total)}"
 
+    def complete(self, block: Block) -> Block:
+        """The block, if it has a number in every cell, as a matrix must."""
+        holes = [
+            (int(gaps.argmax()), name) for name, values in block.numbers.items() if (gaps := np.isnan(values)).any()
+        ]
+        if holes:
+            row, name = min(holes, key=lambda hole: hole[0])
+            fault = block.faults.get(name, {}).get(
+                row, "a value is missing. A matrix needs every entry; write 0 for zero."
+            )
+            # The advice to leave the row out does not hold here.
+            fault = fault.partition(", or leave")[0].rstrip(".")
+            raise DataError(f"{self.place([int(block.places[row])])}, column {quoted(name)}: {fault}.")
+        return block
+
     def titles(self) -> list[str]:
         """The header to write when the rows are written out again."""
         has_header = self.table().describe(()).header
@@ -142,6 +157,8 @@ class Dataset:
 
         def tasks() -> Iterator[Callable[[], _T]]:
             for number in self.numbers() if only is None else [only]:
+                if number:
+                    self.table(number).conventions.follow(self.table().conventions, request.numbers)
                 for part in self.table(number).parts(request):
                     if self.reading.progress:
                         self.reading.progress(f"Reading {self.table(number).name}", part.done)

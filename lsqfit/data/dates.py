@@ -1,13 +1,13 @@
 """Dates and times as numbers. ISO text needs only the standard library; pandas, slow to load, reads the rest."""
 
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.data.date_formats import ISO, field_order, formats_of, reads, siblings
 from lsqfit.data.table import Cells
 from lsqfit.errors import DataError, UsageError, quoted
 from lsqfit.numerics.wide import Mask, Objects
@@ -15,14 +15,6 @@ from lsqfit.options import TIME_UNITS
 from lsqfit.results.base import Clock
 
 SECOND = 10**9
-TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
-NUMERIC_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
-ZONE = r"(?: ?(?:Z|UTC|GMT|[-+]\d\d:?\d\d|[-+]\d\d\b))"
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
-_NAMED_DATE = rf"(?:[A-Z]{{3,9}},? )?(?:\d\d?[-/ ]?{_MONTH}|{_MONTH}(?: +\d\d?)?),?[-/ ]?(?:\d{{4}}|\d\d)"
-_DATE = rf"(?i)(?:{NUMERIC_DATE}|{_NAMED_DATE})(?:(?:[T:]|,? +){TIME_OF_DAY}(?:{ZONE}| [A-Z]{{3,4}})?)?"
-_DATE_LIKE = rf"{_DATE}|\d{{4}}-[01]\d|{TIME_OF_DAY}"
-_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,6}(\d{0,3}))?)?(Z|[-+]\d\d(?::?\d\d)?)?)?"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -36,60 +28,64 @@ class DateStyle(NamedTuple):
 
 
 def is_date(cell: str, date_format: str | None = None) -> bool:
-    if date_format is not None:
-        try:
-            datetime.strptime(cell, date_format)
-            return True
-        except (ValueError, re.error):
-            pass
-    return 4 <= len(cell) <= 60 and any(map(str.isdigit, cell)) and bool(re.fullmatch(_DATE_LIKE, cell))
+    if date_format is not None and reads(cell, date_format):
+        return True
+    return 4 <= len(cell) <= 60 and bool(re.search(r"\d\d", cell) and (re.fullmatch(ISO, cell) or formats_of(cell)))
 
 
 def date_styles(cells: Sequence[str], date_format: str | None) -> list[DateStyle]:
-    """The ways to read these dates that leave the fewest unread. Two mean that day and month cannot be told apart."""
+    """The orders of day, month and year that leave the fewest dates unread. Several mean that nothing tells which."""
     if date_format is not None:
         return [DateStyle(date_format, "%z" in date_format.lower())]
-    if iso := re.fullmatch(_ISO, cells[0]):
+    if iso := re.fullmatch(ISO, cells[0]):
         return [DateStyle(None, bool(iso[2]))]
-    readings: dict[tuple[int | None, ...], DateStyle] = {}
-    for pattern in dict.fromkeys(pattern for cell in (cells[0], cells[-1]) for pattern in _guesses(cell)):
-        style = DateStyle(pattern, "%z" in pattern.lower())
-        readings.setdefault(tuple(instants(cells, style)), style)
-    fewest = min((reading.count(None) for reading in readings), default=0)
-    return [style for reading, style in readings.items() if reading.count(None) == fewest < len(cells)]
+    patterns = dict.fromkeys(formats_of(cells[0]) + formats_of(cells[-1]))
+    readings = {style: instants(cells, style) for style in (DateStyle(each, "%z" in each) for each in patterns)}
+    fewest = min((reading.count(None) for reading in readings.values()), default=0)
+    spans: dict[str, tuple[int, DateStyle]] = {}
+    for style, reading in readings.items():
+        if reading.count(None) == fewest and (known := [instant for instant in reading if instant is not None]):
+            spans.setdefault(field_order(style.format or ""), (max(known) - min(known), style))
+    return [style for order, (span, style) in spans.items() if _is_plausible(order, span, style, spans, cells)]
 
 
-def _guesses(cell: str) -> list[str]:
-    from pandas.tseries.api import guess_datetime_format
-
-    # pandas guesses neither bare times nor two-digit years, so it is shown a fuller date.
-    prefix = "2000-01-02 " if re.fullmatch(TIME_OF_DAY, cell) else ""
-    probe = re.sub(r"^(\d\d?[-/. ]\w{1,9}[-/. ])(\d\d)(?=$|[ ,T])", r"\g<1>20\2", cell)
-    short_year = probe != cell
-    # Its guess at a 12-hour clock holds only when the hour reads the same on a 24-hour one.
-    probe = re.sub(r"(?i)\d\d?(:\d\d[:.\d]* ?)[AP]M", r"11\1AM", probe)
-    with warnings.catch_warnings(action="ignore"):
-        found = [guess_datetime_format(prefix + probe, dayfirst=first) for first in (False, True)]
-    return [
-        pattern.removeprefix("%Y-%m-%d " if prefix else "").replace("%Y", "%y" if short_year else "%Y")
-        for pattern in found
-        if pattern and not re.match("%Y.%d", pattern)
-    ]
+def _is_plausible(
+    order: str, span: int, style: DateStyle, spans: Mapping[str, tuple[int, DateStyle]], cells: Sequence[str]
+) -> bool:
+    """Two-digit years leave room for readings that nobody means."""
+    if "%y" not in (style.format or ""):
+        return True
+    if order == "ymd" and any(other <= span for name, (other, _) in spans.items() if name != order):
+        return False  # 30/01/24 and 31/01/24 are not a year apart
+    if order == "by" and len({cell[:3] for cell in list(dict.fromkeys(cells))[:2]}) == 1:
+        return False  # Jan-24 and Jan-25 may be days
+    return span < 60 * TIME_UNITS["year"] * SECOND  # or 68 and 69 would fall in different centuries
 
 
 def instants(cells: Sequence[str], style: DateStyle) -> list[int | None]:
     """Nanoseconds since 1970, or None where a cell does not fit the style."""
     if style.format is None:
-        iso = re.compile(_ISO)
+        iso = re.compile(ISO)
         return [_iso_instant(iso.fullmatch(cell), zoned=style.zoned) for cell in cells]
+    found = _parsed(cells, style.format)
+    for pattern in siblings(style.format):
+        if rows := [row for row, instant in enumerate(found) if instant is None and cells[row]]:
+            for row, instant in zip(rows, _parsed([cells[row] for row in rows], pattern), strict=True):
+                found[row] = instant
+    return found
+
+
+def _parsed(cells: Sequence[str], pattern: str) -> list[int | None]:
     import pandas as pd
 
+    # pandas takes these two words for the present moment, whatever the format.
+    texts = ["" if cell in ("now", "today") else cell for cell in cells]
     try:
-        parsed = pd.to_datetime(list(cells), format=style.format, errors="coerce", utc=True)
+        parsed = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
-        raise UsageError(f"--date-format {quoted(style.format)} cannot be used: {error}.") from None
-    tick = tick_of(parsed.unit)
-    return [None if gap else ticks * tick for ticks, gap in zip(parsed.asi8.tolist(), parsed.isna(), strict=True)]
+        raise UsageError(f"--date-format {quoted(pattern)} cannot be used: {error}.") from None
+    tick, gaps = tick_of(parsed.unit), parsed.isna().tolist()
+    return [None if gap else ticks * tick for ticks, gap in zip(parsed.asi8.tolist(), gaps, strict=True)]
 
 
 def _iso_instant(match: re.Match[str] | None, *, zoned: bool) -> int | None:

@@ -1,5 +1,6 @@
 """Totals and notes under a table."""
 
+import math
 import re
 
 from lsqfit.data.chunks import Chunk
@@ -12,9 +13,11 @@ from lsqfit.results.base import Notice
 
 _MOST_LINES = 100
 _TOTAL = (
-    r"(?i)(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sums?|summe|somme|suma|gesamt|Σ|合计|合計|итого"
-    r"|means?|averages?|avg|mittelwert|median|min(?:imum)?|max(?:imum)?|count|sd|st?d\.? ?dev|std)(?: \(.*\))?[:.]?"
+    r"(?i)(?:grand[- ]?|sub-?)?(?:totals?(?: .*)?|totale|totaal|sums?|summe|somme|suma|gesamt|Σ|合计|合計|итого|all"
+    r"|means?|averages?|avg|mittelwert|median)(?: \(.*\))?[:.]?"
 )
+# These are also names and categories, so they count only in the company of the others or below a blank line.
+_STATISTIC = r"(?i)(?:min(?:imum)?|max(?:imum)?|n|count|sd|se|sem|st?d\.? ?dev|std|variance)[:.]?"
 
 
 def without_footer(chunk: Chunk, layout: Layout, reading: Reading, source: str) -> tuple[Chunk, tuple[Notice, ...]]:
@@ -24,53 +27,58 @@ def without_footer(chunk: Chunk, layout: Layout, reading: Reading, source: str) 
     first = chunk.first_line + chunk.lines - len(lines)
     kept = len(lines)
     notices: list[Notice] = []
-    apart: list[Notice] = []  # rows of words, which are notes only below a blank line
-    for place in reversed(range(len(lines))):
-        line = lines[place]
+    unsure: list[Notice] = []  # rows that are footer only if something above them is
+    for place, line in reversed(list(enumerate(lines))):
         if line.count('"') % 2:
             break
-        cells = [
-            cell.strip() for record in records(line, first + place, layout.dialect, source) for cell in record.cells
-        ]
-        if not any(cells) or is_rule(line) or line.strip() == "\x1a":
-            notices, apart, kept = notices + apart, [], place
-            continue
-        where = f"{source}, line {first + place}: left out {quoted(line.strip())}"
-        shape = shape_of(cells, reading)
-        at_numbers = "".join(shape[column] for column in layout.numeric if column < len(shape))
-        if reading.matrix:
-            break
-        if _is_total(cells, layout):
-            notice = Notice("totals-row", f"{where}, which is a summary and no observation.")
-        elif _is_prose(cells, shape, layout) or not (VALUE in at_numbers or DAMAGED in at_numbers):
-            notice = Notice("footer", f"{where}, a note under the table.")
-            if not _is_prose(cells, shape, layout):
-                apart.append(notice)
+        cells = [cell.strip() for row in records(line, first + place, layout.dialect, source) for cell in row.cells]
+        if any(cells) and not is_rule(line) and line.strip("\x1a\0\r"):
+            code, is_sure = (None, False) if reading.matrix else _classified(cells, layout, reading)
+            if code is None:
+                break
+            reason = "which is a summary and no observation" if code == "totals-row" else "a note under the table"
+            unsure.append(Notice(code, f"{source}, line {first + place}: left out {quoted(line.strip())}, {reason}."))
+            if not (is_sure or code == "totals-row" in {each.code for each in notices}):
                 continue
-        else:
-            break
-        if apart:
-            break
-        notices, kept = [*notices, notice], place
+        notices, unsure, kept = notices + unsure, [], place
     if kept == len(lines):
         return chunk, ()
     size = len(chunk.data) - sum(len(line) + 1 for line in tail[kept:])
     return chunk._replace(data=chunk.data[:size], lines=chunk.lines - len(lines) + kept), tuple(reversed(notices))
 
 
-def _is_total(cells: list[str], layout: Layout) -> bool:
-    """A label such as 'min' may also be a category that the rows above use."""
+def _classified(cells: list[str], layout: Layout, reading: Reading) -> tuple[str | None, bool]:
+    """The warning's code, or None for a data row; and whether the row is footer whatever stands above it."""
     for place, cell in enumerate(cells[: layout.width]):
-        if re.fullmatch(_TOTAL, cell):
-            return sum(row[place] == cell for row in layout.sample) < 2 and not (
-                cell == "Max" and place not in layout.numeric  # a name, more often than not
-            )
-    return False
+        is_total = bool(re.fullmatch(_TOTAL, cell))
+        # A label that other rows use too is a category.
+        if (is_total or re.fullmatch(_STATISTIC, cell)) and sum(row[place] == cell for row in layout.sample) < 2:
+            return "totals-row", is_total or place in layout.numeric
+    if _adds_up(cells, layout):
+        return "totals-row", True
+    shape = shape_of(cells, reading)
+    if _is_prose(cells, shape, layout):
+        return "footer", True
+    at_numbers = {shape[column] for column in layout.numeric if column < len(shape)}
+    return "footer" if at_numbers.isdisjoint((VALUE, DAMAGED)) and WORD in at_numbers else None, False
+
+
+def _adds_up(cells: list[str], layout: Layout) -> bool:
+    """Whether the row lacks the label that the others have, and holds their sums."""
+    if cells[0] or 0 in layout.numeric or len(cells) < layout.width:
+        return False
+    above = [row for row in layout.sample if row[0]]
+    try:
+        columns = [[float(row[place].replace(",", ".")) for row in (cells, *above)] for place in layout.numeric]
+    except ValueError:
+        return False
+    return len(above) > 1 and all(math.isclose(total, sum(rest), rel_tol=1e-6) for total, *rest in columns)
 
 
 def _is_prose(cells: list[str], shape: str, layout: Layout) -> bool:
     """A line of words that cannot be a row of this table."""
-    starts_with_word = shape[0] == WORD and not cells[0].startswith("<")
+    if shape[0] != WORD or cells[0].startswith("<") or layout.width == 1:
+        return False
     if layout.dialect.delimiter == SPACES:
-        return starts_with_word and len(cells) != layout.width and (0 in layout.numeric or VALUE not in shape)
-    return starts_with_word and layout.width > 1 and not any(cells[1:])
+        return len(cells) != layout.width and (0 in layout.numeric or VALUE not in shape)
+    return not any(cells[1:]) or bool(re.match(r"(?i)(?:source|note)s?:", cells[0]))

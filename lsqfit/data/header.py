@@ -23,7 +23,9 @@ class Header(NamedTuple):
     others: list[list[str]]  # the header's other rows
     line: int  # where the header starts; without one, where the data does
     data_line: int
-    has_units: bool = False
+    units: list[str] | None = None
+    is_doubtful: bool = False  # whether its lower row might be data
+    marked: str = ""  # in a comment, the first title with its marker
 
 
 def find_header(found: Survey, lines: Mapping[int, str], forced: bool | None) -> Header:
@@ -44,21 +46,27 @@ def find_header(found: Survey, lines: Mapping[int, str], forced: bool | None) ->
             stack = [*stack, (row, titles)] if _stacks(titles, stack[-1][0], found) else [(row, titles)]
             if len(stack) > 1:
                 break
-        elif _is_units(row, found) and place and _is_headed(rows[place - 1], lines, found):
+        elif _is_units(row, found) and place and _is_headed(rows[place - 1], row, lines, found):
             units.append(row)
         elif titles:
             stack.append((row, titles))
         elif _is_data(row, found):
             first, units = place, []
-        elif not (adjacent and (WORD not in _at_numbers(row, found) or len(row.shape.replace(BLANK, "")) == 1)):
+        elif not (
+            adjacent
+            and (WORD not in _at_numbers(row, found) or VALUE in row.shape or len(row.shape.replace(BLANK, "")) == 1)
+        ):
             break
     if stack:
         below = rows.index(stack[0][0]) + 1
-        has_units = rows[below] in units
+        unit_cells = rows[below].cells if rows[below] in units else None
         while rows[below] in units:
             below += 1
         others = [titles for _, titles in stack[1:]]
-        return Header(stack[0][1], others, stack[-1][0].line, rows[below].line, has_units)
+        is_doubtful = (
+            bool(others) and place == 0 and not _spans_columns(others[0], found) and not _names_x_and_y(stack[0][1])
+        )
+        return Header(stack[0][1], others, stack[-1][0].line, rows[below].line, unit_cells, is_doubtful)
     top = rows[first]
     if forced or _is_numeric_header(top, rows[first + 1 :]):
         return Header(top.cells, [], top.line, top.line + 1)
@@ -77,6 +85,8 @@ def _is_sound(row: Row, found: Survey) -> bool:
 
 def _is_data(row: Row, found: Survey) -> bool:
     letters = _at_numbers(row, found)
+    if len(row.shape) > found.length > 1 and all(row.shape[place - found.length] == VALUE for place in found.numeric):
+        return True  # a row with a separator too many, in its label
     is_setting = row.cells[0].endswith((":", "=")) or filled_length(row.cells) != found.length
     if (letters.startswith(WORD) or row.cells[0].endswith(":")) and is_setting:
         return False
@@ -87,13 +97,16 @@ def _is_units(row: Row, found: Survey) -> bool:
     cells = [cell for place, cell in enumerate(row.cells) if cell and place not in found.beside]
     known = sum(bool(re.fullmatch(_UNIT, cell)) and cell.lower() not in ("n/a", "#n/a", "#div/0!") for cell in cells)
     letters = _at_numbers(row, found)
-    return VALUE not in letters and (known == len(cells) or (2 * known >= len(cells) and letters.count(WORD) > 1))
+    if VALUE in letters or _names_x_and_y(cells):
+        return False
+    return known == len(cells) or (2 * known >= len(cells) and letters.count(WORD) > 1)
 
 
-def _is_headed(row: Row, lines: Mapping[int, str], found: Survey) -> bool:
+def _is_headed(row: Row, units: Row, lines: Mapping[int, str], found: Survey) -> bool:
     """Whether `row` names every column of numbers, as it must if units are to follow."""
     titles = _titles(row, lines[row.line], found)
-    return bool(titles) and (all(titles[place] for place in found.numeric[1:] if place < len(titles)))
+    above = row.line + 1 == units.line or is_rule(lines[row.line + 1])
+    return above and bool(titles) and (all(titles[place] for place in found.numeric[1:] if place < len(titles)))
 
 
 def _titles(row: Row, line: str, found: Survey) -> list[str]:
@@ -102,13 +115,14 @@ def _titles(row: Row, line: str, found: Survey) -> list[str]:
     if found.dialect.delimiter == SPACES:
         worded = WORD in row.shape and (VALUE not in letters or len(row.cells) != found.length)
         titles = _split_to_fit(line, found) if worded else []
-        one_short = len(row.cells) == found.length - 1 > 1 and VALUE not in row.shape and has_row_names(found)
+        least = 0 if line.startswith('"') else 1  # one bare word is a title
+        one_short = len(row.cells) == found.length - 1 > least and VALUE not in row.shape and has_row_names(found)
         return titles or (row.cells if worded and one_short else [])
     named = len(letters.replace(BLANK, "").replace(ABSENT, ""))
     is_wide = len(row.shape.replace(BLANK, "")) >= min(2, found.length) or (len(row.cells) > 1 and not row.cells[0])
     if VALUE in letters or WORD not in letters or not is_wide or 2 * named < len(found.numeric):
         return []
-    return [*row.cells[:-1], re.sub(r"\s+#\s.*", "", row.cells[-1])]
+    return [*row.cells[:-1], re.sub(r"\s+#\s+\D.*", "", row.cells[-1])]
 
 
 def has_row_names(found: Survey) -> bool:
@@ -144,9 +158,18 @@ def _split(text: str, dialect: Dialect) -> list[str]:
 def _stacks(upper: list[str], lower: Row, found: Survey) -> bool:
     """Whether two rows of words are both header. If not, the lower is data whose numbers are all damaged."""
     names = [lower.cells[place] for place in found.numeric if place < len(lower.cells)]
-    groups = [title for title in upper[found.numeric[0] :] if title]
-    spans_columns = len(set(groups)) < len(found.numeric) or len(set(upper[: found.length]) - {""}) < found.length - 1
-    return len(set(names)) > 1 or spans_columns or (found.length == 1 and lower.cells[0][0].isalpha())
+    is_worded = len(set(names)) > 1 or (found.length == 1 and lower.cells[0][0].isalpha())
+    return _spans_columns(upper, found) or (is_worded and not _names_x_and_y(upper))
+
+
+def _spans_columns(titles: list[str], found: Survey) -> bool:
+    """Whether a row has too few names to be the columns' own, as one of groups or a title has."""
+    over_numbers = set(titles[found.numeric[0] :]) - {""}
+    return len(over_numbers) < len(found.numeric) or len(set(titles[: found.length]) - {""}) < found.length - 1
+
+
+def _names_x_and_y(cells: list[str]) -> bool:
+    return {"x", "y"} <= {cell.lower() for cell in cells}
 
 
 def _is_numeric_header(row: Row, below: list[Row]) -> bool:
@@ -163,10 +186,19 @@ def _is_numeric_header(row: Row, below: list[Row]) -> bool:
 
 
 def _header_in_comment(found: Survey, lines: Mapping[int, str], data_line: int) -> Header | None:
+    """The last comment that says anything, or the one above it if that gives units."""
+    header = None
     for number in range(data_line - 1, min(lines) - 1, -1):
         text = re.sub(_LEADER, "", lines[number])
-        if text.strip() and not is_rule(text):
-            is_comment = re.match(r"\s*(?:[#%]|//)", lines[number])
-            titles = _split_to_fit(text, found) if is_comment else []
-            return Header(titles, [], number, data_line) if titles else None
-    return None
+        if not text.strip() or is_rule(text):
+            continue
+        titles = _split_to_fit(text, found) if re.match(r"\s*(?:[#%]|//)", lines[number]) else []
+        if not titles or header:
+            return Header(titles, [], number, data_line, header and header.titles) if titles else header
+        # The marker may be part of the first name, as in '# of cells'.
+        header = Header(
+            titles, [], number, data_line, marked=lines[number][: lines[number].find(titles[0])] + titles[0]
+        )
+        if not all(re.fullmatch(_UNIT, title) for title in titles):
+            break
+    return header

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from lsqfit.data import records
 from lsqfit.data.cells import is_number
 from lsqfit.data.chunks import Chunk, not_text
 from lsqfit.data.header import Header, find_header, has_row_names
-from lsqfit.data.records import SPACES, Dialect, filled_length
+from lsqfit.data.records import SPACES, Dialect, comment_pattern, filled_length, records
 from lsqfit.data.survey import Survey, has_glued_numbers, is_ragged, survey
 from lsqfit.data.table import MAX_COLUMNS
 from lsqfit.errors import DataError, quoted
@@ -44,11 +43,20 @@ def find_layout(head: Chunk, reading: Reading, source: str) -> Layout:
     if hint := re.fullmatch(r'"?sep=(.)"?\1*', lines[first]):
         lines[first], reading = "", reading._replace(delimiter=reading.delimiter or hint[1])
 
-    best = _best_survey(lines, records.COMMENT, reading, source)
+    best = _best_survey(lines, comment_pattern(reading.missing), reading, source)
     if best is None or 0 not in best[0].numeric:
-        comment = records.COMMENT_UNLESS_WORD if best is None else records.COMMENT_UNLESS_DIGIT
-        best = _best_survey(lines, comment, reading, source)
+        # The first column holds labels, which may look like '#3' or, on every row, like '#ff0000'.
+        best = _best_survey(lines, comment_pattern(reading.missing, r"\w" if best is None else r"\d"), reading, source)
     if best is None:
+        if head.last and len(lines) == head.lines:  # an open quote may have swallowed the rows
+            list(
+                records(
+                    "\n".join(lines.values()),
+                    min(lines),
+                    Dialect(reading.delimiter or ",", comment_pattern(())),
+                    source,
+                )
+            )
         last = max(number for number, line in lines.items() if line.strip() or number == first)
         raise DataError(
             f"{source} has no rows of numbers in its first {last} lines (line {last} is {quoted(lines[last])}). "
@@ -62,7 +70,7 @@ def find_layout(head: Chunk, reading: Reading, source: str) -> Layout:
 
 def _sample(head: Chunk) -> Iterator[tuple[int, str]]:
     """The first lines. Comments do not count against the limits, since a file may open with any number of them."""
-    comment, start, counted, characters = re.compile(records.COMMENT), 0, 0, 0
+    comment, start, counted, characters = re.compile(comment_pattern(())), 0, 0, 0
     for number in range(head.first_line, head.first_line + head.lines):
         end = head.data.index(b"\n", start)
         line, start = head.data[start:end].decode(errors="surrogateescape").rstrip("\r"), end + 1
@@ -93,7 +101,8 @@ def _best_survey(lines: Mapping[int, str], comment: str, reading: Reading, sourc
     spaced = [each for each in tried(SPACES) if each[0].length > 1] if re.search(r"\S[ \t]+\S", text) else []
     best = max(marked, key=lambda each: each[0].score, default=None)
     rival = max(spaced, key=fits_header, default=None)
-    if best and rival and rival[0].score >= best[0].score:
+    is_settled = best and best[0].dialect.delimiter in ";|" and fits_header(best)
+    if best and rival and rival[0].score >= best[0].score and not is_settled:
         better_header = fits_header(rival) and not fits_header(best)
         aligned_by_tabs = best[0].dialect.delimiter == "\t" and is_ragged(best[0]) and not is_ragged(rival[0])
         if has_glued_numbers(best[0]) or better_header or (aligned_by_tabs and not fits_header(best)):
@@ -119,7 +128,7 @@ def _laid_out(found: Survey, header: Header, lines: Mapping[int, str]) -> Layout
     rows = [row for row in found.rows if row.line >= header.data_line]
     usual = max(filled_length(row.cells) for row in found.body if len(row.cells) == found.length)
     titles = list(header.titles)
-    if titles and len(titles) == usual - 1 and has_row_names(found) and _names_are_marked(found, lines):
+    if titles and len(titles) == usual - 1 and has_row_names(found) and _names_are_marked(found, header, lines):
         titles.insert(0, "")
     if found.beside:
         width = max(filled_length(titles), *(filled_length(row.cells) for row in found.body))
@@ -141,11 +150,13 @@ def _laid_out(found: Survey, header: Header, lines: Mapping[int, str]) -> Layout
     )
 
 
-def _names_are_marked(found: Survey, lines: Mapping[int, str]) -> bool:
+def _names_are_marked(found: Survey, header: Header, lines: Mapping[int, str]) -> bool:
     """Whether the first cells are row names beyond doubt. In 1,2,5 under x,y the comma may be a decimal one."""
-    if 0 not in found.numeric or lines[found.body[0].line].lstrip().startswith('"'):
+    is_indented = found.dialect.delimiter == SPACES and lines[header.line].startswith("  ")
+    if 0 not in found.numeric or is_indented or lines[found.body[0].line].lstrip().startswith('"'):
         return True
-    in_order = [row.cells[0] for row in found.body] == [str(number + 1) for number in range(len(found.body))]
+    labels = [row.cells[0] for row in found.body]
+    in_order = any(labels == [str(first + number) for number in range(len(labels))] for first in (0, 1))
     whole = all(cell.lstrip("-").isdecimal() for row in found.body for cell in row.cells[1:])
     return in_order and not (whole and found.dialect.delimiter == ",")
 

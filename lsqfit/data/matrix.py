@@ -1,6 +1,5 @@
 """A matrix from a table, a Matrix Market or .npy file, or an array. No row is ever dropped."""
 
-import io
 import os
 from collections.abc import Iterator
 from itertools import dropwhile
@@ -9,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from lsqfit.data.dataset import Dataset
+from lsqfit.data.matrix_market import MatrixMarket, is_matrix_market
 from lsqfit.data.source import Source
 from lsqfit.data.table import Block, Request
-from lsqfit.errors import DataError, quoted
+from lsqfit.errors import DataError
 from lsqfit.numerics.wide import Objects
 from lsqfit.options import Reading
 from lsqfit.results.base import Input
@@ -30,15 +30,22 @@ class Matrix:
             label, head = source.name, source.head()
             if head.startswith(b"\x93NUMPY"):
                 data = _from_npy(source)
-            elif head[:30].lower().lstrip(b"\xef\xbb\xbf").startswith(b"%%matrixmarket"):
-                data = _from_matrix_market(source)
+            elif is_matrix_market(source):
+                market = MatrixMarket(source)
+                check_size(label, *market.shape)
+                check_size(label, market.listed or 1, 1)
+                data = market.read(reading)
         if not (isinstance(data, Source) or hasattr(data, "items")):
             data = {f"c{number}": values for number, values in enumerate(_as_matrix(data, label).T, 1)}
         self.name, self.dataset = label, Dataset(data, reading, label)
         columns = list(dropwhile(lambda each: each.kind == "empty" and not each.title, self.dataset.table().columns))
-        has_row_names = len(columns) > 1 and columns[0].kind in ("text", "margin")
-        self.columns = tuple(each.name for each in columns[has_row_names:])
-        self._notes = ("row names left out",) * has_row_names
+        entries = [each for each in columns if each.kind != "margin"]
+        if len(entries) == len(columns) > 1 and self.dataset.table().conventions.holds_names(columns[0].name):
+            del entries[0]
+        self.columns = tuple(each.name for each in entries)
+        self._notes = ("row names left out",) * (len(entries) < len(columns))
+        if not self.columns:
+            raise DataError(f"{label} has no columns of numbers.")
         check_size(label, 1, len(self.columns))
 
     @property
@@ -52,7 +59,7 @@ class Matrix:
 
     def blocks(self, *, exact: bool) -> Iterator[Block]:
         return filter(
-            lambda block: len(block.places), self.dataset.map(Request(self.columns, exact=exact), self._whole)
+            lambda block: len(block.places), self.dataset.map(Request(self.columns, exact=exact), self.dataset.complete)
         )
 
     def vector(self, *, exact: bool) -> Block:
@@ -71,19 +78,6 @@ class Matrix:
             {"b": np.concatenate(list(part.values()))} if part else {} for part in (whole.numbers, whole.literals)
         )
         return Block(np.arange(len(numbers["b"])), numbers, literals)
-
-    def _whole(self, block: Block) -> Block:
-        holes = [
-            (int(gaps.argmax()), name) for name, values in block.numbers.items() if (gaps := np.isnan(values)).any()
-        ]
-        if holes:
-            row, name = min(holes, key=lambda hole: hole[0])
-            fault = block.faults.get(name, {}).get(
-                row, "a value is missing. A matrix needs every entry; write 0 for zero."
-            )
-            place = self.dataset.place([int(block.places[row])])
-            raise DataError(f"{place}, column {quoted(name)}: {fault.partition(', or leave')[0].rstrip('.')}.")
-        return block
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
@@ -114,16 +108,3 @@ def _from_npy(source: Source) -> Any:
         return np.load(stream, mmap_mode="r" if isinstance(stream, str) else None, allow_pickle=False)
     except Exception as error:  # numpy's header parser lets several kinds through
         raise DataError(f"{source.name} cannot be read as an array of numbers: {error}") from None
-
-
-def _from_matrix_market(source: Source) -> Any:
-    from scipy.io import mminfo, mmread
-
-    try:
-        rows, columns, entries, *_ = mminfo(io.BytesIO(source.head()))
-        check_size(source.name, max(rows, -(-entries // max(columns, 1))), columns)
-        if not rows * columns:
-            raise ValueError("it has no rows or no columns.")
-        return mmread(source.seekable())
-    except (ValueError, OverflowError) as error:
-        raise DataError(f"{source.name} cannot be read as Matrix Market: {error}") from None

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from lsqfit.data.arrays import ArrayTable
 from lsqfit.data.arrow_values import floats_of, labels_of, present, raw_values
 from lsqfit.data.source import Source
-from lsqfit.data.table import Block, Part, Request
+from lsqfit.data.table import Block, Column, Part, Request
 from lsqfit.errors import DataError
 from lsqfit.numerics.wide import Objects
 from lsqfit.options import Reading
@@ -32,15 +32,19 @@ class ParquetTable:
             self.rows: int = self._file.metadata.num_rows
             self.row_groups: Sequence[int] = range(self._file.num_row_groups)
             # The schema tells all about typed columns. Text, which may hold numbers or dates, needs a look.
-            texts = [field.name for field in schema if _is_text(field.type)]
-            self._names: list[str] = [field.name for field in schema if not pa.types.is_nested(field.type)]
+            fields = [each for each in schema if each.name and not pa.types.is_nested(each.type)]
+            texts = [field.name for field in fields if _is_text(field.type)]
+            self._names: list[str] = [field.name for field in fields]
+            if len(set(self._names)) < len(fields) or not fields:
+                raise DataError(f"{self.name} must have plain columns, each with a name of its own.")
             self._zoned = [field.name for field in schema if getattr(field.type, "tz", None)]
             head = self._head(texts)
         rows = len(next(iter(head.values()), ()))
         arrays = {name: head.get(name, np.zeros(rows, _dtype(schema.field(name).type))) for name in self._names}
-        self._sample = ArrayTable(self.name, arrays, reading, self._zoned)
+        self._sample = ArrayTable(self.name, arrays, reading, self._zoned, is_whole=rows == self.rows)
+        self.conventions = self._sample.conventions
         self.columns = tuple(
-            column._replace(kind="margin") if column.name.startswith("__index_level_") else column
+            column._replace(kind="margin") if _only_names_rows(column, len(fields)) else column
             for column in self._sample.columns
         )
 
@@ -79,6 +83,11 @@ class ParquetTable:
             yield
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{self.name} cannot be read as Parquet: {error}") from None
+
+
+def _only_names_rows(column: Column, columns: int) -> bool:
+    """pandas saves an unnamed index as a column. Dates beside a single other column are its x."""
+    return column.name.startswith("__index_level_") and not (column.kind == "date" and columns == 2)
 
 
 def _is_time(kind: Any) -> bool:

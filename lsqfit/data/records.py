@@ -3,33 +3,35 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lsqfit.data.cells import SPREADSHEET_ERRORS, is_number
-from lsqfit.data.dates import NUMERIC_DATE, TIME_OF_DAY, ZONE
+from lsqfit.data.cells import MISSING, SPREADSHEET_ERRORS, is_number
+from lsqfit.data.date_formats import STAMP
 from lsqfit.errors import DataError
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
 
-_NOT_AN_ERROR = "(?!" + "|".join(re.escape(error[1:]) for error in SPREADSHEET_ERRORS) + ")"
-# Where rows are labelled '#3' or '#ff0000', such a start is no comment.
-COMMENT, COMMENT_UNLESS_DIGIT, COMMENT_UNLESS_WORD = (
-    rf"[ \t]*(?:#{_NOT_AN_ERROR}{unless}|%[%\s]|//)" for unless in ("", r"(?!\d)", r"(?!\w)")
-)
 _TOKEN = r'"((?:[^"]|"")*)"(?=[ \t\n]|$)|({}[^ \t\n]+)'
 _RULE = r"[-=_+:| \t]*[-=_]{4}[-=_+:| \t]*|(?:\| ?:?-{3,}:? ?)+\|"
 
 
 class Dialect(NamedTuple):
     delimiter: str
-    comment: str = COMMENT
+    comment: str  # a pattern for the start of a comment line
     joins_times: bool = False  # between spaces, a date and the time after it are one cell
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]
+
+
+def comment_pattern(missing: Sequence[str], labels: str | None = None) -> str:
+    """A missing value that starts with # is no comment. Nor is a row's label: `labels` matches what follows its #."""
+    marks = [re.escape(text[1:]) for text in (*SPREADSHEET_ERRORS, *missing) if re.match("#.", text)]
+    hashed = "#(?!" + "|".join([*marks, "##+[,;|][^,;|]", *filter(None, [labels])]) + ")"
+    return rf"[ \t]*{hashed}" if labels else rf"[ \t]*(?:{hashed}|%[%\s]|//)"
 
 
 def records(text: str, first_line: int, dialect: Dialect, source: str) -> Iterator[Record]:
@@ -54,7 +56,7 @@ def simple_rows(text: str, dialect: Dialect) -> list[list[str]] | None:
 def split_spaces(line: str, dialect: Dialect) -> list[str]:
     if line.isascii() and '"' not in line and not dialect.joins_times:
         return line.split()
-    stamp = rf"(?:{NUMERIC_DATE}) {TIME_OF_DAY}(?:(?! [-+]){ZONE})?(?=\s|$)|" if dialect.joins_times else ""
+    stamp = rf"{STAMP}(?=\s|$)|" if dialect.joins_times else ""
     return [bare or inner.replace('""', '"') for inner, bare in re.findall(_TOKEN.format(stamp), line)]
 
 
@@ -97,9 +99,9 @@ def without_comment(cells: list[str], width: int | None) -> list[str]:
     """Cut a comment that follows a number or the row's last cell. With `width` unknown, '#3' is kept as a label."""
     for place in range(0 if width is None else width - 1, len(cells)):
         before, mark, after = cells[place].partition("#")
-        if not mark or cells[place].strip() in SPREADSHEET_ERRORS or (width is None and after[:1].isdigit()):
+        if not mark or cells[place].strip() in MISSING or (width is None and after[:1].isdigit()):
             continue
-        if is_number(before.strip()):
+        if is_number(before.strip()) and (before[-1].isspace() or after[:1].isspace()):
             return [*cells[:place], before]
         beyond = place >= width if width is not None else place > 0 and is_number(cells[place - 1].strip())
         if beyond and not before.strip():

@@ -61,7 +61,7 @@ def survey(lines: Sequence[str], first_line: int, dialect: Dialect, reading: Rea
             if any(cells) and not is_rule(lines[line - first_line]):
                 rows.append(Row(line, cells, shape_of(cells, reading)))
     runs = groupby(rows, key=lambda row: VALUE in row.shape or WORD not in row.shape)
-    body = max((list(run) for _, run in runs), key=_values, default=[])
+    body = max(_without_settings([list(run) for _, run in runs]), key=_values, default=[])
     shapes = Counter(row.shape for row in body if VALUE in row.shape)
     if not shapes:
         return None
@@ -82,6 +82,13 @@ def survey(lines: Sequence[str], first_line: int, dialect: Dialect, reading: Rea
     )
     numeric = numeric or [place for place, column in enumerate(letters) if VALUE in column]
     return Survey(dialect, rows, body, length, numeric, beside, score)
+
+
+def _without_settings(runs: list[list[Row]]) -> list[list[Row]]:
+    """Lines of name and value at the very top are not the table, however many, if rows of numbers follow."""
+    if runs and all(row.shape[0] == WORD and len(row.shape) <= 3 for row in runs[0]) and _values(runs[0]):
+        return runs[1:] if any(sum(row.shape[0] == VALUE for row in run) > 2 for run in runs[1:]) else runs
+    return runs
 
 
 def _values(rows: list[Row]) -> int:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from lsqfit.numerics.wide import Floats, Integers, Mask, Objects
 from lsqfit.results.base import Clock, Input, Notice
+
+if TYPE_CHECKING:
+    from lsqfit.data.conventions import Conventions
 
 MAX_COLUMNS = 10_000
 
@@ -123,6 +126,9 @@ class Table(Protocol):
     @property
     def rows(self) -> int | None:
         """About how many there are, if that is known without reading on."""
+
+    @property
+    def conventions(self) -> Conventions: ...
 
     def describe(self, used: Sequence[str]) -> Input: ...
 

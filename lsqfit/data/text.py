@@ -9,6 +9,7 @@ import numpy as np
 from lsqfit.data.cells import grammar
 from lsqfit.data.chunks import Chunk, chunks, encoding_of
 from lsqfit.data.conventions import Conventions, Samples
+from lsqfit.data.doubts import doubts
 from lsqfit.data.footer import without_footer
 from lsqfit.data.layout import find_layout
 from lsqfit.data.records import SPACES, filled_length, records, simple_rows, without_comment
@@ -38,14 +39,17 @@ class TextTable:
         self.has_odd_gaps = False  # set by the Arrow path
         self.index = {name: place for place, name in enumerate(self.names)}
         samples = self._by_column(layout.sample)
-        self.conventions = Conventions(self.name, samples, cache(self._whole_head), reading, layout.dialect.delimiter)
+        units = dict(zip(self.names, layout.header.units or (), strict=False))
+        more, delimiter = cache(self._whole_head), layout.dialect.delimiter
+        self.conventions = Conventions(self.name, samples, more, reading, delimiter, is_whole=head.last, units=units)
         seen_all = head.last and head.lines <= len(layout.sample) + layout.header.data_line + 10
+        other_rows = [*layout.header.others, layout.header.units or [], [layout.header.marked]]
         self.columns = tuple(
             Column(
                 name,
                 title,
                 self._kind(place, seen_all),
-                tuple(row[place] for row in layout.header.others if row[place:]),
+                tuple(filter(None, (row[place] for row in other_rows if row[place:]))),
             )
             for place, (name, title) in enumerate(zip(self.names, titles, strict=True))
         )
@@ -55,7 +59,7 @@ class TextTable:
         skipped = header.line - 1
         notes = [f"{counted(skipped, 'line')} skipped"] if skipped else []
         notes += ["two header rows"] if header.others else []
-        notes += ["units row skipped"] if header.has_units else []
+        notes += ["units row skipped"] if header.units else []
         notes += [self._encoding] if self._encoding != "utf-8" else []
         return Input(
             (self.name,),
@@ -88,7 +92,8 @@ class TextTable:
             from lsqfit.data.arrow import read_quickly
 
             block = read_quickly(self, chunk, request)
-        return (block or self.read_generally(chunk, request))._replace(notices=notices)
+        block = block or self.read_generally(chunk, request)
+        return block._replace(notices=(*doubts(chunk, self.layout, self.name), *notices))
 
     def read_generally(self, chunk: Chunk, request: Request) -> Block:
         wanted = self.names if request.echo else [*request.numbers, *request.labels]
@@ -126,6 +131,7 @@ class TextTable:
             rows
             and regular
             and layout.header.titles not in rows
+            and "\ufeff" not in text
             and "\t" not in text.replace(layout.dialect.delimiter, "")
         ):
             return range(chunk.first_line, chunk.first_line + len(rows)), rows
@@ -134,7 +140,7 @@ class TextTable:
         has_comments = "#" in text
         for line, cells in records(text, chunk.first_line, layout.dialect, self.name):
             cells = without_comment(cells, layout.width) if has_comments else cells
-            if layout.dialect.delimiter == SPACES and "#" in cells:
+            if has_comments and layout.dialect.delimiter == SPACES and "#" in cells:
                 cells = cells[: cells.index("#")]
             length = filled_length(cells)
             if length == 0 and not (self.reading.matrix and len(cells) > 1):
@@ -143,7 +149,10 @@ class TextTable:
                 raise self._wrong_length(line, max(length, min(len(cells), layout.width)))
             if len(cells) < layout.width:
                 cells = self._padded(cells, raw_lines[line - chunk.first_line] if layout.spans else "")
-            if cells != layout.header.titles:  # files joined with cat repeat their header
+            if [
+                cells[0].lstrip("\ufeff"),
+                *cells[1:],
+            ] != layout.header.titles:  # files joined with cat repeat their header
                 lines.append(line)
                 rows.append(cells)
         return lines, rows

@@ -4,14 +4,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 _T = TypeVar("_T")
-
-_blas_lock = threading.Lock()
-_blas_users: list[Any] = []  # the first entry restores the host's setting
 
 
 def core_count(jobs: int | None) -> int:
@@ -19,19 +16,48 @@ def core_count(jobs: int | None) -> int:
     return min(jobs or allowed, allowed)
 
 
-@contextmanager
-def blas_threads(count: int) -> Iterator[None]:
-    """The setting belongs to the whole process: the first thread in sets it, and the last one out restores it."""
-    from threadpoolctl import threadpool_limits
+class _BlasLimit:
+    """OpenBLAS has one setting for the whole process, which threadpoolctl lets only the thread that set it restore.
 
-    with _blas_lock:
-        _blas_users.append(None if _blas_users else threadpool_limits(count, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            if limits := _blas_users.pop():
-                limits.restore_original_limits()
+    So a thread of our own holds the limit from when the first caller comes until the last one leaves.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @contextmanager
+    def __call__(self, count: int) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._start(count)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._released.set()
+                    self._holder.join()
+
+    def _start(self, count: int) -> None:
+        from threadpoolctl import threadpool_limits
+
+        def hold() -> None:
+            with ExitStack() as stack:
+                try:
+                    stack.enter_context(threadpool_limits(count, user_api="blas"))
+                finally:
+                    held.set()
+                self._released.wait()
+
+        held, self._released = threading.Event(), threading.Event()
+        self._holder = threading.Thread(target=hold, daemon=True)
+        self._holder.start()
+        held.wait()
+
+
+blas_threads = _BlasLimit()
 
 
 def in_order(tasks: Iterable[Callable[[], _T]], jobs: int | None) -> Iterator[_T]:

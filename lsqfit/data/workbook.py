@@ -3,12 +3,13 @@
 import csv
 import io
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import pandas as pd
 from python_calamine import SheetVisibleEnum
 
+from lsqfit.data.conventions import evident_decimal
 from lsqfit.data.source import Source
 from lsqfit.data.text import TextTable
 from lsqfit.errors import DataError, LsqfitError, listing, quoted
@@ -26,10 +27,15 @@ class WorkbookTable(TextTable):
             with pd.ExcelFile(source.seekable(), engine="calamine") as book:
                 sheets = _candidates(book, reading.sheet, source.name)
                 for self._sheet in sheets:
-                    frame = book.parse(self._sheet, header=None, dtype=object, na_filter=False)
+                    rows = (
+                        pd.read_excel(book, self._sheet, header=None, dtype=object, na_filter=False).to_numpy().tolist()
+                    )
+                    # Numbers that were typed in as text have a convention, in which the real ones are then written.
+                    typed = [cell.strip() for row in rows for cell in row if isinstance(cell, str)]
+                    decimal = reading.decimal or evident_decimal(typed) or "."
                     try:
-                        text = Source.of_bytes(source.name, _as_csv(frame))
-                        super().__init__(text, reading._replace(delimiter=",", encoding="utf-8"))
+                        text = Source.of_bytes(source.name, _as_csv(rows, decimal))
+                        super().__init__(text, reading._replace(delimiter=",", encoding="utf-8", decimal=decimal))
                     except DataError:
                         if self._sheet == sheets[-1]:
                             raise
@@ -62,14 +68,16 @@ def _candidates(book: Any, wanted: str | None, source: str) -> list[str]:
     raise DataError(f"{source} has no sheet {quoted(wanted)}. Its sheets are {listing(list(map(quoted, names)))}.")
 
 
-def _as_csv(frame: Any) -> bytes:
+def _as_csv(rows: list[list[object]], decimal: str) -> bytes:
     """One line for each row of the sheet, so that line numbers are row numbers."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in frame.to_numpy().tolist())
+    csv.writer(text, lineterminator="\n").writerows([_as_text(cell, decimal) for cell in row] for row in rows)
     return text.getvalue().encode()
 
 
-def _as_text(cell: object) -> str:
+def _as_text(cell: object, decimal: str) -> str:
+    if isinstance(cell, float | timedelta):  # a duration is in days, as the sheet stores it
+        return str(cell / timedelta(days=1) if isinstance(cell, timedelta) else cell).replace(".", decimal)
     if isinstance(cell, datetime):
         return cell.isoformat(" ").removesuffix(" 00:00:00")
     return " ".join(cell.splitlines()) if isinstance(cell, str) else str(cell)

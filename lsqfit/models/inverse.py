@@ -11,7 +11,7 @@ from lsqfit.models.predictor import Predictor
 from lsqfit.numerics.roots import bracketed_roots
 from lsqfit.numerics.wide import EPSILON, Floats, Integers, Mask
 
-_GRID = 8193  # points across the data's range, at which the curve's turns are looked for
+_GRIDS = (4097, 65_537, 1_048_577)  # points across the data's range, until they resolve the curve's turns
 
 
 class Solutions(NamedTuple):
@@ -38,14 +38,24 @@ class Inverter:
         self._predictor = predictor
         ((self._input, (self._low, self._high)),) = predictor.inputs.items()
         self._span = self._high - self._low or abs(self._high) or 1.0
-        inside = np.linspace(self._low, self._high, _GRID)
-        steps = self._span * np.concatenate([np.linspace(0, 2, 513), 2 ** np.arange(1.25, 60, 0.25)])
-        # Logarithms and powers do their turning near zero.
-        near_zero = np.outer([self._low, self._high], 2.0 ** -np.arange(0, 200, 0.25)).ravel()
-        grid = np.unique(np.concatenate([inside, self._low - steps, self._high + steps, near_zero, [0]]))
-        self._inside = list(self._stretches(grid[(grid >= self._low) & (grid <= self._high)]))
-        self._outside = [*self._stretches(grid[grid <= self._low]), *self._stretches(grid[grid >= self._high])]
+        with np.errstate(all="ignore"):
+            steps = self._span * np.concatenate([np.linspace(0, 2, 513), 2 ** np.arange(1.25, 60, 0.25)])
+            # Logarithms and powers do their turning near zero.
+            near_zero = np.outer([self._low, self._high], 2.0 ** -np.arange(0, 200, 0.25)).ravel()
+            grid = np.unique(np.concatenate([self._low - steps, self._high + steps, near_zero, [0]]))
+            self._size = float(
+                np.nan_to_num(np.nanmedian(np.abs([0, *self._curve(np.linspace(self._low, self._high, 9))])))
+            )
+            self._outside = [*self._stretches(grid[grid <= self._low]), *self._stretches(grid[grid >= self._high])]
+            for points in _GRIDS:
+                inside = np.union1d(
+                    np.linspace(self._low, self._high, points), grid[(grid > self._low) & (grid < self._high)]
+                )
+                self._inside = list(self._stretches(inside))
+                if 16 * len(self._inside) < points:
+                    break
 
+    @np.errstate(all="ignore")
     def solve(self, y: Floats, known: Mapping[str, Floats], level: float) -> Solutions:
         """Every solution within the data's range; failing that, the nearest outside. `known` serves the weights."""
         target = self._predictor.on_fitted_scale(y)
@@ -59,9 +69,14 @@ class Inverter:
         rows, x = np.concatenate([rows, unsolved]), np.concatenate([x, nearest[unsolved]])
         order = np.lexsort((x, rows))
         rows, x = rows[order], x[order]
-        distinct = np.ones(len(rows), bool)  # neighbouring stretches share an end
-        distinct[1:] = (np.diff(rows) != 0) | (np.diff(x) > 1e-12 * self._span)
-        rows, x = rows[distinct], x[distinct]
+        # Two roots are one if the curve does not leave the target between them.
+        pairs = np.flatnonzero(np.diff(rows) == 0)
+        wanted = target[rows[pairs]]
+        is_new = np.ones(len(rows), bool)
+        is_new[pairs + 1] = ~(
+            np.abs(self._curve(x[pairs] * 0.382 + x[pairs + 1] * 0.618) - wanted) <= 2 * self._noise(wanted)
+        )
+        rows, x = rows[is_new], np.bincount(np.cumsum(is_new) - 1, x) / np.bincount(np.cumsum(is_new) - 1)
 
         others = {name: values[rows] for name, values in known.items()}
         low, high = (self._limit(x, target[rows], others, level, side) for side in (-1, 1))
@@ -70,14 +85,18 @@ class Inverter:
     def _curve(self, x: Floats) -> Floats:
         return self._predictor.curve.evaluate(Points({self._input: x})).value
 
+    def _noise(self, values: Floats) -> Floats:
+        return 16 * EPSILON * np.maximum(np.abs(values), self._size)
+
     def _stretches(self, grid: Floats) -> Iterator[_Stretch]:
-        values = self._curve(grid)
-        grid, values = grid[np.isfinite(values)], values[np.isfinite(values)]
-        with np.errstate(all="ignore"):
-            steps = np.diff(values)
-        moving = np.flatnonzero(np.abs(steps) > 8 * EPSILON * np.abs(values[1:]))
-        changes = np.flatnonzero(np.diff(np.sign(steps[moving])))
-        turns = moving[changes + 1]
+        estimate = self._predictor.curve.evaluate(Points({self._input: grid}))
+        is_known = np.isfinite(estimate.value) & ~np.isnan(estimate.directions).any(axis=0)
+        grid, values = grid[is_known], estimate.value[is_known]
+        # Counted in steps of the rounding, a flat part does not seem to turn at every point.
+        unit = 2.0 ** np.ceil(np.log2(self._noise(values) + 1e-300))
+        steps = np.diff(np.rint(values / unit) * unit)
+        moving = np.flatnonzero(steps)
+        turns = moving[np.flatnonzero(np.diff(np.sign(steps[moving]))) + 1]
         if len(turns):
             grid[turns] = self._turning_points(grid[turns - 1], grid[turns], grid[turns + 1])
             values[turns] = self._curve(grid[turns])
@@ -87,15 +106,16 @@ class Inverter:
 
     def _turning_points(self, left: Floats, middle: Floats, right: Floats) -> Floats:
         step = 1e-3 * (right - left)
-        with np.errstate(all="ignore"):
-            found = bracketed_roots(lambda x: self._curve(x + step) - self._curve(x - step), left, right)
-            is_peak = self._curve(middle) > self._curve(right)
-            return np.where((self._curve(found) >= self._curve(middle)) == is_peak, found, middle)
+        found = bracketed_roots(lambda x: self._curve(x + step) - self._curve(x - step), left, right)
+        is_peak = self._curve(middle) > self._curve(right)
+        return np.where((self._curve(found) >= self._curve(middle)) == is_peak, found, middle)
 
     def _roots(self, stretches: list[_Stretch], target: Floats, among: Integers) -> tuple[Integers, Floats]:
         rows, one, other = [among[:0]], [target[:0]], [target[:0]]
+        wanted = target[among]
+        slack = self._noise(wanted)
         for x, values in stretches:
-            rows.append(among[(target[among] >= values[0]) & (target[among] <= values[-1])])
+            rows.append(among[(wanted >= values[0] - slack) & (wanted <= values[-1] + slack)])
             after = np.clip(np.searchsorted(values, target[rows[-1]]), 1, len(x) - 1)
             one.append(x[after - 1])
             other.append(x[after])
@@ -103,8 +123,12 @@ class Inverter:
         roots = bracketed_roots(lambda x: self._curve(x) - target[found], *ends)
         # A sign change across a pole, or a gap in the domain, is no solution.
         misses = [np.abs(self._curve(x) - target[found]) for x in (roots, *ends)]
-        real = misses[0] <= 1e-3 * np.maximum(misses[1], misses[2]) + 8 * EPSILON * np.abs(target[found])
-        return found[real], roots[real]
+        noise = self._noise(target[found])
+        real = (misses[0] <= 1e-3 * np.maximum(misses[1], misses[2]) + noise) | (
+            np.minimum(misses[1], misses[2]) <= noise
+        )
+        # A target that only touches the end of a stretch has no sign change to follow.
+        return found[real], np.choose(np.argmin(misses, axis=0), [roots, *ends])[real]
 
     def _limit(self, x: Floats, target: Floats, others: Mapping[str, Floats], level: float, side: int) -> Floats:
         """Walk away from x until the band leaves the target behind. NaN if it never does, or is unknown."""
@@ -118,20 +142,19 @@ class Inverter:
 
             return at
 
-        with np.errstate(all="ignore"):
-            at_x, nudge = excess(np.arange(len(x)))(x), 1e-6 * self._span
-            step = -1.2 * at_x * nudge / np.abs(self._curve(x + side * nudge) - self._curve(x))
-            step = side * np.fmin(step, self._span / 8)
-            inner, outer = x.copy(), np.full(len(x), np.nan)
-            walking = np.flatnonzero(at_x < 0)
-            for _ in range(80):
-                if not len(walking):
-                    break
-                trial = inner[walking] + step[walking]
-                found = excess(walking)(trial)
-                outer[walking[found > 0]], inner[walking[found <= 0]] = trial[found > 0], trial[found <= 0]
-                step[walking] *= np.where(np.isnan(found), 0.25, 1.5)
-                walking = walking[~(found > 0)]
-            ended = np.flatnonzero(~np.isnan(outer))
-            outer[ended] = bracketed_roots(excess(ended), inner[ended], outer[ended])
+        at_x, nudge = excess(np.arange(len(x)))(x), 1e-6 * self._span
+        step = -1.2 * at_x * nudge / np.abs(self._curve(x + side * nudge) - self._curve(x))
+        step = side * np.fmin(step, self._span / 8)
+        inner, outer = x.copy(), np.full(len(x), np.nan)
+        walking = np.flatnonzero(at_x < 0)
+        for _ in range(80):
+            if not len(walking):
+                break
+            trial = inner[walking] + step[walking]
+            found = excess(walking)(trial)
+            outer[walking[found > 0]], inner[walking[found <= 0]] = trial[found > 0], trial[found <= 0]
+            step[walking] *= np.where(np.isnan(found), 0.25, 1.5)
+            walking = walking[~(found > 0)]
+        ended = np.flatnonzero(~np.isnan(outer))
+        outer[ended] = bracketed_roots(excess(ended), inner[ended], outer[ended])
         return np.where(at_x >= 0, x, outer)

@@ -23,7 +23,7 @@ class Conditioning(NamedTuple):
 
 def _normalised(products: arb_mat) -> tuple[Floats, arb]:
     trace = products.trace().mid()
-    return floats(products / (trace or 1)), trace
+    return floats(products / trace if trace > 0 else products), trace
 
 
 def largest_singular_value(products: arb_mat) -> arb:

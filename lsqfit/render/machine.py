@@ -80,7 +80,8 @@ def _look_up(record: dict[str, Any], name: str) -> list[Any]:
     known: dict[str, Any] = {}
     for key in ("inverse", "predictions"):
         entries = [each for each in record.get(key) or () if isinstance(each, dict)]
-        known |= {field: [each[field] for each in entries] for field in (entries[0] if entries else ())}
+        for field in entries[0] if entries else ():
+            known[field] = known[f"{key}.{field}"] = [each[field] for each in entries]
     for key in ("model", "best", "bounds"):
         known |= {field: value for field, value in record.get(key, {}).items() if key != "model" or field == "degree"}
     known |= record | ({"best": record["best"]["name"]} if "best" in record else {})

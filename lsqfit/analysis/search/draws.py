@@ -190,25 +190,3 @@ class Draws:
 
     def _chance(self, share: float) -> Mask:
         return self._rng.random(self._count) < share
-
-
-def likely_frequencies(x: Floats, misfit: Floats) -> Floats:
-    """Angular frequencies at the peaks of the periodogram, each as often as it deserves to be tried."""
-    distinct = np.unique(x)
-    if len(distinct) < 4:
-        return np.ones(1)
-    span, gaps = distinct[-1] - distinct[0], np.diff(distinct)
-    is_even = gaps.max() - gaps.min() < 1e-3 * gaps.min()
-    # Uneven spacing can show frequencies above half its mean rate.
-    bins = min(len(gaps) if is_even else int(4 * span / np.median(gaps)), 1 << 20)
-    places = np.rint((x - distinct[0]) * (bins / span)).astype(np.int64)
-    centred, misfit = (x - x.mean()) / span, np.nan_to_num(misfit - misfit.mean())
-    series = np.bincount(places, misfit - centred * (centred @ misfit) / (centred @ centred))
-    size = 1 << int(np.ceil(np.log2(bins * (16 if bins < 1 << 14 else 2))))
-    power = np.abs(np.fft.rfft(series, size))
-    peaks = np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:])) + 1
-    peaks = peaks[np.argsort(-power[peaks])[:16]]
-    # The highest peak is tried most, but a slow trend must not crowd out the others.
-    chosen = np.repeat(peaks, np.ceil(24 / np.arange(1, len(peaks) + 1) ** 1.3).astype(np.int64))
-    cycles = np.concatenate([chosen * (bins / size), np.geomspace(0.2, 3, 6)])
-    return np.asarray(2 * np.pi * cycles / span)

@@ -6,8 +6,9 @@ import numpy as np
 
 from lsqfit.analysis.held import spread_rows
 from lsqfit.analysis.search.descent import descend
-from lsqfit.analysis.search.draws import PERIODIC, Draws, likely_frequencies, parameters_in
+from lsqfit.analysis.search.draws import PERIODIC, Draws, parameters_in
 from lsqfit.analysis.search.objective import Objective, Shape, Trials
+from lsqfit.analysis.search.periodogram import Periodogram
 from lsqfit.models.calculus import derivative
 from lsqfit.models.tree import in_order, summands
 from lsqfit.numerics.wide import Floats, Integers
@@ -16,7 +17,8 @@ from lsqfit.options import Progress
 _SEARCH_ROWS, _REFINING_ROWS = 400, 10_000
 _DRAWS_PER_PARAMETER, _REDRAWS = 300, 120
 _DESCENTS, _FINALISTS = 32, 8
-_MOST_ROUNDS = 12
+_INDISTINCT = 16  # a summed squared difference between two curves, in residual variances
+_MOST_ROUNDS = 16
 
 
 def explore(objective: Objective, known: Mapping[int, float], progress: Progress | None = None) -> Trials:
@@ -27,17 +29,18 @@ def explore(objective: Objective, known: Mapping[int, float], progress: Progress
     misfit = (objective.y - np.median(objective.y)) * objective.roots
     rows = _sample(objective, misfit, _SEARCH_ROWS)
     sample = objective.take(rows)
+    is_periodic = any(node.op in PERIODIC and parameters_in(node) for node in in_order(shape.formula))
+    periodogram = Periodogram(objective.x) if is_periodic else None
 
     def draws(count: int, misfit: Floats, given: list[Mapping[int, float]]) -> list[Trials]:
-        is_periodic = any(node.op in PERIODIC and parameters_in(node) for node in in_order(shape.formula))
-        frequencies = likely_frequencies(objective.x, misfit) if is_periodic else np.ones(1)
+        frequencies = periodogram.frequencies(misfit) if periodogram else np.ones(1)
         source = Draws(sample, rng, count, misfit[rows], frequencies)
         return [sample.screened(source.draw(each)).ranked() for each in given]
 
     (first,) = draws(min(2400, _DRAWS_PER_PARAMETER * (1 + len(shape.nonlinear))), misfit, [known])
     found = _distinct(descend(sample, _promising(first, _DESCENTS), 40), sample) if len(first.sse) else first
     groups = [group for group in _groups(shape) if not group & known.keys()]
-    patience = idle = min(3, len(shape.nonlinear) - 1) if groups and len(found.sse) else 0
+    patience = idle = min(5, len(shape.nonlinear)) if groups and shape.nonlinear[1:] and len(found.sse) else 0
     for number in range(_MOST_ROUNDS):
         if not idle or found.sse[0] <= sample.rounding():
             break
@@ -57,6 +60,7 @@ def explore(objective: Objective, known: Mapping[int, float], progress: Progress
         return found
     larger = objective.take(_sample(objective, misfit, _REFINING_ROWS))
     found = _distinct(descend(larger, found.parameters, 60 if len(larger.y) < 2000 else 16, survivors=3), larger)
+    found = _without_aliases(found, larger) if periodogram and len(found.sse) > 1 else found
     if len(larger.y) == len(objective.y) or not len(found.sse):
         return found
     return objective.screened(found.parameters[found.sse < 1.2 * found.sse[0] + larger.rounding()][:3]).ranked()
@@ -87,6 +91,15 @@ def _distinct(ranked: Trials, objective: Objective) -> Trials:
         roughness = _roughness(objective, ranked.parameters[alike]) if len(alike) > 1 else np.zeros(1)
         chosen.append(alike[np.argmax(roughness <= 1.01 * roughness.min())])
     return ranked.take(np.array(chosen, np.int64))
+
+
+def _without_aliases(ranked: Trials, objective: Objective) -> Trials:
+    """On x that is nearly even, an alias may win by chance. Of curves too alike to tell, keep the slowest."""
+    residuals = objective.projected(ranked.parameters)[1]
+    apart = ((residuals[:, None] - residuals) ** 2).sum(axis=2)
+    roughness = _roughness(objective, ranked.parameters)
+    is_alias = (apart < _INDISTINCT * ranked.sse[0] / len(objective.y)) & (roughness[:, None] > 1.05 * roughness)
+    return ranked.take(~is_alias.any(axis=1))
 
 
 def _roughness(objective: Objective, parameters: Floats) -> Floats:

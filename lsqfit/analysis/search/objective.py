@@ -136,7 +136,7 @@ def normalise(columns: Floats) -> Floats:
     extreme = ~((lengths > 1e-140) & (lengths < 1e140))
     if extreme.any():
         lengths[extreme] = np.abs(columns[extreme]).max(axis=-1)
-        lengths[lengths < 1e-300] = 1
+        lengths[lengths < 1e-307] = 1
     columns *= (1 / lengths)[..., None]
     return np.asarray(lengths)
 
