@@ -7,7 +7,7 @@ import numpy as np
 
 import lsqfit
 
-TRIALS = 100  # for each degree and size
+TRIALS = 400  # for each degree and size
 
 
 def is_found(rng: np.random.Generator, degree: int, rows: int) -> bool:

@@ -100,6 +100,7 @@ PROBLEMS = [
     Problem(
         "delayed cosine on Unix time", "a*cos(w*(x-t0))+c", f"a=1 w=0.0123 t0={UNIX + 100} c=0", UNIX, UNIX + 9000, 400
     ),
+    Problem("fast sine on sparse samples", "a*sin(w*x+p)+c", "a=1 w=3.1 p=0 c=0", 0, 1000, 80, 0.03, "random"),
     Problem("mains hum, 100,000 rows", "a*sin(2*pi*f*x+p)+c", "a=1 f=50.02 p=1 c=0", 0, 100, 100_000, 0.3),
     Problem("sine on a trend", "a*sin(w*x+p)+b*x+c", "a=3 w=6.283 p=0.3 b=2 c=-3600", 1960, 2020, 720),
     Problem("damped oscillation", "a*exp(-x/tau)*cos(w*x+p)+c", "a=1 tau=3e-6 w=2e7 p=0.7 c=0.2", 0, 1.5e-5, 800, 0.02),
@@ -174,5 +175,6 @@ if __name__ == "__main__":
     seconds = [each for _, _, each in results]
     solved = sum(outcome == "solved" for _, outcome, _ in results)
     print(
-        f"{solved} of {len(results)} solved ({len(PROBLEMS)} problems); median {np.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
+        f"{solved} of {len(results)} solved ({len(PROBLEMS)} problems); "
+        f"median {np.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
     )

@@ -1,0 +1,103 @@
+"""Whatever block Arrow accepts, it must read exactly as the general reader does."""
+
+import random
+
+import numpy as np
+import pytest
+
+from lsqfit.data.arrow import read_quickly
+from lsqfit.data.chunks import Chunk
+from lsqfit.data.source import Source
+from lsqfit.data.table import Request
+from lsqfit.data.text import TextTable
+from lsqfit.options import Reading
+from lsqfit.results.predictions import echoed_columns
+
+NUMBERS = [
+    "+3",
+    ".5",
+    "5.",
+    "-0",
+    "1e5",
+    "1E-7",
+    "1e400",
+    "1e-400",
+    "inf",
+    "-Infinity",
+    "nan",
+    "NA",
+    "",
+    "-",
+    "1D3",
+    "0x10",
+    "1_0",
+    " 7",
+    "7 ",
+    '"8"',
+    "1,234",
+    "#N/A",
+    "5%",
+    "e",
+    "1e",
+    "--1",
+    "nan(1)",
+]
+TEXTS = ['"a,b"', '"two\nlines"', '"', '5"', ' "q"', "#3", "a # b", "", "µ", '"a""b"', "3 # c", '"x" y', "=1+1", "NA"]
+DATES = [
+    "2024-02-30",
+    "2024-01-05T01",
+    "2024-01-05 01:02",
+    "2024-01-05T01:02:03.123456789",
+    "2024-01-05T01:02Z",
+    "0001-01-01",
+    "",
+    "2024-1-5",
+]
+LINES = ["", "  ", "# remark", "  # a,b,c,d", "% note", ",,,", "1", "1,2,3,4,5"]
+
+
+@np.errstate(all="ignore")  # as in a real pass
+def compare_readers(seed):
+    """Whether Arrow accepted the block."""
+    rng = random.Random(seed)
+    separator, decimal = rng.choice([(",", "."), (";", ","), ("\t", "."), ("  ", "."), (", ", ".")])
+    order, ending = rng.sample(range(4), 4), rng.choice(["\n", "\n", "\r\n", separator + "\n"])
+
+    def line(cells):
+        return separator.join(cells[place] for place in order) + ending
+
+    def row(oddity):
+        usual = [*(f"{rng.uniform(-9, 9):.4f}".replace(".", decimal) for _ in "xy"), "word", "2024-01-03"]
+        if rng.random() < oddity / 2:
+            return rng.choice(LINES).replace(",", separator) + "\n"
+        return line(
+            [
+                rng.choice(odd) if rng.random() < oddity else cell
+                for cell, odd in zip(usual, [NUMBERS, NUMBERS, TEXTS, DATES], strict=True)
+            ]
+        )
+
+    head = line(["x", "y", "note", "day"]) + "".join(row(0) for _ in range(5))
+    table = TextTable(Source.of_bytes("test", head.encode()), Reading())
+    data = "".join(row(0.06) for _ in range(6)).encode()
+    chunk = Chunk(data, 10, data.count(b"\n"), last=False)
+    numbers = rng.choice([("x",), ("x", "y"), ("y", "day")])
+    request = Request(numbers, rng.choice([(), ("note",)]), table.clock("day", "hour"), echo=rng.random() < 0.3)
+    quick = read_quickly(table, chunk, request)
+    if quick is None:
+        return False
+    general = table.read_generally(chunk, request)
+    assert not general.faults, data
+    assert quick.places.tolist() == general.places.tolist(), data
+    for name in numbers:
+        np.testing.assert_array_equal(quick.numbers[name], general.numbers[name], repr(data))
+    for name in request.labels:
+        assert quick.labels[name].texts().tolist() == general.labels[name].texts().tolist(), data
+    assert echoed_columns(quick.echo) == echoed_columns(general.echo), data
+    return True
+
+
+@pytest.mark.parametrize("batch", range(8))
+def test_arrow_and_the_general_reader_agree(batch):
+    accepted = sum(compare_readers(150 * batch + seed) for seed in range(150))
+    assert 40 < accepted < 150

@@ -1,0 +1,99 @@
+"""Every cluster here is started by the test, on loopback."""
+
+import logging
+import os
+import socket
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import lsqfit
+from tests.support import close, estimates, saved
+
+
+def local_cluster():
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    return LocalCluster(
+        n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **settings
+    )
+
+
+@pytest.fixture(scope="module")
+def address():
+    with local_cluster() as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
+def files():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 9, 60_000).round(4)
+    frame = pd.DataFrame({"g": rng.choice(["a", "b"], len(x)), "x": x, "y": (x**2 + rng.uniform(size=len(x))).round(4)})
+    frame[:30_000].to_parquet("0.parquet", row_group_size=5000)
+    for number in range(1, 7):
+        frame[25_000 + 5000 * number :][:5000].to_csv(f"{number}.csv", index=False)
+    return ["0.parquet", *(f"{number}.csv" for number in range(1, 7))]
+
+
+def test_a_cluster_gives_the_local_answer(address, files):
+    for options in ({"degree": 3}, {"model": "power"}):
+        there, here = (lsqfit.fit(files, scheduler=where, **options) for where in (address, None))
+        assert (estimates(there), there.sse, there.n) == (
+            close(estimates(here), digits=13),
+            close(here.sse, digits=12),
+            60_000,
+        )
+    there, here = (lsqfit.fit(files, by="g", scheduler=where).groups for where in (address, None))
+    assert [(each.group, close(each.fit.sse, digits=12)) for each in there] == [
+        (each.group, each.fit.sse) for each in here
+    ]
+    there, here = (lsqfit.compare(files, degrees="1-3", scheduler=where).best for where in (address, None))
+    assert (there.degree, there.cv_rmse) == (2, close(here.cv_rmse, digits=12))
+
+    with pytest.raises(lsqfit.DataError, match=r"bad\.csv, line 3, column 'y': 'oops'"):
+        lsqfit.fit([*files, saved("g,x,y\na,1,2\nb,2,oops\na,3,4\n", "bad.csv")], scheduler=address)
+
+
+def test_a_lost_worker_changes_nothing(files):
+    def die_on_the_second_task():
+        from lsqfit.analysis import cluster
+
+        tasks, real = [], cluster.Rows
+
+        def rows(*arguments):
+            tasks.append(arguments)
+            if len(tasks) == 2:
+                open(marker, "w").close()
+                os._exit(1)
+            return real(*arguments)
+
+        cluster.Rows = rows
+
+    marker = os.path.abspath("died")
+    with local_cluster() as cluster, Client(cluster) as client:
+        client.run(die_on_the_second_task, workers=[next(iter(client.nthreads()))])
+        fit = lsqfit.fit(files, degree=2, scheduler=cluster.scheduler_address)
+    assert os.path.exists(marker)
+    assert (estimates(fit), fit.n) == (close(estimates(lsqfit.fit(files, degree=2)), digits=13), 60_000)
+
+
+@pytest.fixture
+def deaf_address():
+    """A port of our own that takes no connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"tcp://127.0.0.1:{held.getsockname()[1]}"
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(deaf_address, monkeypatch):
+    monkeypatch.setattr("lsqfit.analysis.cluster._CONNECT_SECONDS", 0.3)
+    with pytest.raises(lsqfit.DataError, match="cannot be used"):
+        lsqfit.fit(saved("x,y\n1,2\n2,4\n"), scheduler=deaf_address)
+
+
+@pytest.mark.parametrize("options", [{"model": "decay"}, {"robust": True}, {"residuals": "rows.csv"}, {"plot": True}])
+def test_other_work_says_that_it_does_not_run_there(deaf_address, options):
+    with pytest.raises(lsqfit.UsageError, match="--scheduler"):
+        lsqfit.fit(saved("x,y\n1,2\n2,4\n"), scheduler=deaf_address, **options)

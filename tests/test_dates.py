@@ -1,0 +1,102 @@
+from datetime import datetime, timedelta
+
+import pandas as pd
+import pytest
+
+import lsqfit
+from tests.support import close, estimates, saved, table
+
+DAYS = [0, 1, 3, 16, 45]
+MOMENTS = [datetime(2024, 5, 2, 13, 30) + timedelta(days) for days in DAYS]
+Y = [1.0, 2.5, 2.0, 7.0, 11.5]
+EXPECTED = estimates(lsqfit.fit(x=DAYS, y=Y))
+FORMATS = [
+    "%Y-%m-%d",
+    "%Y-%m-%dT%H:%M:%SZ",
+    "%Y/%m/%d %H:%M",
+    "%d/%m/%Y",
+    "%m/%d/%Y %I:%M %p",
+    "%d.%m.%y",
+    "%d %b %Y",
+    "%B %d, %Y",
+    "%d-%b-%y",
+    "%d. %m. %Y",
+    "%a %b %d %H:%M:%S %Y",
+    "%Y%m%dT%H%M%S",
+    "%d/%b/%Y:%H:%M:%S +0100",
+    "%d.%m.%Y %H:%M:%S,000 CET",
+    "%Y-%b-%d",
+]
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+@pytest.mark.parametrize("pattern", FORMATS)
+def test_dates_count_days_from_the_first_row(pattern, separator):
+    rows = [f"{moment:{pattern}}{separator}{y}\n" for moment, y in zip(MOMENTS, Y, strict=True)]
+    fit = lsqfit.fit(saved(f"when{separator}y\n" + "".join(rows)))
+    assert estimates(fit) == EXPECTED
+    assert fit.input.time_origin.startswith("2024-05-02")
+
+
+def test_a_date_and_its_time_stay_together_between_spaces():
+    assert (
+        estimates(lsqfit.fit(saved("".join(f"{moment} {y}\n" for moment, y in zip(MOMENTS, Y, strict=True)))))
+        == EXPECTED
+    )
+
+
+def test_day_first_or_month_first_is_never_guessed():
+    path = saved("d,y\n01/02/2024,1\n01/03/2024,2\n02/04/2024,4\n")
+    with pytest.raises(lsqfit.DataError, match="--date-format '%d/%m/%Y'"):
+        lsqfit.fit(path)
+    assert estimates(lsqfit.fit(path, date_format="%d/%m/%Y")) == estimates(lsqfit.fit(x=[0, 29, 61], y=[1, 2, 4]))
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [["24-01-30", "24-01-31", "24-02-01"], ["31/12/65", "31/12/70", "31/12/75"], ["Jan-24", "Jan-25", "Jan-26"]],
+)
+def test_nor_is_a_short_year(dates):
+    with pytest.raises(lsqfit.DataError, match="--date-format"):
+        lsqfit.fit(table(t=dates, y=[1, 2, 4]))
+
+
+def test_nor_is_the_order_when_the_first_rows_read_alike_both_ways():
+    minutes = pd.date_range("2024-03-03", periods=4000, freq="min")
+    with pytest.raises(lsqfit.DataError, match="--date-format"):
+        lsqfit.fit(table(t=minutes.strftime("%d/%m/%Y %H:%M"), y=range(4000)))
+
+
+def test_midnight_may_lack_its_time_and_the_first_file_settles_the_next():
+    first, second = saved("t,y\n1/30/2024,0\n1/30/2024 12:00,1\n", "a.csv"), saved("t,y\n2/1/2024,4\n", "b.csv")
+    assert estimates(lsqfit.fit([first, second])) == [0, 2]
+
+
+def test_a_late_row_can_settle_the_order():
+    hours = pd.date_range("2024-03-01", periods=400, freq="h")
+    fit = lsqfit.fit(table(t=hours.strftime("%d/%m/%Y %H:%M"), y=range(400)), time_unit="hour")
+    assert estimates(fit) == [0, 1]
+
+
+def test_zones_are_honoured_and_never_mixed():
+    rows = "t,y\n2024-03-31T01:00+01:00,0\n2024-03-31T03:00+02:00,1\n2024-03-31T02:00Z,2\n"
+    assert estimates(lsqfit.fit(saved(rows), time_unit="hour")) == [0, 1]
+    with pytest.raises(lsqfit.DataError, match=r"line 5.*with a time zone"):
+        lsqfit.fit(saved(rows + "2024-03-31T05:00,3\n"))
+
+
+@pytest.mark.parametrize("repeats", [1, 20_000])
+def test_nanoseconds_are_kept(repeats):
+    path = table(repeats=repeats, t=[f"2024-01-01T00:00:00.00000000{tick}" for tick in (1, 2, 4)], y=[0, 1, 3])
+    assert estimates(lsqfit.fit(path, time_unit="second"))[1] == close(1e9, digits=12)
+
+
+def test_times_without_dates_may_not_wrap_round_midnight():
+    assert estimates(lsqfit.fit(saved("t,y\n22:00,0\n22:30,1\n23:30,3\n"), time_unit="hour")) == [0, 2]
+    with pytest.raises(lsqfit.DataError, match=r"line 4.*midnight"):
+        lsqfit.fit(saved("t,y\n22:00,0\n23:30,1\n00:30,3\n"))
+
+
+def test_dates_serve_in_where_at_and_data_frames():
+    fit = lsqfit.fit(pd.DataFrame({"t": MOMENTS, "y": Y}), where='t < "2024-05-10"', at="2024-05-04T13:30")
+    assert (fit.n, fit.predictions[0].at) == (3, {"t": 2})

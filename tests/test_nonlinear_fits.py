@@ -1,0 +1,128 @@
+import os
+
+import numpy as np
+import pytest
+from scipy.optimize import curve_fit
+
+import lsqfit
+from benchmarks.hard_fits import PROBLEMS, outcomes
+from tests.support import SAMPLES, close, codes, estimates, std_errors
+
+DECAY = {"model": "A*exp(-t/tau) + B", "sigma": "err"}
+NAMED = {
+    "gaussian": (lambda x, a, mu, sigma, c: a * np.exp(-((x - mu) ** 2) / (2 * sigma**2)) + c, [-4, 6, 0.8, 9]),
+    "lorentzian": (lambda x, a, x0, gamma, c: a / (1 + ((x - x0) / gamma) ** 2) + c, [4, 3, 0.5, 1]),
+    "sine": (lambda x, a, omega, phi, c: a * np.sin(omega * x + phi) + c, [2, 7.5, -2.5, 1]),
+    "decay": (lambda x, a, tau, c: a * np.exp(-x / tau) + c, [5, 2, 1]),
+    "logistic": (lambda x, top, k, x0: top / (1 + np.exp(-k * (x - x0))), [7, 1.5, 4]),
+    "4pl": (lambda x, d, a, c, b: d + (a - d) / (1 + (x / c) ** b), [8, 1, 3, 2.5]),
+    "michaelis-menten": (lambda x, vmax, km: vmax * x / (km + x), [9, 1.2]),
+}
+
+
+def noisy(function, truth, x):
+    return function(x, *truth) + np.random.default_rng(0).normal(0, 0.05, len(x))
+
+
+@pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.name)
+def test_awkward_problems_need_no_start(problem):
+    ((_, outcome, _),) = outcomes([problem], range(1))
+    assert outcome == "solved"
+
+
+@pytest.mark.parametrize("name", NAMED)
+def test_named_models_have_conventional_signs_and_scipys_errors(name):
+    (function, truth), x = NAMED[name], np.linspace(0, 10, 60)
+    y = noisy(function, truth, x)
+    fit = lsqfit.fit(x=x, y=y, model=name)
+    values, covariance = curve_fit(function, x, y, truth, ftol=1e-14, xtol=1e-14)
+    assert estimates(fit) == close(values, digits=6)
+    assert std_errors(fit) == close(np.sqrt(covariance.diagonal()), digits=4)
+    assert (fit.warnings, fit.model.linearised) == ((), True)
+    assert fit == lsqfit.fit(x=x, y=y, model=name)
+
+
+@pytest.mark.parametrize("name", ["sine", "decay"])
+def test_unix_time_is_reported_about_the_users_origin(name):
+    (function, truth), x = NAMED[name], np.arange(80) / 8
+    near, far = (lsqfit.fit(x=x + origin, y=noisy(function, truth, x), model=name) for origin in (0, 2**30))
+    assert (far.sse, far.warnings) == (close(near.sse, digits=9), ())
+    a, rate, *rest = estimates(far)
+    if name == "sine":
+        assert far.predict(2**30 + 1)["fit"][0] == pytest.approx(function(2**30 + 1, a, rate, *rest), abs=1e-4)
+    else:
+        assert float(a.ln()) == close(np.log(estimates(near)[0]) + 2**30 / rate, digits=12)
+
+
+def test_a_linear_formula_needs_no_search():
+    fit = lsqfit.fit(SAMPLES / "line.csv", model="k*(load - 1) + c + load")
+    intercept, slope = estimates(lsqfit.fit(SAMPLES / "line.csv"))
+    assert (fit.arithmetic, fit.model.linearised) == ("exact", False)
+    assert estimates(fit) == close([slope - 1, intercept + slope - 1], digits=14)
+
+
+@pytest.mark.parametrize("start", ["A=900,tau=20,B=0", "tau=300", "B=1"])
+def test_start_values_lead_to_the_same_digits(start):
+    expected = estimates(lsqfit.fit(SAMPLES / "decay.csv", **DECAY))
+    assert estimates(lsqfit.fit(SAMPLES / "decay.csv", start=start, **DECAY)) == close(expected, digits=11)
+
+
+def test_starts_choose_among_equal_minima_but_cannot_hold_a_worse_one():
+    x = np.linspace(0, 10, 90)
+    options = {"x": x, "y": noisy(*NAMED["sine"], x), "model": "a*sin(w*x + p) + c"}
+    assert estimates(lsqfit.fit(start="a=2,w=-7.5,p=0,c=1", **options))[1] == close(-7.5, digits=2)
+    poor = lsqfit.fit(start="a=1,w=1,p=1,c=1", **options)
+    assert (estimates(poor)[1], codes(poor)) == (close(7.5, digits=2), ["start-overruled"])
+
+
+def test_an_active_bound_equals_fixing_there():
+    bounded, fixed = (
+        lsqfit.fit(SAMPLES / "decay.csv", **DECAY, **each) for each in ({"bounds": "B=:20"}, {"fix": "B=20"})
+    )
+    assert estimates(bounded) == close(estimates(fixed), digits=10)
+    assert (codes(bounded), codes(fixed), fixed.dof, std_errors(fixed)[2]) == (["bound-active"], [], 11, None)
+
+
+def test_derived_values_carry_their_errors():
+    fit = lsqfit.fit(SAMPLES / "decay.csv", derive=["half=tau*ln(2)", "top=A + B"], **DECAY)
+    (a_a, _, a_b), _, (_, _, b_b) = fit.covariance
+    assert [each.std_error for each in fit.derived] == close(
+        [std_errors(fit)[1] * np.log(2), np.sqrt(a_a + 2 * a_b + b_b)], digits=13
+    )
+
+
+def test_parameters_that_cannot_be_told_apart_are_named():
+    fit = lsqfit.fit(SAMPLES / "decay.csv", y="counts", model="a*b*exp(-k*t)", derive="ab=a*b")
+    plain = lsqfit.fit(SAMPLES / "decay.csv", y="counts", model="a*exp(-k*t)")
+    assert "a and b cannot be told apart" in fit.warnings[0].message
+    assert std_errors(fit) == [None, None, close(std_errors(plain)[1], digits=8)]
+    assert fit.derived[0].std_error == close(std_errors(plain)[0], digits=8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("jitter", [0, 0.003])
+def test_the_lowest_frequency_that_fits_is_reported(jitter, seed):
+    rng = np.random.default_rng(seed)
+    x = np.arange(200) + rng.normal(0, jitter, 200)
+    assert estimates(lsqfit.fit(x=x, y=np.sin(2.3 * x) + rng.normal(0, 0.2, 200), model="sine"))[1] == close(
+        2.3, digits=3
+    )
+
+
+def test_a_pole_within_the_data_is_mentioned():
+    x = np.arange(1, 9)
+    assert codes(lsqfit.fit(x=x, y=2 * x / (x - 3.5), model="michaelis-menten")) == ["pole"]
+
+
+def test_a_rival_minimum_is_mentioned():
+    x, peak = np.linspace(0, 10, 101), NAMED["gaussian"][0]
+    assert "rival-minimum" in codes(
+        lsqfit.fit(x=x, y=peak(x, 1, 3, 0.3, 0) + peak(x, 1.002, 7, 0.3, 0), model="gaussian")
+    )
+
+
+@pytest.mark.parametrize(("model", "message"), [("decay", "does not converge"), ("sqrt(-1 - a^2)*x", "undefined")])
+def test_no_trustworthy_fit_has_status_3_and_saves_nothing(run, model, message):
+    result = run("fit", "--model", model, "--save", "m.json", stdin="x,y\n1,2\n2,4\n3,6\n4,8\n5,10\n", status=3)
+    assert message in result.stderr
+    assert (result.stdout, os.listdir()) == ("", [])

@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lsqfit
+from tests.support import SAMPLES, in_process, saved
+
+TEXT = "x,y\n1,2\n2,4\n3,7\n"
+
+
+@pytest.mark.parametrize("option", ["save", "residuals", "plot_file"])
+def test_an_input_is_never_overwritten_under_any_name(option):
+    os.link(saved(TEXT), "other.png")
+    with pytest.raises(lsqfit.UsageError, match="is an input"):
+        lsqfit.fit("data.csv", **{option: "other.png"})
+    assert Path("data.csv").read_text() == TEXT
+
+
+def test_nor_is_the_file_behind_standard_input():
+    with open(saved(TEXT)) as stream:
+        assert in_process("fit", "--residuals", "data.csv", stdin=stream).returncode == 2
+    assert Path("data.csv").read_text() == TEXT
+
+
+def test_a_failed_run_leaves_outputs_as_they_were():
+    path = saved(b"x,y,note\n" + b"1,2,a\n2,4,b\n" * 100_000 + b"3,7,\xff\n")  # fails only while the rows are written
+    saved("old", "model.json"), saved("old", "rows.csv")
+    with pytest.raises(lsqfit.DataError):
+        lsqfit.fit(path, save="model.json", residuals="rows.csv")
+    assert sorted(os.listdir()) == ["data.csv", "model.json", "rows.csv"]
+    assert Path("model.json").read_text() == Path("rows.csv").read_text() == "old"
+
+
+@pytest.mark.parametrize(("extension", "start"), [("png", b"\x89PNG"), ("SVG", b"<?xml"), ("pdf", b"%PDF")])
+def test_plot_files_take_names_as_text(extension, start):
+    lsqfit.fit(saved("cost $a^{,$\\frac$ <b>\n1,2\n2,4\n3,7\n"), plot_file=f"plot.{extension}")
+    assert Path(f"plot.{extension}").read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "label"),
+    [
+        ("fit decay.csv --sigma err --model decay", "counts against t"),
+        ("fit disks.csv --by host", "host = mail"),
+        ("fit predictors.csv -x celsius,humidity -y rate", "fitted rate"),
+        ("compare overfit.csv --degrees 1,3,8", "degree 3 (best)"),
+    ],
+)
+def test_plots_name_what_they_show(run, arguments, label):
+    command, sample, *options = arguments.split()
+    assert label in run(command, SAMPLES / sample, *options, "--plot", "--plot-file", "plot.svg").stdout
+    assert label.split(" against")[0] in Path("plot.svg").read_text()
+
+
+def test_thinning_keeps_every_outlier():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(0, 1, 400_000), rng.normal(size=400_000)
+    y[[5, 200_000, 399_999]] = 8, -30, 12
+    (dots,) = lsqfit.fit(x=x, y=y, plot=True).picture.dots
+    assert len(dots.y) < 40_000
+    assert {8, -30, 12} <= set(dots.y)

@@ -1,0 +1,97 @@
+import dataclasses
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import flint
+import numpy as np
+import pandas as pd
+import pytest
+import threadpoolctl
+
+import lsqfit
+from tests.support import ENVIRONMENT, SAMPLES, estimates
+
+
+def test_every_kind_of_data_gives_the_commands_answer(run_json):
+    expected = run_json("fit", SAMPLES / "overfit.csv", "--degree", 2)
+    frame = pd.read_csv(SAMPLES / "overfit.csv")
+    assert lsqfit.fit(str(SAMPLES / "overfit.csv"), degree=2).to_dict() == expected
+    for data in (frame, frame.to_dict("list"), frame.astype(str), frame.convert_dtypes(), frame.astype("float32")):
+        assert lsqfit.fit(data, degree=2).to_dict()["coefficients"] == expected["coefficients"]
+    assert lsqfit.fit(x=frame.x, y=frame.y.to_numpy(), degree=2).sse == expected["sse"]
+
+
+def test_a_matrix_of_inputs_and_gaps():
+    fit = lsqfit.fit(x=[[1, 0], [0, 1], [1, 1], [2, 1], [5, np.nan]], y=[3, 4, 6, 8, None])
+    assert (estimates(fit), fit.model.x, fit.dropped) == ([1, 2, 3], ("x1", "x2"), 1)
+
+
+def test_a_named_index_is_a_column_and_other_types_are_ignored():
+    frame = pd.DataFrame(
+        {"y": [3, 21, 201], "wait": pd.to_timedelta([1, 2, 3], "s")}, pd.Index([1, 10, 100], name="dose")
+    )
+    assert estimates(lsqfit.fit(frame)) == [1, 2]
+
+
+def test_whole_numbers_past_2_to_the_53_keep_their_digits():
+    assert estimates(lsqfit.fit(x=np.arange(4) + 1_790_000_000_000_000_001, y=[0, 2, 4, 6]))[1] == 2
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: lsqfit.fit(SAMPLES / "line.csv"),
+        lambda: lsqfit.fit(SAMPLES / "disks.csv", by="host", at="2025-03-05"),
+        lambda: lsqfit.fit(SAMPLES / "line.csv").predict([1, 2]),
+        lambda: lsqfit.compare({"<b>": range(9), "y": [1, 3, 2, 5, 4, 7, 9, 8, 9]}),
+        lambda: lsqfit.solve([[1, 2], [3, 4]], [5, 6]),
+        lambda: lsqfit.cond([[1, 2], [3, 4]]),
+    ],
+)
+def test_results_are_frozen_silent_and_displayable(make, capfd):
+    result = make()
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.warnings = ()
+    assert len(result.to_frame()) > 0
+    assert result.to_dict()["warnings"] == []
+    assert repr(result).count("\n") > 2
+    assert result._repr_html_().startswith("<pre")
+    assert "<b>" not in result._repr_html_()
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"x": [1, 2], "y": [1, 2, 3]}, "same number of rows"),
+        ({"x": [1, 2, 3], "y": [1, np.inf, 3]}, "row 2, column 'y'"),
+        ({"x": [1, 2], "y": [1, 2], "degre": 2}, "Unknown option degre"),
+        ({"x": [], "y": []}, "no row"),
+        ({"data": 7}, "must be a path"),
+        ({}, "Give the data"),
+    ],
+)
+def test_mistakes_raise_our_own_errors(keywords, message):
+    with pytest.raises(lsqfit.LsqfitError, match=message):
+        lsqfit.fit(**keywords)
+
+
+def test_threads_get_their_own_answers_and_the_hosts_settings_survive(monkeypatch):
+    x = np.linspace(1, 2, 300_000)
+    jobs = [
+        lambda: lsqfit.fit(x=x, y=np.sin(x), degree=4).sse,
+        lambda: lsqfit.cond(SAMPLES / "hilbert20.csv").condition_number,
+        lambda: lsqfit.fit(SAMPLES / "growth.csv", model="exp").sse,
+    ]
+    alone = [job() for job in jobs]
+    monkeypatch.setattr(flint.ctx, "prec", 17)
+    before = (threadpoolctl.threadpool_info(), np.geterr())
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda job: job(), jobs * 4)) == alone * 4
+        assert (threadpoolctl.threadpool_info(), np.geterr(), flint.ctx.prec) == (*before, 17)
+
+
+def test_a_plot_leaves_matplotlib_without_a_backend():
+    script = "import lsqfit, sys; lsqfit.fit(y=[1, 2, 4], plot_file='a.png'); print('matplotlib.pyplot' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT).strip() == b"False"

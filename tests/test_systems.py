@@ -1,0 +1,173 @@
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.linalg
+import scipy.sparse
+
+import lsqfit
+from tests.support import SAMPLES, close, codes, inverse, saved
+
+
+def hilbert(order):
+    return [[Fraction(1, i + j + 1) for j in range(order)] for i in range(order)]
+
+
+@pytest.mark.parametrize(
+    ("files", "x"),
+    [
+        (["touchy.csv", "touchy_b.csv"], (-1, 1)),
+        (["touchy.csv", "touchy_b_nudged.csv"], (3, -2)),
+        (["touchy_decimals.csv"], (-1, 1)),
+    ],
+)
+def test_square_systems_are_solved_exactly(files, x):
+    solution = lsqfit.solve(*(SAMPLES / name for name in files))
+    assert (solution.x, solution.kind, solution.residual_norm) == (x, "unique", 0)
+
+
+def test_an_underconstrained_system_has_a_readable_null_space():
+    solution = lsqfit.solve(SAMPLES / "underconstrained.csv")
+    assert (solution.x, solution.null_space, solution.kind, solution.consistent) == (
+        (12, 4),
+        ((1, -3),),
+        "minimum-norm",
+        True,
+    )
+
+
+def test_least_squares_shows_short_fractions(run):
+    report = run("solve", stdin="1,1,1\n1,2,2\n1,3,2\n1,4,2\n1,5,4\n1,7,4\n").stdout
+    assert "least-squares solution" in report
+    assert "/" in report.split("exactly")[1].split("rank")[0]
+
+
+@pytest.mark.parametrize(("last", "consistent"), [(24, True), (25, False)])
+def test_a_singular_system_says_whether_it_is_consistent(last, consistent):
+    solution = lsqfit.solve([[1, 2, 3], [4, 5, 6], [7, 8, 9]], [6, 15, last])
+    assert (solution.consistent, solution.null_space, solution.condition_number) == (consistent, ((1, -2, 1),), None)
+    assert "c3 = -c1 + 2*c2" in solution.warnings[0].message
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "rank"),
+    [(6, 4, 4), (3, 7, 3), (6, 5, 2), (60, 60, 60), (200, 130, 130), (50, 130, 50), (140, 130, 90), (20_000, 3, 3)],
+)
+def test_every_shape_and_size_agrees_with_the_pseudo_inverse(rows, columns, rank):
+    rng = np.random.default_rng(rows)
+    a, b = rng.normal(size=(rows, rank)) @ rng.normal(size=(rank, columns)), rng.normal(size=rows)
+    solution, conditioning, pseudo = lsqfit.solve(a, b), lsqfit.cond(a, inverse=True), np.linalg.pinv(a, 1e-12)
+    assert solution.rank == conditioning.rank == rank
+    np.testing.assert_allclose(solution.x, pseudo @ b, atol=1e-8 * np.abs(pseudo @ b).max())
+    np.testing.assert_allclose(conditioning.inverse, pseudo, atol=1e-8 * np.abs(pseudo).max())
+    assert conditioning.singular_values[:rank] == close(scipy.linalg.svdvals(a)[:rank], digits=9)
+    assert len(solution.null_space) == columns - rank
+    assert all(np.abs(a @ vector).max() < 1e-9 * np.abs(vector).max() for vector in solution.null_space)
+    if rank == min(rows, columns):
+        for name, order in {"1": 1, "2": 2, "inf": np.inf, "fro": "fro"}.items():
+            assert conditioning.condition_numbers[name] == close(
+                np.linalg.norm(a, order) * np.linalg.norm(pseudo, order), digits=8
+            )
+        assert conditioning.scaled_condition_number == close(np.linalg.cond(a / np.linalg.norm(a, axis=0)), digits=8)
+        assert solution.condition_number == close(conditioning.condition_number, digits=8)
+
+
+@pytest.mark.parametrize("order", [20, 45])
+def test_condition_numbers_stay_right_past_1e16(order):
+    result = lsqfit.cond(hilbert(order), norm=1)
+    norms = [max(sum(map(abs, row)) for row in matrix) for matrix in (hilbert(order), inverse(hilbert(order)))]
+    assert (result.condition_number, result.rank) == (float(norms[0] * norms[1]), order)
+    assert sum(result.singular_values) == close(sum(1 / (2 * k + 1) for k in range(order)), digits=13)
+    assert order != 20 or result.condition_numbers["2"] == close(2.4521565858153e28, digits=13)
+
+
+@pytest.mark.parametrize("order", [14, 150])
+def test_rounding_noise_is_never_given_as_a_condition_number(order):
+    result = lsqfit.cond(scipy.linalg.hilbert(order))
+    assert result.condition_number is None
+    assert 1e11 < result.condition_at_least < 1e16
+    assert "at least" in repr(result)
+
+
+@pytest.mark.parametrize("size", [3, 130])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_units_alone_are_no_reason_to_warn(size, axis):
+    a = (np.random.default_rng(0).normal(size=(size, size)) + 20 * np.eye(size)) * np.expand_dims(
+        np.geomspace(1, 1e30, size), axis
+    )
+    result = lsqfit.cond(a)
+    assert (result.verdict, result.rank, result.warnings) == ("badly scaled", size, ())
+    assert 1e29 < result.condition_number < 1e32
+
+
+def test_nearly_dependent_columns_are_named():
+    result = lsqfit.cond(saved("a,b,c\n1,5,1.00001\n2,-3,2\n3,1,3.00002\n4,0,4\n"))
+    assert "Columns a and c are nearly dependent" in result.explanation
+    assert lsqfit.cond("data.csv", rank_tolerance=1e-4).rank == 2
+
+
+def test_methods_lose_the_digits_that_conditioning_predicts():
+    solution = lsqfit.solve(SAMPLES / "touchy.csv", SAMPLES / "touchy_b.csv", methods=True)
+    digits = {(each.method, each.precision): each.correct_digits for each in solution.methods}
+    assert digits["QR", "float32"] < 3
+    assert digits["normal equations", "float64"] < 6 < digits["QR", "float64"]
+
+
+def test_matrix_files():
+    a = np.array([[2.0, 0], [0.1, 8]])
+    np.save("a.npy", a)
+    scipy.io.mmwrite("a.mtx", scipy.sparse.coo_array(a))
+    expected = lsqfit.cond(a).condition_number
+    for path in ("a.npy", "a.mtx", saved(",p,q\nr1,2,0\nr2,1/10,8\n"), saved(Path("a.mtx").read_bytes(), "unnamed")):
+        assert lsqfit.cond(path).condition_number == expected
+
+
+@pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric"])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.coo_array])
+def test_matrix_market_layouts(form, symmetry):
+    a = np.random.default_rng(0).normal(size=(4, 4)).round(3)
+    a = {"general": a, "symmetric": a + a.T, "skew-symmetric": a - a.T}[symmetry]
+    scipy.io.mmwrite("a.mtx", form(a), symmetry=symmetry)
+    assert lsqfit.solve("a.mtx", [1, 2, 3, 4]).x == close(np.linalg.solve(a, [1, 2, 3, 4]), digits=11)
+
+
+def test_fortran_exponents_in_matrix_market():
+    assert lsqfit.solve(saved("%%MatrixMarket matrix array real general\n1 2\n1.0D+03\n2.0D+00 ")).x == (0.002,)
+
+
+@pytest.mark.parametrize("size", [3, 130])
+def test_the_zero_matrix(size):
+    result = lsqfit.cond(np.zeros((size, size)))
+    assert (result.rank, result.matrix_norm, result.condition_number) == (0, 0, None)
+
+
+def test_a_square_table_without_b_is_warned_of():
+    assert "b-from-last-column" in codes(lsqfit.solve(SAMPLES / "touchy.csv"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2\n3,\n5,6\n", "line 2, column 'c2': a value is missing"),
+        ("1,2\n,\n5,6\n", "line 2"),
+        ("1 2\n3\n5 6\n", "line 2 has 1 value"),
+        ("1,2,9\n3,4\n5,6\n", "line 1 has 3 values"),
+        ("1+2i,2\n3+1i,4\n", "line 1"),
+        ("1,2\n####,4\n5,6\n", "line 2"),
+        ("1,2\n3,4\nTotal,6\n", "line 3"),
+        ("1,2\n3,4\n", "2 rows, but b .* has 3 values"),
+        ("%%MatrixMarket matrix coordinate real general\n1000000000 1000000000 1\n1 1 1\n", "too large"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1\n", "Matrix Market"),
+    ],
+)
+def test_no_row_is_ever_dropped(text, message):
+    with pytest.raises(lsqfit.DataError, match=message):
+        lsqfit.solve(saved(text), [1, 2, 3])
+
+
+def test_pickles_in_npy_files_are_not_loaded():
+    np.save("a.npy", np.array([[1, None]], object))
+    with pytest.raises(lsqfit.DataError, match="cannot be read"):
+        lsqfit.cond("a.npy")
