@@ -22,15 +22,15 @@ class Verdict(NamedTuple):
 
 def singular(engine: Engine, names: Sequence[str], relations: Mapping[int, Sequence[Number]]) -> Verdict:
     blurred = "" if engine.rounding is None else ", to within the rounding of its entries"
-    dependence = diagnosis.relations(names, relations, None)
-    text = f"The matrix is singular{blurred}: its rank is {engine.rank}, and {dependence}."
-    return Verdict("singular", text, (Notice("rank-deficient", text),))
+    text = f"The matrix is singular{blurred}: its rank is {engine.rank}."
+    dependence = f"The columns depend on each other: {diagnosis.relations(names, relations, None)}."
+    return Verdict("singular", text, (Notice("rank-deficient", dependence),))
 
 
 def non_singular(engine: Engine, names: Sequence[str], condition: arb, scaled: Conditioning | None) -> Verdict:
     """`scaled` may be left out where κ is small."""
     if scaled is None or not condition > ILL_CONDITIONED:
-        return Verdict("fine", "The matrix is well conditioned: errors in the data grow little on their way to x.")
+        return Verdict("fine", "The matrix is well conditioned: errors grow little on their way to x.")
     if not scaled.number > ILL_CONDITIONED or _rows_are_to_blame(engine):
         which = "rows" if scaled.number > ILL_CONDITIONED else "columns"
         return Verdict(
@@ -39,9 +39,9 @@ def non_singular(engine: Engine, names: Sequence[str], condition: arb, scaled: C
     involved = (
         f"Columns {listing([names[place] for place in scaled.culprits], most=12)}" if scaled.culprits else "The rows"
     )
-    size = f"scaled condition number {number(scaled.number):.3g}"
-    text = f"{involved} are nearly dependent ({size}): small errors in the data can move x a lot."
-    return Verdict("nearly dependent", text, (Notice("ill-conditioned", text),))
+    text = f"{involved} are nearly dependent"
+    warning = f"{text} (scaled condition number {number(scaled.number):.3g}): small errors can move x a lot."
+    return Verdict("nearly dependent", f"{text}, which no scaling can cure.", (Notice("ill-conditioned", warning),))
 
 
 def _rows_are_to_blame(engine: Engine) -> bool:
