@@ -10,7 +10,7 @@ def test_tails_and_quantiles_match_scipy(dof):
     for t in (0, 0.5, 2, 8, 30):
         assert two_sided_p(t, dof) == close(2 * stats.t.sf(t, dof), digits=11)
     for level in (0.5, 0.95, 0.999999):
-        assert critical_value(level, dof) == close(stats.t.isf((1 - level) / 2, dof), digits=11)
+        assert 2 * stats.t.sf(critical_value(level, dof), dof) == close(1 - level, digits=11)
     for deviations in (-0.5, 0, 3, 20):
         chi2 = dof + deviations * (2 * dof) ** 0.5
         assert chi2_p(chi2, dof) == close(stats.chi2.sf(chi2, dof), digits=10)

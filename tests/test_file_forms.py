@@ -27,6 +27,7 @@ FORMS = {
     "preamble": "Spectrum 12\nGain,5\nOperator,Kim\n\nx,y\n" + ROWS,
     "title without a header": "Results of run 3\n" + ROWS,
     "units row": "x,y\ns,m/s\n" + ROWS,
+    "a unit for one column": "x,y\n,furlongs\n" + ROWS,
     "group row": "Details,Values\nx,y\n" + ROWS,
     "blank rows": "\nx,y\n\n" + ROWS.replace("\n4", "\n,\n  \n4") + ",\n,\n",
     "header repeated by cat": CLEAN.replace("\n4,", "\nx,y\n4,"),

@@ -99,6 +99,8 @@ def _is_units(row: Row, found: Survey) -> bool:
     letters = _at_numbers(row, found)
     if VALUE in letters or _names_x_and_y(cells):
         return False
+    if 0 < len(cells) < found.length and all(map(str.isalpha, cells)) and len(cells) == letters.count(WORD):
+        return len(row.cells) >= found.length  # words under some of the columns of numbers, and nothing else
     return known == len(cells) or (2 * known >= len(cells) and letters.count(WORD) > 1)
 
 

@@ -59,7 +59,7 @@ def find_layout(head: Chunk, reading: Reading, source: str) -> Layout:
             )
         last = max(number for number, line in lines.items() if line.strip() or number == first)
         raise DataError(
-            f"{source} has no rows of numbers in its first {last} lines (line {last} is {quoted(lines[last])}). "
+            f"{source} has no rows of numbers up to line {last}, which is {quoted(lines[last])}. "
             "Cells must hold numbers alone, without units. If the table comes later or has an unusual separator, "
             "give --skip or --delimiter."
         )

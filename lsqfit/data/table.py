@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -54,7 +55,8 @@ class Labels(NamedTuple):
     @staticmethod
     def of(cells: Sequence[str]) -> Labels:
         index: dict[str, int] = {}
-        return Labels(np.array([index.setdefault(cell.strip(), len(index)) for cell in cells], np.int64), list(index))
+        texts = (unicodedata.normalize("NFC", cell.strip()) for cell in cells)  # an accent can be encoded in two ways
+        return Labels(np.array([index.setdefault(text, len(index)) for text in texts], np.int64), list(index))
 
     def texts(self) -> Objects:
         return np.array(self.values, object)[self.codes]

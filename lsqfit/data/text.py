@@ -44,6 +44,8 @@ class TextTable:
         self.conventions = Conventions(self.name, samples, more, reading, delimiter, is_whole=head.last, units=units)
         seen_all = head.last and head.lines <= len(layout.sample) + layout.header.data_line + 10
         other_rows = [*layout.header.others, layout.header.units or [], [layout.header.marked]]
+        # A first row of words is reported as faulty data. Its words find their columns, so that the report is reached.
+        other_rows += [row for row in layout.sample[:1] if all(row[place][:1].isalpha() for place in layout.numeric)]
         self.columns = tuple(
             Column(
                 name,

@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import unicodedata
 
 from lsqfit.errors import UsageError, quoted
 from lsqfit.models.tree import Node, column
@@ -74,7 +75,7 @@ def _leaf(kind: str, word: str) -> Node:
             raise _NotAllowedError(f"{quoted(word)} is too large")
         return Node("number", text=word if float(word) else "0")
     if kind == "text":
-        return Node("text", text=word[1:-1])
+        return Node("text", text=unicodedata.normalize("NFC", word[1:-1].strip()))
     return Node("pi") if (kind, word) == ("name", "pi") else column(word.replace("``", "`"))
 
 
