@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 
-from lsqfit.data.arrow import read_quickly
 from lsqfit.data.chunks import Chunk
 from lsqfit.data.source import Source
 from lsqfit.data.table import Request
@@ -83,7 +82,7 @@ def compare_readers(seed):
     chunk = Chunk(data, 10, data.count(b"\n"), last=False)
     numbers = rng.choice([("x",), ("x", "y"), ("y", "day")])
     request = Request(numbers, rng.choice([(), ("note",)]), table.clock("day", "hour"), echo=rng.random() < 0.3)
-    quick = read_quickly(table, chunk, request)
+    quick = table.arrow_reader().read(chunk, request)
     if quick is None:
         return False
     general = table.read_generally(chunk, request)

@@ -52,12 +52,18 @@ def test_one_clear_error(text):
         (lambda: b"1," * 20_000 + b"\n", "10,000 columns"),
         (lambda: bytes(range(256)) * 50, "not text"),
         (lambda: "x,y\n1,2\n2,3\n".encode("utf-16-le"), "utf-16-le"),
+        (lambda: b"x,y\n" + b"1" * 100_000 + b"a,2\n1,2\n2,3\n", "400 characters"),
         (lambda: b"x,y\n1,2\n2,0." + b"1" * 500 + b"\n", "400 characters"),
     ],
 )
 def test_limits(make, message):
     with pytest.raises(lsqfit.DataError, match=message):
         lsqfit.fit(saved(make()))
+
+
+def test_a_polynomial_that_would_take_minutes_is_refused():
+    with pytest.raises(lsqfit.DataError, match="orders of magnitude"):
+        lsqfit.fit(x=[1e-300, 1, 2, 1e300], y=[1, 2, 3, 4], degree=100)
 
 
 def test_a_late_byte_in_another_encoding_matters_only_where_it_is_used():
@@ -82,6 +88,9 @@ def test_a_late_byte_in_another_encoding_matters_only_where_it_is_used():
         ("--derive r=q*2", "no coefficient 'q'"),
         ("--at abc", "finite numbers"),
         ("--model decay --exact", "linear models"),
+        ("--at 1 --emit c", "both take standard output"),
+        ("--yerr load", "--sigma"),
+        ("--plot a.png", "--plot-file a.png"),
         ("--json --emit c", "both take standard output"),
         ("--get nothing", "There are"),
         ("--plot-file a.gif", ".png"),

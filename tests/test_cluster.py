@@ -89,7 +89,7 @@ def deaf_address():
 
 def test_an_unreachable_scheduler_is_a_clear_error(deaf_address, monkeypatch):
     monkeypatch.setattr("lsqfit.analysis.cluster._CONNECT_SECONDS", 0.3)
-    with pytest.raises(lsqfit.DataError, match="cannot be used"):
+    with pytest.raises(lsqfit.DataError, match="cannot be reached"):
         lsqfit.fit(saved("x,y\n1,2\n2,4\n"), scheduler=deaf_address)
 
 

@@ -1,10 +1,11 @@
 from datetime import datetime, timedelta
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import lsqfit
-from tests.support import close, estimates, saved, table
+from tests.support import close, estimates, in_process, saved, table
 
 DAYS = [0, 1, 3, 16, 45]
 MOMENTS = [datetime(2024, 5, 2, 13, 30) + timedelta(days) for days in DAYS]
@@ -89,6 +90,23 @@ def test_zones_are_honoured_and_never_mixed():
 def test_nanoseconds_are_kept(repeats):
     path = table(repeats=repeats, t=[f"2024-01-01T00:00:00.00000000{tick}" for tick in (1, 2, 4)], y=[0, 1, 3])
     assert estimates(lsqfit.fit(path, time_unit="second"))[1] == close(1e9, digits=12)
+
+
+def test_nanoseconds_may_span_centuries():
+    years = np.arange(1700, 2021, 40).astype(str).astype("datetime64[ns]")
+    assert lsqfit.fit({"t": years, "y": range(9)}).r2 == close(1, digits=8)
+
+
+def test_a_piped_file_of_dates_alone_is_read_once():
+    minutes = np.datetime64("2024-01-01T00:00") + np.arange(150_000)
+    text = "a\tb\tnote\n" + "".join(f"{minute}\t{minute}\tv.1\n" for minute in minutes).replace("T00:00\t", "T00:01\t")
+    done = in_process("fit", "-x", "a", "-y", "b", "--residuals", "rows.csv", "--get", "n", input=text.encode())
+    assert done.stdout == b"150000\n"
+
+
+def test_an_answer_is_given_as_a_date_too():
+    (found,) = lsqfit.fit(saved("t,y\n2024-01-01,0\n2024-01-03,2\n2024-01-05,4\n"), at_y=2.5).inverse
+    assert found.date == "2024-01-03 12:00:00"
 
 
 def test_times_without_dates_may_not_wrap_round_midnight():

@@ -174,6 +174,15 @@ def test_parquet():
     assert estimates(lsqfit.fit("data.parquet", x="day")) == estimates(lsqfit.fit(x=range(5), y=[*Y, 1]))
 
 
+def test_whole_numbers_in_parquet_keep_their_digits_beside_gaps():
+    first = 1_700_000_000_000_000_001
+    pd.DataFrame({"x": pd.array([first, first + 1, None, first + 3], "Int64"), "y": [0, 2, 5, 6]}).to_parquet(
+        "a.parquet"
+    )
+    assert estimates(lsqfit.fit("a.parquet", residuals="rows.csv"))[1] == 2
+    assert pd.read_csv("rows.csv", dtype=str).x[1] == str(first + 1)
+
+
 def test_the_result_says_how_the_file_was_read(run):
     path = saved("Title\nx;y\n" + ROWS.replace(",", ";").replace(".", ","))
     assert "Read with: 1 line skipped; decimal comma." in run("fit", path).stdout

@@ -74,6 +74,16 @@ def test_sigma_is_absolute_unless_scaled():
     assert std_errors(scaled) == std_errors(lsqfit.fit(path, x="x", weights="1/s^2"))
 
 
+def test_a_misused_sigma_is_warned_of():
+    assert codes(lsqfit.fit(SAMPLES / "decay.csv", sigma="err")) == ["poor-fit"]
+    assert codes(lsqfit.fit(SAMPLES / "decay.csv", weights="err")) == ["weights-or-sigma"]
+
+
+def test_x_and_y_stand_for_the_chosen_columns():
+    by_name = lsqfit.fit(SAMPLES / "standards.csv", weights="1/(conc*area)", where="area > 150")
+    assert lsqfit.fit(SAMPLES / "standards.csv", weights="1/(x*y)", where="y > 150") == by_name
+
+
 def test_a_weight_of_zero_is_no_observation():
     fit = lsqfit.fit(x=[1, 2, 3, 4], y=[2, 4, 6, 100], weights=[1, 1, 1, 0])
     assert (fit.n, fit.dropped, estimates(fit)) == (3, 0, [0, 2])

@@ -1,11 +1,12 @@
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lsqfit
-from tests.support import SAMPLES, in_process, saved
+from tests.support import COMMAND, ENVIRONMENT, SAMPLES, in_process, saved
 
 TEXT = "x,y\n1,2\n2,4\n3,7\n"
 
@@ -22,6 +23,20 @@ def test_nor_is_the_file_behind_standard_input():
     with open(saved(TEXT)) as stream:
         assert in_process("fit", "--residuals", "data.csv", stdin=stream).returncode == 2
     assert Path("data.csv").read_text() == TEXT
+
+
+def test_a_forgotten_model_name_costs_no_data():
+    with pytest.raises(lsqfit.UsageError, match="would replace the data"):
+        lsqfit.fit(saved(TEXT, "b.csv"), save=saved(TEXT, "a.csv"))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/stdout"), reason="needs /dev/stdout")
+def test_a_file_behind_standard_output_is_added_to():
+    with open(saved("earlier\n", "log"), "a") as log:
+        subprocess.run(
+            [*COMMAND, "fit", saved(TEXT), "--residuals", "/dev/stdout"], stdout=log, env=ENVIRONMENT, check=True
+        )
+    assert Path("log").read_text().startswith("earlier\nx,y,fitted")
 
 
 def test_a_failed_run_leaves_outputs_as_they_were():

@@ -102,6 +102,11 @@ def test_new_rows_keep_all_their_columns(run, repeats):
     assert (len(listed["predictions"]), listed["warnings"][0]["code"]) == (2 * repeats, "rows-dropped")
 
 
+def test_a_last_row_without_a_reading_is_kept():
+    fit = lsqfit.fit(SAMPLES / "standards.csv")
+    assert len(fit.predict(saved("sample,area\nA1,500\nA2,700\nA3,\n"), inverse=True).inverse) == 3
+
+
 def test_rows_are_answered_by_their_own_group(run):
     run("fit", SAMPLES / "disks.csv", "--by", "host", "--save", "m.json")
     found = lsqfit.load("m.json").predict(saved("host,date\ndb,2025-03-11\nnew,2025-03-11\nweb,2025-03-11\n"))

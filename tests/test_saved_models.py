@@ -34,6 +34,12 @@ def test_a_model_predicts_the_same_after_saving(kind):
     assert (FOLDER / f"v1-{kind}.json").exists()
 
 
+def test_a_saved_equation_is_not_held_to_the_limit_on_typed_ones(monkeypatch):
+    fit = lsqfit.fit(SAMPLES / "overfit.csv", degree=5, save="m.json")
+    monkeypatch.setattr("lsqfit.models.expression.MAX_TOKENS", 10)
+    assert lsqfit.load("m.json").equations == (fit.equation,)
+
+
 def test_a_parameter_may_share_its_name_with_a_column():
     fit = lsqfit.fit({"a": range(9), "c": [9, 6, 4.1, 3, 2.3, 1.8, 1.5, 1.4, 1.2]}, model="decay", save="m.json")
     assert lsqfit.load("m.json").predict(2.5).predictions == fit.predict(2.5).predictions

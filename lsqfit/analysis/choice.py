@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from lsqfit.analysis.forms import Linear
 from lsqfit.analysis.linear import solve_linear
-from lsqfit.analysis.report import Solved
 from lsqfit.analysis.rows import Rows
+from lsqfit.analysis.solved import Solved
 from lsqfit.analysis.summary import Summary
 from lsqfit.errors import DataError, counted
 from lsqfit.numerics.wide import Precision

@@ -1,40 +1,20 @@
 """Have a Dask cluster do a pass: one task for each file or Parquet row group, by the code that runs here."""
 
-import copyreg
 import os
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from typing import Any, TypeVar
-
-from flint import arb, arb_mat, fmpz_mat
 
 from lsqfit.analysis.problem import Problem
 from lsqfit.analysis.rows import Additive, Reducer, Rows, Totals, added
 from lsqfit.data.dataset import Dataset
+from lsqfit.data.parquet import ParquetTable
 from lsqfit.errors import DataError, LsqfitError, UsageError
-from lsqfit.numerics.wide import Precision
 from lsqfit.options import Reading
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 30
 _A = TypeVar("_A", bound=Additive)
-
-
-def _exact_arb(mantissa: int, exponent: int) -> arb:
-    with Precision(max(64, mantissa.bit_length())):
-        return arb((mantissa, exponent))
-
-
-def _fmpz_mat(*shape_and_entries: Any) -> fmpz_mat:
-    return fmpz_mat(*shape_and_entries)
-
-
-def _arb_mat(*shape_and_entries: Any) -> arb_mat:
-    return arb_mat(*shape_and_entries)
-
-
-# Dask pickles its tasks and their results, and flint's types do not pickle by themselves.
-copyreg.pickle(arb, lambda value: (_exact_arb, tuple(map(int, value.mid().man_exp()))))
-copyreg.pickle(fmpz_mat, lambda matrix: (_fmpz_mat, (matrix.nrows(), matrix.ncols(), matrix.entries())))
-copyreg.pickle(arb_mat, lambda matrix: (_arb_mat, (matrix.nrows(), matrix.ncols(), matrix.entries())))
 
 
 def fold_on_cluster(dataset: Dataset, problem: Problem, reducer: Reducer[_A]) -> Totals[_A]:
@@ -46,45 +26,55 @@ def fold_on_cluster(dataset: Dataset, problem: Problem, reducer: Reducer[_A]) ->
         raise UsageError("--scheduler needs files that the workers can open, not a pipe or data in memory.")
     if dataset.is_numbered(problem.request):
         raise UsageError("--scheduler cannot fit against the row number. Give an x column.")
-    paths, address = [os.path.abspath(source.path) for source in dataset.sources], dataset.reading.scheduler
+    paths, address = list(map(os.path.abspath, dataset.paths)), dataset.reading.scheduler
     reading = dataset.reading._replace(scheduler=None, progress=None, jobs=1)
-    shares = [
-        (number, group)
-        for number, source in enumerate(dataset.sources)
-        for group in (getattr(dataset.table(number), "row_groups", [None]) if source.is_parquet else [None])
-    ]
+    shares = list(_shares(dataset, problem))
     try:
-        with Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-            futures = [
-                client.submit(_fold_share, paths, reading, problem, reducer, share, pure=False) for share in shares
-            ]
-            results: list[Totals[_A]] = []
-            for future in futures:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DataError(f"The Dask scheduler at {address} cannot be reached ({error}). Check the address.") from None
+    results: list[Totals[_A]] = []
+    try:
+        with client:
+            for future in [client.submit(_fold_share, paths, reading, *share, reducer, pure=False) for share in shares]:
                 if dataset.reading.progress:
-                    dataset.reading.progress("Reading on the cluster", len(results) / len(futures))
-                if isinstance(result := future.result(), LsqfitError):
-                    raise result
-                results.append(result)
-    except (OSError, ValueError, KilledWorker) as error:
+                    dataset.reading.progress("Reading on the cluster", len(results) / len(shares))
+                results.append(_result(client, future))
+    except (OSError, CancelledError, KilledWorker, ImportError) as error:
         raise DataError(
-            f"The Dask scheduler at {address} cannot be used ({str(error).strip() or 'no answer'}). "
-            "Check the address, and that its workers run this version of lsqfit."
+            f"The Dask cluster at {address} failed ({str(error).strip() or 'no answer'}). "
+            "Check that it has workers, and that they run this version of lsqfit."
         ) from None
-    return added(entry for totals, _ in results for entry in totals.items()), [
-        each for _, notices in results for each in notices
-    ]
+    notices = [each for _, found in results for each in found]
+    return added(entry for totals, _ in results for entry in totals.items()), notices
+
+
+def _shares(dataset: Dataset, problem: Problem) -> Iterator[tuple[int, Problem]]:
+    for number, source in enumerate(dataset.sources):
+        table = dataset.table(number) if source.is_parquet else None
+        for group in range(len(table.row_groups)) if isinstance(table, ParquetTable) else [None]:
+            yield number, problem._replace(request=problem.request._replace(row_group=group))
+
+
+def _result(client: Any, future: Any) -> Any:
+    """A task may take any time, as long as some worker is left to do it."""
+    while True:
+        try:
+            result = future.result(timeout=1)
+        except TimeoutError:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            continue
+        if isinstance(result, LsqfitError):
+            raise result
+        return result
 
 
 def _fold_share(
-    paths: list[str], reading: Reading, problem: Problem, reducer: Reducer[_A], share: tuple[int, int | None]
+    paths: list[str], reading: Reading, number: int, problem: Problem, reducer: Reducer[_A]
 ) -> Totals[_A] | LsqfitError:
     """Our own errors come back as values, since Dask would log them as failures."""
-    number, row_group = share
     try:
         with Dataset(paths, reading) as dataset:
-            if row_group is not None:
-                dataset.table(number).row_groups = [row_group]  # type: ignore[attr-defined]
             return Rows(dataset, problem).fold_here(reducer, only=number)
     except LsqfitError as error:
         return error

@@ -15,7 +15,7 @@ from lsqfit.models.tree import Node, column, constant, fold, leaves
 from lsqfit.options import split_list
 from lsqfit.results.base import Clock
 
-X = column("x")
+X, Y = column("x"), column("y")
 
 
 class Choice(NamedTuple):
@@ -23,6 +23,10 @@ class Choice(NamedTuple):
 
     label: str
     node: Node
+
+    @property
+    def is_column(self) -> bool:
+        return self.node.op == "column"
 
 
 def named(name: str) -> Choice:
@@ -59,7 +63,7 @@ class Chooser:
         return found
 
     def value(self, text: str, option: str) -> Choice:
-        """A name wins over an expression. `x` is left in expressions for the caller to fill in."""
+        """A name wins over an expression. `x` and `y` are left in expressions for the caller to fill in."""
         if (found := self.find(text)) is not None:
             return named(found)
         if text.strip().isdecimal():
@@ -70,17 +74,19 @@ class Chooser:
             if not set(text) & set("()*/^+`"):
                 raise self.unknown(text, option) from None
             raise
-        self.check(node, option, allowed=() if node is X else ("x",))
-        return Choice(text.strip(), node)
+        if node.op == "column":
+            return named(self.checked(node, option, allowed=()).text)
+        return Choice(text.strip(), self.checked(node, option))
 
     def listed(self, texts: Iterable[str]) -> list[str]:
         """Split comma lists, except where the comma is part of a name."""
         return [part for text in texts for part in ([text] if self.find(text) else split_list(text))]
 
-    def check(self, node: Node, option: str, allowed: Collection[str] = ("x",)) -> None:
+    def checked(self, node: Node, option: str, allowed: Collection[str] = ("x", "y")) -> Node:
         for name in leaves("column", node):
             if name not in self.kinds and name not in allowed and name != ROW_NUMBER:
-                raise self.unknown(name, option)
+                raise self.unknown(name, option, ' Text goes in quotes: site == "north".' * (option == "--where"))
+        return node
 
     def usable(self, taken: Collection[str]) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind in ("number", "date") and name not in taken]
@@ -133,7 +139,7 @@ class Chooser:
 
     def _called_x_and_y(self) -> tuple[str | None, str | None]:
         found = [self.find(name) for name in "xy"]
-        is_title = [name is not None and _loose(name) in "xy" for name in found]
+        is_title = [name is not None and _loose(name) in ("x", "y") for name in found]
         # Another row of the header counts only if it has both.
         x, y = (name if titled or all(found) else None for name, titled in zip(found, is_title, strict=True))
         return x, y
@@ -160,6 +166,8 @@ def time_on(text: str, clock: Clock, option: str) -> tuple[float, str]:
     instant = dates.instants([text], styles[0])[0] if len(styles) == 1 else None
     if instant is None:
         raise UsageError(f"{option}: write {quoted(text)} as an ISO date, such as 2024-01-31 or 2024-01-31T14:30.")
+    if styles[0].zoned and not clock.zoned:
+        raise UsageError(f"{option}: {quoted(text)} has a time zone, and the data has none. Leave it off.")
     cells = dates.elapsed(np.array([instant], object), 1, np.array([True]), clock, exact=True)
     assert cells.literals is not None
     return float(cells.values[0]), cells.literals[0]

@@ -14,15 +14,16 @@ from lsqfit.analysis.fit import solve_groups
 from lsqfit.analysis.forms import Linear
 from lsqfit.analysis.linear import restricted
 from lsqfit.analysis.problem import Problem, bind
-from lsqfit.analysis.report import Solved
 from lsqfit.analysis.residuals import freedom, standing
 from lsqfit.analysis.rows import Observations, Rows, Tally
+from lsqfit.analysis.solved import Solved
 from lsqfit.analysis.summary import Summary, summarise
 from lsqfit.data.dataset import Dataset
 from lsqfit.errors import DataError, FitError
 from lsqfit.models.predictor import Key
 from lsqfit.models.syntax import write
 from lsqfit.numerics.gram import Gram
+from lsqfit.numerics.norms import lengths
 from lsqfit.numerics.solve import solve
 from lsqfit.numerics.wide import Floats, Precision, defined, number
 from lsqfit.options import Spec
@@ -75,7 +76,7 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
     folds, dropped = _Folds({}), Tally()
     if has_degrees:
         found, folds, dropped = _degrees(rows, degrees, _FOLDS if by_folds else 1)
-        solved = {f"degree {_degree(each)}": each for each in found}
+        solved = {f"degree {each.model.degree}": each for each in found}
     for name, problem in zip(models, problems[has_degrees:], strict=True):
         try:
             solutions = solve_groups(dataset, problem)
@@ -162,23 +163,16 @@ def _leave_one_out(rows: Rows, solved: Sequence[Solved]) -> list[Number | None]:
     """Without its own row, a fit misses it by the residual over 1 - leverage. For a non-linear fit, nearly so."""
     predictors, exact = [each.predictor for each in solved], rows.problem.request.exact
 
-    def lengths(_key: Key, observations: Observations) -> _Lengths:
+    def missed(_key: Key, observations: Observations) -> _Lengths:
         y, roots, found = observations.y, 1 if observations.roots is None else observations.roots, []
         for predictor in predictors:
             _, misfit, _, leverage = standing(predictor, observations, precise=exact and len(y) <= 500)
             misses: Floats = misfit / freedom(leverage)
-            misses = roots * (-y * np.expm1(-misses) if predictor.log_sign else misses)
-            largest = np.abs(misses).max() or 1
-            found.append(largest * np.linalg.norm(misses / largest))
-        return _Lengths(np.array(found))
+            found.append(roots * (-y * np.expm1(-misses) if predictor.log_sign else misses))
+        return _Lengths(lengths(np.array(found), 1, of_zeros=0))
 
-    errors = rows.value(rows.fold(lengths)[()]).values / np.sqrt(solved[0].likelihood.rows)
+    errors = rows.value(rows.fold(missed)[()]).values / np.sqrt(solved[0].likelihood.rows)
     return [error if np.isfinite(error) else None for error in errors.tolist()]
-
-
-def _degree(solved: Solved) -> int | None:
-    model = solved.model
-    return model.design.degree if isinstance(model, Linear) and model.kind in ("poly", "line", "origin") else None
 
 
 def _candidate(name: str, solved: Solved, cv_rmse: Number | None) -> Candidate:
@@ -186,7 +180,7 @@ def _candidate(name: str, solved: Solved, cv_rmse: Number | None) -> Candidate:
     with Precision(solved.solution.bits):
         return Candidate(
             name,
-            _degree(solved),
+            solved.model.degree,
             number(sums.residual),
             defined(sums.residual_sd(solved.dof)),
             defined(sums.adjusted_r2(likelihood.rows, solved.dof)),

@@ -1,10 +1,11 @@
 """Warnings about a fit, in words that name the columns."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from flint import arb
 
-from lsqfit.errors import counted, listing
+from lsqfit.errors import counted, listing, quoted
 from lsqfit.numerics.solve import Solution
 from lsqfit.numerics.spectrum import Conditioning
 from lsqfit.numerics.wide import number
@@ -75,6 +76,23 @@ def ill_conditioned(names: Sequence[str], conditioning: Conditioning, *, is_poly
         involved = listing([names[place] for place in conditioning.culprits])
         cause = f"{involved} are nearly dependent ({size}): small changes in the data move their estimates a lot."
     return [Notice("ill-conditioned", cause)]
+
+
+def poor_fit(reduced_chi2: arb, p: float | None) -> list[Notice]:
+    """Only where chance is out of the question, and the errors are off by a good margin."""
+    if p is None or p > 1e-6 or not reduced_chi2 > 2:
+        return []
+    text = (
+        f"The scatter is {number(reduced_chi2.sqrt()):.3g} times what --sigma allows, so the errors given are too small"
+    )
+    return [Notice("poor-fit", f"{text}. Check the model and the σ values, or give --scale-errors.")]
+
+
+def mistaken_weights(column: str) -> list[Notice]:
+    if not re.match(r"(?i)(?:sd|sem?|sigma|σ|std|stdev|stderr|err|error|yerr|unc|uncertainty)(?![a-z])", column):
+        return []
+    text = f"--weights gives the most weight to the rows where {quoted(column)} is largest"
+    return [Notice("weights-or-sigma", f"{text}. If it holds standard deviations, use --sigma.")]
 
 
 def too_few_rows(rows: int, rank: int, *, is_perfect: bool) -> list[Notice]:

@@ -5,12 +5,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from lsqfit.analysis.diagnosis import mistaken_weights
 from lsqfit.analysis.forms import Formula, Linear
 from lsqfit.analysis.groups import group_label
 from lsqfit.analysis.linear import solve_linear, with_y_units
 from lsqfit.analysis.problem import Problem
-from lsqfit.analysis.report import Solved, derived_expressions, report
+from lsqfit.analysis.report import derived_expressions, report
 from lsqfit.analysis.rows import Additive, Outcome, Rows, Tally
+from lsqfit.analysis.solved import Solved
 from lsqfit.analysis.summary import Summary, summarise
 from lsqfit.data.dataset import Dataset
 from lsqfit.errors import DataError, FitError, LsqfitError, UsageError, counted
@@ -115,7 +117,9 @@ def _each_group(
 def result_of(solutions: Solutions) -> Fit | Groups:
     rows = solutions.rows
     problem, dataset = rows.problem, rows.dataset
-    source = dataset.describe(problem.request)
+    source, shared = dataset.describe(problem.request), list(rows.notices)
+    if problem.spec.weights and problem.weighting:
+        shared += mistaken_weights(problem.weighting.node.text)
 
     def fit_of(key: Key, notices: list[Notice]) -> Fit:
         dropped, extras = solutions.dropped[key], {}
@@ -132,8 +136,8 @@ def result_of(solutions: Solutions) -> Fit | Groups:
         return report(problem, solutions.solved[key], source, dropped.rows, notices, **extras)
 
     if not problem.by:
-        return fit_of((), rows.notices)
-    groups, warnings = [], list(rows.notices)
+        return fit_of((), shared)
+    groups, warnings = [], shared
     for key in solutions.dropped:
         cells = dict(zip(problem.by, key, strict=True))
         if key in solutions.errors:

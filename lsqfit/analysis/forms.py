@@ -27,6 +27,11 @@ class Linear(NamedTuple):
     text: str | None = None
     log: bool = False  # whether ln|y| is fitted
 
+    @property
+    def degree(self) -> int | None:
+        """As the user would give it: a basis of powers has none."""
+        return self.design.degree if self.kind in named.POLYNOMIAL else None
+
     def of_degree(self, degree: int) -> "Linear":
         """The corner of a polynomial."""
         free = tuple(each for each in self.free if each[1] <= degree)
@@ -38,6 +43,7 @@ class Formula(NamedTuple):
     formula: Node  # with fixed parameters filled in
     names: tuple[str, ...]
     text: str
+    degree: None = None
 
 
 def polynomial(spec: Spec, x: Choice) -> Linear:
@@ -45,7 +51,8 @@ def polynomial(spec: Spec, x: Choice) -> Linear:
     base = x.label if x.node.op == "column" or not x.node.args[1:] else f"({x.label})"
     names = ["intercept", x.label, *(f"{base}^{order}" for order in range(2, degree + 1))][: degree + 1]
     kind = "poly" if spec.degree is not None else "line" if _has_intercept(spec) else "origin"
-    return _linear(kind, Design((x.node,), degree), list(zip(names, range(degree + 1), strict=True)), spec)
+    pairs = list(zip(names, range(degree + 1), strict=True))
+    return _linear(kind, Design((x.node,), degree), pairs if _has_intercept(spec) else pairs[1:], spec)
 
 
 def combination(kind: str, terms: Sequence[Choice], spec: Spec) -> Linear:
@@ -54,7 +61,7 @@ def combination(kind: str, terms: Sequence[Choice], spec: Spec) -> Linear:
         raise UsageError(f"{len(terms):,} terms are more than the limit of {MAX_TERMS}.")
     design, slots = _design([ONE] * _has_intercept(spec) + [term.node for term in terms])
     names = ["intercept"] * _has_intercept(spec) + [term.label for term in terms]
-    return _linear(kind, design, list(zip(names, slots, strict=True)), spec._replace(through_origin=False))
+    return _linear(kind, design, list(zip(names, slots, strict=True)), spec)
 
 
 def named_model(spec: Spec, x: Choice) -> Linear | Formula:
@@ -106,7 +113,6 @@ def _has_intercept(spec: Spec) -> bool:
 
 
 def _linear(kind: str, design: Design, pairs: list[tuple[str, int]], spec: Spec) -> Linear:
-    pairs = pairs[kind in ("poly", "origin") and not _has_intercept(spec) :]
     names = tuple(name for name, _ in pairs)
     _check_names(spec, names)
     if spec.bounds:

@@ -8,8 +8,8 @@ from flint import arb, arb_mat
 from lsqfit.analysis import diagnosis
 from lsqfit.analysis.forms import Linear
 from lsqfit.analysis.inference import Estimates, Likelihood, Sums
-from lsqfit.analysis.report import Solved, equation_tolerance, predictor_for
 from lsqfit.analysis.rows import Observations, Rows
+from lsqfit.analysis.solved import Solved, equation_tolerance, predictor_for
 from lsqfit.analysis.summary import Signs, Summary
 from lsqfit.errors import DataError, quoted
 from lsqfit.models.curves import LinearCurve

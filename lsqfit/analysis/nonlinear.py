@@ -7,13 +7,13 @@ from lsqfit.analysis import diagnosis
 from lsqfit.analysis.forms import Formula
 from lsqfit.analysis.inference import Estimates, Likelihood, Sums
 from lsqfit.analysis.problem import Problem
-from lsqfit.analysis.report import Solved, equation_tolerance, predictor_for
 from lsqfit.analysis.robust import nonlinear_outliers
 from lsqfit.analysis.rows import Observations, Rows
 from lsqfit.analysis.search.finish import SINGULAR
 from lsqfit.analysis.search.notices import optimum_notices
 from lsqfit.analysis.search.objective import Objective, Shape
 from lsqfit.analysis.search.optimum import Found, find_optimum
+from lsqfit.analysis.solved import Solved, equation_tolerance, predictor_for
 from lsqfit.models.curves import FormulaCurve
 from lsqfit.models.equation import formula_equation, round_middle
 from lsqfit.models.origin import Moved, moved
@@ -36,7 +36,7 @@ def solve_nonlinear(rows: Rows, model: Formula, observations: Observations) -> t
     move = _moved(problem, model, next(iter(columns.values())))
     shape = Shape.of(move.formula, problem.spec.bounds)
     roots = np.ones(len(y)) if roots is None else roots
-    unit = 2.0 ** int(np.frexp(np.abs(y * roots).max())[1])
+    unit = 2.0 ** min(int(np.frexp(np.abs(y * roots).max())[1]), 1000)
     objective = Objective(shape, columns, y, roots / unit)
     # A start for a moved amplitude or phase is about the old origin, and is easily found anew.
     given = {name: value for name, value in problem.spec.start.items() if name not in move.back}
@@ -92,7 +92,7 @@ def _solved(problem: Problem, model: Formula, move: Moved, objective: Objective,
             Likelihood.of(sse, gram, solution.rank, absolute=problem.has_absolute_errors),
             scaled,
             predictor_for(problem, curve, equation, ranges, sd, dof),
-            [*notices, *optimum_notices(objective, found, curve, float(sd or 0))],
+            [*notices, *optimum_notices(objective, found, curve, move, 0.0 if sd is None else float(sd))],
         )
 
 
@@ -119,9 +119,5 @@ def _curve(shape: Shape, parameters: Floats, solution: Solution) -> FormulaCurve
 def _moved_back(estimates: Estimates, move: Moved, model: Formula) -> Estimates:
     known = [name for name in model.names if name in estimates.names]
     estimates = estimates.transformed(known, [move.back.get(name, parameter(name)) for name in known])
-    turn = 2 * arb.pi()
-    values = [
-        value - turn * (value / turn + 0.5).mid().floor() if name in move.phases else value
-        for name, value in zip(known, estimates.values, strict=True)
-    ]
+    values = [move.wrapped(name, value) for name, value in zip(known, estimates.values, strict=True)]
     return estimates._replace(values=values)

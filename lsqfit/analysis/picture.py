@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.analysis.groups import group_label
-from lsqfit.analysis.report import Solved
 from lsqfit.analysis.rows import Observations, Rows
+from lsqfit.analysis.solved import Solved
 from lsqfit.errors import FitError
 from lsqfit.models.evaluate import Points
 from lsqfit.models.predictor import Key

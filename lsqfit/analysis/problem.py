@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from lsqfit.analysis import forms
-from lsqfit.analysis.columns import Choice, Chooser, X, named
+from lsqfit.analysis.columns import Choice, Chooser, X, Y, named
 from lsqfit.analysis.forms import Formula, Linear
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.table import Request
@@ -41,55 +41,58 @@ class Problem(NamedTuple):
 def bind(spec: Spec, dataset: Dataset) -> Problem:
     chooser = Chooser(dataset.table())
     by = tuple(dict.fromkeys(chooser.name(text, "--by") for text in chooser.listed(spec.by)))
-    weight = spec.sigma or spec.weights
-    weight_node = chooser.value(weight, "--sigma" if spec.sigma else "--weights").node if weight else None
-    where = parse(spec.where, "--where", condition=True) if spec.where else None
-    terms = [Choice(text, parse(text, "--basis")) for text in spec.basis]
+    weight_text = spec.sigma or spec.weights
+    weight = chooser.value(weight_text, "--sigma" if spec.sigma else "--weights") if weight_text else None
+    where = chooser.checked(parse(spec.where, "--where", condition=True), "--where") if spec.where else None
+    terms = [Choice(text, chooser.checked(parse(text, "--basis"), "--basis")) for text in spec.basis]
     formula = _own_formula(spec, chooser)
-    for node, option in [(where, "--where"), *((term.node, "--basis") for term in terms)]:
-        if node is not None:
-            chooser.check(node, option)
 
-    taken = {*by, *([weight_node.text] if weight_node and weight_node.op == "column" else [])}
+    taken = {*by, *([weight.label] if weight and weight.is_column else [])}
     xs, y = _variables(spec, chooser, leaves("column", formula, *(term.node for term in terms)), taken)
-    if len(xs) > 1 and (spec.degree is not None or spec.model in FORMULAS):
-        raise UsageError("This model takes one x. For several, write the terms out with --basis, as in 'a, b, a*b'.")
+    meanings = _Meanings(chooser, xs, is_x_given=bool(spec.x))
+    y = y if y.is_column else y._replace(node=meanings.filled(y.node))
+    terms = [term._replace(node=meanings.filled(term.node)) for term in terms]
+    weight_node = None if weight is None else weight.node if weight.is_column else meanings.filled(weight.node, y.node)
+    where = where and meanings.filled(where, y.node)
 
-    def filled(node: Node) -> Node:
-        """`x` stands for the chosen x."""
-        if len(xs) != 1 and "x" not in chooser.kinds and X in in_order(node):
-            raise UsageError(f"`x` stands for a single x column, and there is none. Use a name. {chooser.inventory()}")
-        return substituted(node, {X: xs[0].node}) if len(xs) == 1 and (spec.x or "x" not in chooser.kinds) else node
-
-    if spec.y is not None and chooser.find(spec.y) is None:
-        y = y._replace(node=filled(y.node))
-    if weight and weight_node and chooser.find(weight) is None:
-        weight_node = filled(weight_node)
-    terms = [term._replace(node=filled(term.node)) for term in terms]
-    model = _model(spec, xs, terms, formula and filled(formula))
+    model = _model(spec, xs, terms, formula and meanings.filled(formula))
     read = model.design.terms if isinstance(model, Linear) else (model.formula,)
     inputs = leaves("column", *read)
     if not inputs:
         raise UsageError(f"The model uses no column. {chooser.inventory()}")
-    if y.node in read or (y.node.op == "column" and y.node.text in inputs and not (spec.x or spec.basis)):
+    if y.node in read or (y.is_column and y.label in inputs and not (spec.x or spec.basis)):
         raise UsageError(f"{quoted(y.label)} is both y and an input of the model. {chooser.inventory()}")
     _check_constants(*read, y.node)
 
-    where = where and filled(where)
     dated = [name for name in leaves("column", *read, y.node, weight_node, where) if chooser.kinds.get(name) == "date"]
     clock = dataset.table().clock(dated[0], spec.time_unit) if dated else None
     where = where and chooser.condition(where, clock)
-    request = Request(
-        leaves("column", *read, y.node, weight_node, where),
-        tuple(dict.fromkeys([*by, *leaves("label", where)])),
-        clock,
-        _is_exact(spec, model, dataset),
-    )
-    labels = (
-        tuple(x.label for x in xs) if xs and set(inputs) <= set(leaves("column", *(x.node for x in xs))) else inputs
-    )
+    numbers, labels = leaves("column", *read, y.node, weight_node, where), (*by, *leaves("label", where))
+    request = Request(numbers, tuple(dict.fromkeys(labels)), clock, _is_exact(spec, model, dataset))
+    is_all_x = set(inputs) <= set(leaves("column", *(x.node for x in xs)))
     weighting = Weighting("sigma" if spec.sigma else "weights", weight_node) if weight_node else None
-    return Problem(spec, model, y, labels, inputs, weighting, where, by, request)
+    return Problem(
+        spec, model, y, tuple(x.label for x in xs) if is_all_x else inputs, inputs, weighting, where, by, request
+    )
+
+
+class _Meanings(NamedTuple):
+    """What `x` and `y` stand for in expressions."""
+
+    chooser: Chooser
+    xs: list[Choice]
+    is_x_given: bool  # if so, it wins over a column that is called x
+
+    def filled(self, node: Node, y: Node | None = None) -> Node:
+        kinds, meanings = self.chooser.kinds, {}
+        if len(self.xs) == 1 and (self.is_x_given or "x" not in kinds):
+            meanings[X] = self.xs[0].node
+        if y is not None and "y" not in kinds:
+            meanings[Y] = y
+        for name in leaves("column", node):
+            if name in ("x", "y") and name not in kinds and column(name) not in meanings:
+                raise UsageError(f"`{name}` stands for no single column here. Use a name. {self.chooser.inventory()}")
+        return substituted(node, meanings)
 
 
 def _own_formula(spec: Spec, chooser: Chooser) -> Node | None:
@@ -102,7 +105,7 @@ def _own_formula(spec: Spec, chooser: Chooser) -> Node | None:
     if not leaves("column", formula):
         raise UsageError(
             f"--model {quoted(spec.model)} is neither a named model nor a formula that uses a column. "
-            f"{known} {chooser.inventory()}"
+            f"In a formula, x stands for the -x column. {known} {chooser.inventory()}"
         )
     return formula
 
@@ -112,8 +115,8 @@ def _variables(
 ) -> tuple[list[Choice], Choice]:
     """x and y, as given or by default. A formula or basis that names its own columns needs no x."""
     xs = [chooser.value(text, "-x") for text in chooser.listed(spec.x)]
-    if "x" not in chooser.kinds and any(X in in_order(x.node) for x in xs):
-        raise chooser.unknown("x", "-x")
+    for x in xs:
+        chooser.checked(x.node, "-x", allowed=())
     y = chooser.value(spec.y, "-y") if spec.y is not None else None
     own = [name for name in mentioned if name != "x" or ("x" in chooser.kinds and not xs)]
     needs_x = not (xs or spec.all_x) and (not mentioned or len(own) < len(mentioned))
@@ -131,6 +134,8 @@ def _variables(
 
 
 def _model(spec: Spec, xs: list[Choice], terms: list[Choice], formula: Node | None) -> Linear | Formula:
+    if len(xs) > 1 and (spec.degree is not None or spec.model in FORMULAS):
+        raise UsageError("This model takes one x. For several, write the terms out with --basis, as in 'a, b, a*b'.")
     if formula is not None:
         return forms.from_formula("formula", formula, spec)
     if terms:
@@ -160,4 +165,5 @@ def _is_exact(spec: Spec, model: Linear | Formula, dataset: Dataset) -> bool:
         return spec.exact
     functions = sum(bool(node.args) for node in in_order(*model.design.terms)) + model.log
     cost = exact_cost(rows, model.design.width, model.design.degree) + rows * functions * _FUNCTION_MICROSECONDS
-    return rows <= _ALWAYS_EXACT_ROWS or cost <= _EXACT_MICROSECONDS
+    # Columns in memory need no Arrow, and are often fitted in loops.
+    return rows <= _ALWAYS_EXACT_ROWS or cost <= _EXACT_MICROSECONDS / (1 if dataset.sources else 10)

@@ -1,71 +1,26 @@
 """From a solved problem, linear or not, to the Fit that users see."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from flint import arb
 
-from lsqfit.analysis.diagnosis import too_few_rows
+from lsqfit.analysis.answers import answers
+from lsqfit.analysis.diagnosis import poor_fit, too_few_rows
 from lsqfit.analysis.forms import Formula, Linear
-from lsqfit.analysis.inference import Estimates, Likelihood, Sums
-from lsqfit.analysis.predict import answers
+from lsqfit.analysis.inference import Estimates
 from lsqfit.analysis.problem import Problem
+from lsqfit.analysis.solved import Solved
 from lsqfit.errors import UsageError, listing, quoted
-from lsqfit.models.curves import Curve
 from lsqfit.models.expression import parse
-from lsqfit.models.predictor import Fitted, Predictor
+from lsqfit.models.predictor import Fitted
 from lsqfit.models.syntax import write
 from lsqfit.models.tree import Node, column, leaves, parameter, substituted
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.distributions import chi2_p
-from lsqfit.numerics.solve import Solution
 from lsqfit.numerics.wide import Precision, defined, number
 from lsqfit.results.base import Input, Notice
 from lsqfit.results.fits import Coefficient, Description, Fit, LogScale
-
-
-class Solved(NamedTuple):
-    model: Linear | Formula
-    solution: Solution
-    estimates: Estimates  # in the user's terms
-    sums: Sums  # on the scale that was fitted
-    likelihood: Likelihood
-    scaled_condition: arb | None
-    predictor: Predictor
-    notices: Sequence[Notice]
-    in_y_units: Sums | None = None  # for a log fit
-
-    @property
-    def dof(self) -> int:
-        return self.likelihood.rows - self.solution.rank
-
-    @property
-    def residual_sd(self) -> float:
-        """On the scale that was fitted; NaN without degrees of freedom."""
-        with Precision(self.solution.bits):
-            return float((self.sums.residual / self.dof).sqrt())
-
-
-def predictor_for(
-    problem: Problem,
-    curve: Curve,
-    equation: Node,
-    ranges: Sequence[tuple[float, float]],
-    sd: arb | None,
-    dof: int,
-    log_sign: int = 0,
-) -> Predictor:
-    inputs = dict(zip(problem.inputs, ranges, strict=True))
-    if problem.has_absolute_errors:
-        return Predictor(curve, equation, inputs, 1.0, None, problem.weighting, log_sign)
-    return Predictor(curve, equation, inputs, None if sd is None else float(sd), dof, problem.weighting, log_sign)
-
-
-def equation_tolerance(sd: arb | None, heaviest: float, largest_y: float) -> float:
-    """A hundredth of the noise on the most precise row, or 12 digits of y for a perfect fit."""
-    if sd is None or sd.is_zero():
-        return 1e-12 * largest_y
-    return max(float(sd) / 100 / max(1, heaviest), 2e-15 * largest_y)
 
 
 def derived_expressions(problem: Problem) -> dict[str, Node]:
@@ -107,6 +62,7 @@ def report(
             chi2 = solved.sums.residual
             p = chi2_p(float(chi2), dof) if dof else None
             extras |= {"chi2": number(chi2), "reduced_chi2": defined(chi2 / dof), "chi2_p": p}
+            notices = [*notices, *poor_fit(chi2 / dof, p)] if problem.has_absolute_errors else notices
         if _lacks_intercept(problem):
             extras["r2_uncentered"] = defined(sums.r2_uncentered())
         condition = None if solution.relations else spectrum.condition_number(solution.products, solution.inverse)
@@ -156,12 +112,11 @@ def _lacks_intercept(problem: Problem) -> bool:
 
 def _description(problem: Problem, model: Linear | Formula) -> Description:
     weighting = problem.weighting
-    is_polynomial = isinstance(model, Linear) and model.kind in ("line", "origin", "poly")
     return Description(
         model.kind,
         problem.x_labels,
         problem.y.label,
-        model.design.degree if isinstance(model, Linear) and is_polynomial else None,
+        model.degree,
         model.text,
         weighting and f"{weighting.kind} {write(weighting.node)}{', scaled' * problem.spec.scale_errors}",
         tuple(problem.spec.fix),

@@ -14,7 +14,6 @@ from lsqfit.analysis.search.descent import descend
 from lsqfit.analysis.search.explore import explore
 from lsqfit.analysis.search.objective import Objective
 from lsqfit.analysis.summary import summarise
-from lsqfit.errors import DataError
 from lsqfit.models.evaluate import float_columns
 from lsqfit.models.tree import constant, times, total
 from lsqfit.numerics.distributions import critical_value
@@ -39,7 +38,7 @@ def linear_outliers(rows: Rows, model: Linear, observations: Observations) -> In
     try:
         predictor = solve_linear(rows, model, summarise(rows.problem, model, observations)).predictor
     except BadRowsError as bad:
-        raise DataError(f"{bad.tally.where(rows.dataset)}: {bad.complaint}") from None
+        raise bad.located(rows.dataset) from None
     roots, columns = predictor.root_weights(block, y), model.design.columns()
     # The plain fit serves only for its directions, which are an orthonormal basis of the model's columns.
     basis = np.nan_to_num(predictor.curve.evaluate(block).directions * roots)

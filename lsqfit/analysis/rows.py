@@ -50,7 +50,10 @@ class BadRowsError(Exception):
     """Some rows spoil their group's fit. The pass adds the file and lines."""
 
     def __init__(self, places: Integers, complaint: str) -> None:
-        self.tally, self.complaint = Tally.of(places), complaint
+        self._tally, self._complaint = Tally.of(places), complaint
+
+    def located(self, dataset: Dataset) -> DataError:
+        return DataError(f"{self._tally.where(dataset)}: {self._complaint}")
 
 
 class Observations(NamedTuple):
@@ -92,9 +95,9 @@ def raise_first_fault(dataset: Dataset, block: Block, counts: Callable[[str, int
         row, name = min(faults)
         is_at_top = row == 0 and block.places[0] < 100
         advice = " If this line is a title or a header, give --skip or --header." if is_at_top else ""
-        raise DataError(
-            f"{dataset.place([int(block.places[row])])}, column {quoted(name)}: {block.faults[name][row]}{advice}"
-        )
+        complaint, cell = block.faults[name][row]
+        way_out = "" if cell is None else f" Correct it, or leave such rows out with --missing {quoted(cell)}."
+        raise DataError(f"{dataset.cell(block, row, name)}: {complaint}{way_out}{advice}")
 
 
 def require_finite(values: Floats, node: Node, block: Block) -> None:
@@ -141,7 +144,7 @@ class Rows:
                 observations, dropped = self.observe(block)
                 return key, Outcome(reducer(key, observations) if len(observations.y) else None, dropped)
             except BadRowsError as bad:
-                error = DataError(f"{bad.tally.where(self.dataset)}: {bad.complaint}")
+                error = bad.located(self.dataset)
                 if not self.problem.by:
                     raise error from None
                 return key, Outcome(None, Tally(), error)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from lsqfit.results.comparison import Comparison
     from lsqfit.results.picture import Picture
 
+_DATA_FORMATS = ("csv", "tsv", "txt", "dat", "xlsx", "xls", "ods", "parquet", "gz")
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
 
@@ -41,6 +42,10 @@ def fit(
     data, given = _data_and_options(data, options.given(keywords, FitKeywords))
     spec, reading = options.spec_from(given), options.reading_from(given)
     _check_plot_and_cluster(plot_file, reading, needs_rows=bool(plot or plot_file or residuals))
+    if save and _extension(save) in _DATA_FORMATS and os.path.exists(save):
+        raise UsageError(
+            f"--save would replace the data in {os.fspath(save)}. Give the model a name such as model.json."
+        )
     with Dataset(data, reading) as dataset, Outputs([save, residuals, plot_file], dataset.paths) as outputs:
         if plot or plot_file or residuals:
             dataset.expect_another_pass()

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from lsqfit import options
 from lsqfit.api.outputs import Outputs, Path
-from lsqfit.errors import FitError
 from lsqfit.results.base import Result
 
 if TYPE_CHECKING:
@@ -28,13 +27,13 @@ def save(fitted: Fitted, path: Path, inputs: Sequence[str]) -> None:
     from lsqfit.models.saved import to_json
 
     with Outputs([path], inputs) as outputs:
-        outputs.write(path, lambda stream: stream.write(to_json(_not_empty(fitted)).encode()))
+        outputs.write(path, lambda stream: stream.write(to_json(fitted).encode()))
 
 
 def emit(fitted: Fitted, language: str) -> str:
     from lsqfit.models import emit
 
-    return emit.emit(_not_empty(fitted), options.choice(language, "--emit", options.LANGUAGES))
+    return emit.emit(fitted, options.choice(language, "--emit", options.LANGUAGES))
 
 
 def frame(result: Result) -> Any:
@@ -65,9 +64,3 @@ def _recorded(result: Result) -> Console:
     console = Console(file=io.StringIO(), record=True, width=100, force_jupyter=False)
     console.print(renderable(result), crop=False)
     return console
-
-
-def _not_empty(fitted: Fitted) -> Fitted:
-    if not fitted.predictors:
-        raise FitError("No group could be fitted, so there is no model.")
-    return fitted

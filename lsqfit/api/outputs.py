@@ -44,6 +44,8 @@ class Outputs:
                     os.remove(draft)
 
     def write(self, destination: Destination, content: Callable[[IO[bytes]], object]) -> None:
+        if isinstance(destination, str | os.PathLike) and _identity(os.fspath(destination)) == (_identity(1) or "none"):
+            destination = sys.stdout.buffer  # /dev/stdout, with a file behind it that must not be replaced
         if not isinstance(destination, str | os.PathLike):
             content(destination)
             return
@@ -65,7 +67,7 @@ class Outputs:
             raise DataError(f"Cannot write {os.fspath(destination)}: {error.strerror or error}.") from None
 
 
-def _identity(path: str) -> tuple[int, int] | None:
+def _identity(path: str | int) -> tuple[int, int] | None:
     """The same for a file under any of its names, and as standard input."""
     try:
         status = os.fstat(sys.stdin.fileno()) if path == "-" else os.stat(path)

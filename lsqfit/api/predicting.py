@@ -9,11 +9,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from lsqfit import options
-from lsqfit.analysis.predict import Forecast, at_points
+from lsqfit.analysis.answers import at_points
+from lsqfit.analysis.forecast import Forecast
 from lsqfit.api.outputs import Path
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.source import Source
-from lsqfit.errors import FitError, UsageError
+from lsqfit.errors import UsageError
 from lsqfit.models.predictor import Fitted
 from lsqfit.models.saved import from_json
 from lsqfit.models.syntax import write
@@ -38,7 +39,7 @@ def predict(fitted: Fitted, data: Any = None, **keywords: Unpack[PredictKeywords
     given = options.given(keywords, PredictKeywords)
     spec = options.spec_from(given)
     if sum([data is not None, bool(spec.at), bool(spec.at_y)]) != 1:
-        raise UsageError("Give one of --at, --at-y, or data with new rows.")
+        raise UsageError("Give one of --at, --at-y, or a file of new rows. Several values go in a comma list.")
     if data is None:
         return at_points(_at_level(fitted, given), spec.at, spec.at_y)
     with forecast(fitted, _as_table(fitted, data, inverse=given.get("inverse", False)), keywords, echo=False) as rows:
@@ -62,8 +63,6 @@ def forecast(fitted: Fitted, data: Any, keywords: PredictKeywords, *, echo: bool
 
 
 def _at_level(fitted: Fitted, given: dict[str, Any]) -> Fitted:
-    if not fitted.predictors:
-        raise FitError("No group could be fitted, so there is nothing to predict from.")
     return fitted._replace(level=options.level(given["level"])) if "level" in given else fitted
 
 

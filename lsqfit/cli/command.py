@@ -2,11 +2,21 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import click
 
 from lsqfit.errors import UsageError
+
+_ELSEWHERE_CALLED = {
+    "--yerr": "--sigma",
+    "--order": "--degree",
+    "--export": "--emit",
+    "--group": "--by",
+    "--p0": "--start",
+    "--sep": "--delimiter",
+}
 
 
 def option(*names: str, help: str, metavar: str | None = None, **settings: Any) -> click.Option:
@@ -26,6 +36,15 @@ class Command(click.Command):
         options = [each for group in groups.values() for each in group]
         super().__init__(name, callback=callback, params=[*arguments, *options], help=callback.__doc__)
         self._groups = groups
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ours = {name for each in self.params for name in each.opts}
+        for argument, following in pairwise([*args, ""]):
+            if argument == "--plot" and following.lower().endswith((".png", ".svg", ".pdf")):
+                raise click.UsageError(f"To draw into a file, write --plot-file {following}.", ctx)
+            if _ELSEWHERE_CALLED.get(argument) in ours:
+                raise click.UsageError(f"There is no {argument}. Did you mean {_ELSEWHERE_CALLED[argument]}?", ctx)
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, options in self._groups.items():

@@ -21,11 +21,15 @@ def fit(files: tuple[str, ...], emit: str | None, residuals: str | None, **optio
       cat log.csv | lsqfit fit -x time -y used --by host
 
     With no FILE, or -, standard input is read. Several files with the same columns are one data set. x and y default
-    to the columns of those names, or to the two columns that hold numbers.
+    to the columns of those names, or to the two columns that hold numbers. In an expression, x stands for the
+    -x column, and a name with spaces or signs goes in backticks: '1/`dose (mg)`^2'.
     """
     command.require_input(files)
     to_stdout = residuals == "-"
     output = Output.take(options, **{"--emit": emit, "--residuals -": to_stdout, "--plot": options["plot"]})
+    command.refuse_both(
+        {"--at or --at-y": options["at"] or options["at_y"], "--emit": emit, "--residuals -": to_stdout}
+    )
     from lsqfit.api.fitting import fit
 
     with progress_bar(wanted=not (to_stdout and sys.stdout.isatty())) as progress:
@@ -74,7 +78,12 @@ COMMAND = command.Command(
         ],
         "Using the fit": [
             option("--at", metavar="X", multiple=True, help="Predict y here; a=1,b=2 for several inputs. Repeats."),
-            option("--at-y", metavar="Y", multiple=True, help="Find the x that gives this y. Repeats."),
+            option(
+                "--at-y",
+                metavar="Y",
+                multiple=True,
+                help="Find the x that gives this y. Repeats, or takes a comma list.",
+            ),
             option("--level", metavar="SHARE", help="The confidence of intervals; the default is 0.95."),
             option("--save", metavar="MODEL", help="Write the model to a file, for lsqfit predict."),
             option(

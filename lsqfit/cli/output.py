@@ -78,6 +78,14 @@ def complain(label: str, message: str) -> None:
 
     sys.stdout.flush()
     text = encodable(printable(message), sys.stderr.encoding or "utf-8")
+    if sys.stderr.isatty():  # a terminal would break lines within words
+        import shutil
+        import textwrap
+
+        width, indent = shutil.get_terminal_size().columns, " " * (len(label) + 2)
+        text = textwrap.fill(
+            text, width, initial_indent=indent, break_long_words=False, break_on_hyphens=False
+        ).lstrip()
     click.echo(f"{click.style(label + ':', fg='red' if label == 'Error' else 'yellow', bold=True)} {text}", err=True)
 
 

@@ -10,7 +10,7 @@ from lsqfit.cli.command import option
 from lsqfit.cli.output import Output, display, progress_bar, write
 
 if TYPE_CHECKING:
-    from lsqfit.analysis.predict import Forecast
+    from lsqfit.analysis.forecast import Forecast
 
 
 def predict(model: str, file: str | None, **options: Any) -> None:
@@ -59,10 +59,12 @@ def _stream_json(rows: Forecast) -> None:
 
 
 def _stream_table(rows: Forecast) -> None:
-    from lsqfit.render.answers import annotated_grid
+    from rich.console import Group
 
-    for grid in rows.map(lambda result, block: annotated_grid(result, block, rows.titles)):
-        display(grid)
+    from lsqfit.render.answers import annotated_section
+
+    for section in rows.map(lambda result, block: annotated_section(result, block, rows.titles)):
+        display(Group(*section))
 
 
 COMMAND = command.Command(
@@ -72,7 +74,12 @@ COMMAND = command.Command(
     {
         "What to find": [
             option("--at", metavar="X", multiple=True, help="Predict y here; a=1,b=2 for several inputs. Repeats."),
-            option("--at-y", metavar="Y", multiple=True, help="Find the x that gives this y. Repeats."),
+            option(
+                "--at-y",
+                metavar="Y",
+                multiple=True,
+                help="Find the x that gives this y. Repeats, or takes a comma list.",
+            ),
             option("--inverse", help="Read y from the rows, and find x."),
             option("--level", metavar="SHARE", help="The confidence of intervals; the default is the model's."),
             option("-x", metavar="COLUMN", multiple=True, help="The inputs' columns, if FILE names them otherwise."),

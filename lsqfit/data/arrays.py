@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lsqfit.data import dates
-from lsqfit.data.conventions import Conventions, Samples
-from lsqfit.data.table import Block, Cells, Column, Kind, Labels, Part, Request, unique_names
+from lsqfit.data.conventions import Conventions, Evidence, Samples
+from lsqfit.data.table import Block, Cells, Column, Fault, Kind, Labels, Part, Request, unique_names
 from lsqfit.errors import DataError, listing, quoted
 from lsqfit.numerics.wide import Objects
 from lsqfit.options import Reading
@@ -40,8 +40,8 @@ class ArrayTable:
             sizes = listing([f"{key} has {len(array):,}" for key, array in self._arrays.items()])
             raise DataError(f"The columns must have the same number of rows, but {sizes or 'there are none'}.")
         self.rows: int = lengths.pop()
-        samples, more = self._texts(_SAMPLE_ROWS), partial(self._texts, self.rows)
-        self.conventions = Conventions(name, samples, more, reading, ",", is_whole=is_whole, units={})
+        evidence = Evidence(self._texts(_SAMPLE_ROWS), partial(self._texts, self.rows), is_whole)
+        self.conventions = Conventions(name, evidence, reading)
         kinds = [self._kind(key) for key in names]
         if index and index[0] != "x" and sum(kind in ("number", "date") for kind in kinds[:-1]) > 1:
             kinds[-1] = "margin"
@@ -86,7 +86,7 @@ class ArrayTable:
         faults = {}
         if np.isinf(values).any():
             infinite = np.flatnonzero(np.isinf(values)).tolist()
-            faults = {row: f"'{values[row]}' is infinite. Correct it, or make it NaN." for row in infinite}
+            faults = {row: Fault(f"'{values[row]}' is infinite. Correct it, or make it NaN.") for row in infinite}
             values = np.where(np.isinf(values), np.nan, values)
         literals = array.astype(str) if by_text else None
         if literals is not None and array.dtype == np.float32:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.data.table import Cells
+from lsqfit.data.table import Cells, Fault
 from lsqfit.errors import quoted
 from lsqfit.numerics.wide import Floats
 
@@ -29,7 +29,7 @@ MISSING = frozenset(
 
 _SIGN = "[-+−–]"
 _CURRENCY = "[$€£¥₹]"
-_PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_PLAIN = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _FRACTION = re.compile(r"([-+−]?\d+) ?/ ?(0*[1-9]\d*)", re.ASCII)
 _INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
 _NAN = re.compile(r"[-+]?nan(?:\(\w*\))?", re.IGNORECASE)  # as C libraries write it
@@ -99,16 +99,16 @@ def literal(cell: str, style: NumberStyle) -> str:
 
 def _why_not_a_number(cell: str, style: NumberStyle) -> str:
     if _INFINITY.fullmatch(cell):
-        return f"is infinite. Correct it, or leave such rows out with --missing {quoted(cell)}."
+        return "is infinite."
     if is_number(cell):
         mark = "point" if style.decimal == "." else "comma"
         return f"contradicts the decimal {mark} that the file is read with. Correct it, or give --decimal."
-    return f"is not a number. Correct it, or leave such rows out with --missing {quoted(cell)}."
+    return "is not a number." + " A unit belongs in the header." * bool(re.fullmatch(r"[-\d.,]+ ?[^\W\d]{1,5}", cell))
 
 
 def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[str], *, exact: bool) -> Cells:
     texts, values = _all_plain(cells, style) or _all_alike(cells, style, missing) or ([], np.empty(0))
-    faults: dict[int, str] = {}
+    faults: dict[int, Fault] = {}
     if not texts:
         texts = ["nan"] * len(cells)
         for row, cell in enumerate(map(str.strip, cells)):
@@ -116,11 +116,11 @@ def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[st
                 try:
                     texts[row] = literal(cell, style)
                 except ValueError as reason:
-                    faults[row] = f"{quoted(cell)} {reason}"
+                    faults[row] = Fault(f"{quoted(cell)} {reason}", None if is_number(cell) else cell)
         values = np.fromiter(map(_fraction_value if style.fractions else float, texts), float, len(texts))
     for row in np.flatnonzero(np.isinf(values) | (values == 0)).tolist():
         if re.match(r"[^eE/]*[1-9]", texts[row]):
-            faults[row] = f"{quoted(cells[row].strip())} is outside the range of 1e-323 to 1e308. Rescale the column."
+            faults[row] = Fault(f"{quoted(cells[row].strip())} is outside the range of 1e-323 to 1e308. Rescale it.")
             values[row] = math.nan
         texts[row] = "0"
     return Cells(values, np.array(texts, object) if exact else None, faults)

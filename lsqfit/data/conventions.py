@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,28 +18,23 @@ from lsqfit.results.base import Clock
 Samples: TypeAlias = Mapping[str, Sequence[str]]
 
 
+class Evidence(NamedTuple):
+    """What a table's conventions are settled from."""
+
+    samples: Samples  # the first cells of each column
+    more: Callable[[], Samples]  # a longer look, for when those settle nothing
+    is_whole: bool  # whether the longer look has every row
+    has_marks: bool = True  # whether it has a point or comma before a digit
+    delimiter: str = ","
+    units: Mapping[str, str] = {}  # from a units row
+
+
 class Conventions:
-    """`samples` holds the first cells of each column. `more` gives a longer look, for when they settle nothing.
-
-    `is_whole` says that this longer look has every row. `units` are those of a units row.
-    """
-
-    def __init__(
-        self,
-        source: str,
-        samples: Samples,
-        more: Callable[[], Samples],
-        reading: Reading,
-        delimiter: str,
-        *,
-        is_whole: bool,
-        units: Mapping[str, str],
-    ) -> None:
-        self._source, self._more, self._reading, self._delimiter = source, more, reading, delimiter
-        self._is_whole, self._units = is_whole, units
+    def __init__(self, source: str, evidence: Evidence, reading: Reading) -> None:
+        self._source, self._evidence, self._reading, self._delimiter = source, evidence, reading, evidence.delimiter
         self._precedent: Conventions | None = None
         self.missing = MISSING | {text.strip() for text in reading.missing}
-        self._samples = {name: self._filled(cells) for name, cells in samples.items()}
+        self._samples = {name: self._filled(cells) for name, cells in evidence.samples.items()}
         self.kinds = {name: self._kind(cells) for name, cells in self._samples.items()}
         self._styles: dict[str, NumberStyle | dates.DateStyle] = {}
 
@@ -49,7 +44,9 @@ class Conventions:
         for name in used:
             if name not in self.kinds or name not in first.kinds or "empty" in (self.kinds[name], first.kinds[name]):
                 continue
-            ours, theirs = (each._units.get(name) or getattr(each.style(name), "unit", "") for each in (self, first))
+            ours, theirs = (
+                each._evidence.units.get(name) or getattr(each.style(name), "unit", "") for each in (self, first)
+            )
             if ours != theirs and ((ours and theirs) or "%" in (ours, theirs)):
                 raise DataError(
                     f"Column {quoted(name)} is in {ours or 'plain numbers'} in {self._source}, but in "
@@ -88,6 +85,14 @@ class Conventions:
     def decimal(self) -> str:
         # Semicolons are used as separators because the comma is taken.
         return self._evident_decimal or ("," if self._delimiter == ";" else ".")
+
+    def with_points(self, name: str, cells: list[str]) -> list[str]:
+        """Cells for our own CSV, in which every number has a decimal point."""
+        cells = [cell.strip() for cell in cells]
+        if self.decimal == "." or self.kinds[name] != "number":
+            return cells
+        is_comma_number = grammar(",").fullmatch
+        return [cell.replace(".", "").replace(",", ".") if is_comma_number(cell) else cell for cell in cells]
 
     def holds_names(self, name: str) -> bool:
         """Words, and not numbers in a form that we cannot read, such as 1+2i."""
@@ -132,26 +137,17 @@ class Conventions:
     def _evident_decimal(self) -> str | None:
         if self._reading.decimal is not None:
             return self._reading.decimal
-        cells = [cell for name, column in self._samples.items() if self.kinds[name] == "number" for cell in column]
+        numeric = [name for name, kind in self.kinds.items() if kind == "number"]
+        cells = [cell for name in numeric for cell in self._samples[name]]
         if self._delimiter == "," and "," not in "".join(cells):
             return "."
-        earlier = (
-            self._precedent._evident_decimal
-            if self._precedent and self._precedent._delimiter == self._delimiter
-            else None
-        )
-        return (
-            evident_decimal(cells)
-            or earlier
-            or evident_decimal(
-                [
-                    cell
-                    for name, column in self._more().items()
-                    if self.kinds[name] == "number"
-                    for cell in self._filled(column)
-                ]
-            )
-        )
+        found = evident_decimal(cells)
+        if found is None and self._evidence.has_marks:
+            more = self._evidence.more()
+            found = evident_decimal([cell for name in numeric for cell in self._filled(more[name])])
+        if found is None and self._precedent and self._precedent._delimiter == self._delimiter:
+            return self._precedent._evident_decimal
+        return found
 
     def _number_style(self, name: str) -> NumberStyle:
         cells, decimal = self._samples[name], self.decimal
@@ -178,7 +174,7 @@ class Conventions:
         cells = [cell for cell in self._samples[name] if dates.is_date(cell, date_format)]
         styles = dates.date_styles(cells, date_format)
         if len(styles) > 1:
-            cells = list(dict.fromkeys([*cells, *self._filled(self._more()[name])]))
+            cells = list(dict.fromkeys([*cells, *self._filled(self._evidence.more()[name])]))
             styles = dates.date_styles(cells, date_format)
         earlier = self._precedent and self._precedent.style(name)
         if earlier in styles:
@@ -186,7 +182,7 @@ class Conventions:
         place = f"{self._source}, column {quoted(name)}"
         # If 03/03 is all that has been seen, the rows still to come may be 04/03.
         if len(styles) > 1 and not (
-            self._is_whole and len({tuple(dates.instants(cells, each)) for each in styles}) == 1
+            self._evidence.is_whole and len({tuple(dates.instants(cells, each)) for each in styles}) == 1
         ):
             choices = " or ".join(f"--date-format '{style.format}'" for style in styles)
             raise DataError(

@@ -25,9 +25,9 @@ _T = TypeVar("_T")
 
 def open_table(source: Source, reading: Reading) -> Table:
     if source.suffix in _WORKBOOKS:
-        from lsqfit.data.workbook import WorkbookTable
+        from lsqfit.data.workbook import open_workbook
 
-        return WorkbookTable(source, reading)
+        return open_workbook(source, reading)
     if reading.sheet is not None:
         raise UsageError(f"--sheet is for workbooks, and {source.name} is not one.")
     if source.is_parquet:
@@ -117,20 +117,8 @@ class Dataset:
         total, table = total or len(places), self.table(number)
         return f"{table.name}, {table.row_word}{'s' * (total > 1)} {listing(lines, total=total)}"
 
-    def complete(self, block: Block) -> Block:
-        """The block, if it has a number in every cell, as a matrix must."""
-        holes = [
-            (int(gaps.argmax()), name) for name, values in block.numbers.items() if (gaps := np.isnan(values)).any()
-        ]
-        if holes:
-            row, name = min(holes, key=lambda hole: hole[0])
-            fault = block.faults.get(name, {}).get(
-                row, "a value is missing. A matrix needs every entry; write 0 for zero."
-            )
-            # The advice to leave the row out does not hold here.
-            fault = fault.partition(", or leave")[0].rstrip(".")
-            raise DataError(f"{self.place([int(block.places[row])])}, column {quoted(name)}: {fault}.")
-        return block
+    def cell(self, block: Block, row: int, column: str) -> str:
+        return f"{self.place([int(block.places[row])])}, column {quoted(column)}"
 
     def titles(self) -> list[str]:
         """The header to write when the rows are written out again."""
@@ -161,7 +149,10 @@ class Dataset:
                     self.table(number).conventions.follow(self.table().conventions, request.numbers)
                 for part in self.table(number).parts(request):
                     if self.reading.progress:
-                        self.reading.progress(f"Reading {self.table(number).name}", part.done)
+                        share = None if part.done is None else (number + part.done) / len(self.numbers())
+                        self.reading.progress(
+                            f"{'Writing the rows of' if request.echo else 'Reading'} {self.table(number).name}", share
+                        )
                     yield partial(run, number, part)
 
         return in_order(tasks(), self.reading.jobs)

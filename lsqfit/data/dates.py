@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.data.date_formats import ISO, field_order, formats_of, reads, siblings
-from lsqfit.data.table import Cells
+from lsqfit.data.table import Cells, Fault
 from lsqfit.errors import DataError, UsageError, quoted
 from lsqfit.numerics.wide import Mask, Objects
 from lsqfit.options import TIME_UNITS
@@ -113,6 +113,8 @@ def elapsed(ticks: Objects, tick: int, present: Mask, clock: Clock, *, exact: bo
     """Whole `ticks` of `tick` nanoseconds, as time on the clock. Subtracting first keeps every digit."""
     start, remainder = divmod(clock.nanoseconds, tick)
     unit = TIME_UNITS[clock.unit] * SECOND
+    if ticks.dtype != object and max(abs(start), float(np.abs(ticks[present]).max(initial=0))) >= 2**62:
+        ticks = ticks.astype(object)  # nanoseconds overflow 64 bits after 292 years
     offsets = np.where(present, ticks, start) - start
     values = np.where(present, (offsets.astype(float) - remainder / tick) / (unit // tick), np.nan)
     literals = [f"{offset * tick - remainder}/{unit}" for offset in offsets.tolist()] if exact else None
@@ -127,7 +129,7 @@ def read_dates(cells: Sequence[str], style: DateStyle, missing: frozenset[str], 
     )
     form = style.format or f"ISO 8601 {'with' if style.zoned else 'without'} a time zone"
     faults = {
-        row: f"{quoted(cells[row])} is not a date like the column's others ({form}). Correct it, or give --date-format."
+        row: Fault(f"{quoted(cells[row])} is not a date like the others ({form}). Correct it, or give --date-format.")
         for row in np.flatnonzero(~present).tolist()
         if cells[row] not in missing
     }
@@ -135,7 +137,7 @@ def read_dates(cells: Sequence[str], style: DateStyle, missing: frozenset[str], 
     if is_time_only(style):
         half_day = TIME_UNITS["day"] / 2 / TIME_UNITS[clock.unit]
         for row in np.flatnonzero(present)[1:][np.diff(column.values[present]) < -half_day].tolist():
-            faults[row] = f"{quoted(cells[row])} may be past midnight, and has no date. Add dates, or sort the rows."
+            faults[row] = Fault(f"{quoted(cells[row])} may be past midnight, and has no date. Add dates, or sort.")
     return column._replace(faults=faults)
 
 

@@ -81,4 +81,5 @@ def _is_prose(cells: list[str], shape: str, layout: Layout) -> bool:
         return False
     if layout.dialect.delimiter == SPACES:
         return len(cells) != layout.width and (0 in layout.numeric or VALUE not in shape)
-    return not any(cells[1:]) or bool(re.match(r"(?i)(?:source|note)s?:", cells[0]))
+    could_be_label = 0 not in layout.numeric and ":" not in cells[0] and len(cells[0].split()) < 4
+    return not (any(cells[1:]) or could_be_label) or bool(re.match(r"(?i)(?:source|note)s?:", cells[0]))

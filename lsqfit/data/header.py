@@ -124,7 +124,7 @@ def _titles(row: Row, line: str, found: Survey) -> list[str]:
     is_wide = len(row.shape.replace(BLANK, "")) >= min(2, found.length) or (len(row.cells) > 1 and not row.cells[0])
     if VALUE in letters or WORD not in letters or not is_wide or 2 * named < len(found.numeric):
         return []
-    return [*row.cells[:-1], re.sub(r"\s+#\s+\D.*", "", row.cells[-1])]
+    return [*row.cells[:-1], re.sub(r"\s#\s+\D.*", "", row.cells[-1]).rstrip()]
 
 
 def has_row_names(found: Survey) -> bool:
@@ -137,13 +137,13 @@ def has_row_names(found: Survey) -> bool:
 def _split_to_fit(line: str, found: Survey) -> list[str]:
     """Names may hold spaces or follow a marker: try the ways of splitting until one gives a name for each column."""
     lengths = {len(row.cells) for row in found.body if len(row.cells) >= found.length}
-    for text in (line, re.sub(r"\s+#\s.*", "", re.sub(_LEADER, "", line))):
+    for text in (line, re.sub(r"\s#\s.*", "", re.sub(_LEADER, "", line))):
         if re.match(found.dialect.comment, text):
             continue
         for cells in (
             _split(text, found.dialect._replace(joins_times=False)),
             re.split(r"\s{2,}|\t", text.strip()),
-            re.split(r"\s+(?![\[(])", text.strip()),
+            re.split(r"(?<!\s)\s++(?![\[(])", text.strip()),
             [cell.strip() for cell in text.split(",")],
         ):
             if len(cells) in lengths and not any(re.fullmatch(r"[-+.\d]+|.*[:,]", cell) for cell in cells):

@@ -48,7 +48,7 @@ def find_layout(head: Chunk, reading: Reading, source: str) -> Layout:
         # The first column holds labels, which may look like '#3' or, on every row, like '#ff0000'.
         best = _best_survey(lines, comment_pattern(reading.missing, r"\w" if best is None else r"\d"), reading, source)
     if best is None:
-        if head.last and len(lines) == head.lines:  # an open quote may have swallowed the rows
+        if any('"' in line for line in lines.values()):  # an open quote may have swallowed the rows
             list(
                 records(
                     "\n".join(lines.values()),

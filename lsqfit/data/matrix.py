@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from itertools import dropwhile
 from typing import Any
 
 import numpy as np
 
 from lsqfit.data.dataset import Dataset
+from lsqfit.data.holes import without_holes
 from lsqfit.data.matrix_market import MatrixMarket, is_matrix_market
 from lsqfit.data.source import Source
 from lsqfit.data.table import Block, Request
@@ -59,7 +61,8 @@ class Matrix:
 
     def blocks(self, *, exact: bool) -> Iterator[Block]:
         return filter(
-            lambda block: len(block.places), self.dataset.map(Request(self.columns, exact=exact), self.dataset.complete)
+            lambda block: len(block.places),
+            self.dataset.map(Request(self.columns, exact=exact), partial(without_holes, self.dataset)),
         )
 
     def vector(self, *, exact: bool) -> Block:

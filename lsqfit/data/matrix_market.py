@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from lsqfit.data.dataset import Dataset
+from lsqfit.data.holes import without_holes
 from lsqfit.data.source import Source
 from lsqfit.data.table import Block, Request
 from lsqfit.errors import DataError
@@ -46,7 +47,7 @@ class MatrixMarket:
             return matrix
         with Dataset(self._source, reading._replace(skip=self._skip, delimiter=" ", header=False, decimal=".")) as body:
             request = Request(tuple(each.name for each in body.table().columns))
-            entries = Block.joined(list(body.map(request, body.complete)))
+            entries = Block.joined(list(body.map(request, lambda block: without_holes(body, block))))
             values = list(entries.numbers.values())
             if self.listed is not None:
                 count, width = self.listed, 3 - self._is_pattern

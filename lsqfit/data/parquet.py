@@ -19,63 +19,79 @@ from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
 
 _BATCH_CELLS = 1 << 18
+_SAMPLE_ROWS = 20_000
 
 
 class ParquetTable:
     row_word = "row"
 
     def __init__(self, source: Source, reading: Reading) -> None:
-        self.name, self._reading = source.name, reading
-        with self._reporting_errors():
-            self._file = pq.ParquetFile(source.seekable(), buffer_size=1 << 16, pre_buffer=False)
-            schema = self._file.schema_arrow
-            self.rows: int = self._file.metadata.num_rows
-            self.row_groups: Sequence[int] = range(self._file.num_row_groups)
-            # The schema tells all about typed columns. Text, which may hold numbers or dates, needs a look.
-            fields = [each for each in schema if each.name and not pa.types.is_nested(each.type)]
-            texts = [field.name for field in fields if _is_text(field.type)]
-            self._names: list[str] = [field.name for field in fields]
-            if len(set(self._names)) < len(fields) or not fields:
-                raise DataError(f"{self.name} must have plain columns, each with a name of its own.")
-            self._zoned = [field.name for field in schema if getattr(field.type, "tz", None)]
-            head = self._head(texts)
+        self.name, self._source, self._reading = source.name, source, reading
+        with self._opened() as file:
+            fields = [each for each in file.schema_arrow if each.name and not pa.types.is_nested(each.type)]
+            self.row_groups = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        self.rows: int = sum(self.row_groups)
+        self._names = [each.name for each in fields]
+        self._zoned = [each.name for each in fields if getattr(each.type, "tz", None)]
+        if len(set(self._names)) < len(fields) or not fields or not self.rows:
+            raise DataError(f"{self.name} must have rows, and plain columns that each have a name of their own.")
+        # The schema tells all about typed columns. Text, which may hold numbers or dates, needs a look.
+        head = self._head([each.name for each in fields if _is_text(each.type)])
         rows = len(next(iter(head.values()), ()))
-        arrays = {name: head.get(name, np.zeros(rows, _dtype(schema.field(name).type))) for name in self._names}
+        arrays = {each.name: head.get(each.name, np.zeros(rows, _dtype(each.type))) for each in fields}
         self._sample = ArrayTable(self.name, arrays, reading, self._zoned, is_whole=rows == self.rows)
         self.conventions = self._sample.conventions
         self.columns = tuple(
-            column._replace(kind="margin") if _only_names_rows(column, len(fields)) else column
-            for column in self._sample.columns
+            each._replace(kind="margin") if _only_names_rows(each, len(fields)) else each
+            for each in self._sample.columns
         )
 
     def describe(self, used: Sequence[str]) -> Input:
         return self._sample.describe(used)
 
     def clock(self, name: str, unit: str) -> Clock:
-        with self._reporting_errors():
-            return ArrayTable(self.name, self._head([name]), self._reading, self._zoned).clock(name, unit)
+        return ArrayTable(self.name, self._head([name]), self._reading, self._zoned).clock(name, unit)
 
     def parts(self, request: Request) -> Iterator[Part]:
         wanted = self._names if request.echo else list({*request.numbers, *request.labels})
-        sizes = [self._file.metadata.row_group(group).num_rows for group in range(self._file.num_row_groups)]
-        for group in self.row_groups:
-            offset = sum(sizes[:group])
-            with self._reporting_errors():
-                step = max(8192, _BATCH_CELLS // len(wanted))
-                for batch in self._file.iter_batches(step, [group], wanted, use_threads=False):
+        step = max(8192, _BATCH_CELLS // len(wanted) // (4 if request.echo else 1))
+        with self._opened() as file:
+            for group in range(len(self.row_groups)) if request.row_group is None else [request.row_group]:
+                offset = sum(self.row_groups[:group])
+                for batch in file.iter_batches(step, [group], wanted, use_threads=False):
                     yield Part(partial(self._read, batch, offset, request), (offset + batch.num_rows) / self.rows)
                     offset += batch.num_rows
 
     def _read(self, batch: Any, offset: int, request: Request) -> Block:
-        names = self._names if request.echo else request.numbers
-        arrays = {name: _to_numpy(batch[name]) for name in names}
-        block = self._sample.read(arrays, slice(0, batch.num_rows), request._replace(labels=()), offset)
-        labels = {name: labels_of(batch[name].cast(pa.string()).dictionary_encode("encode")) for name in request.labels}
-        return block._replace(labels=labels)
+        arrays = {name: _to_numpy(batch[name]) for name in request.numbers}
+        block = self._sample.read(arrays, slice(0, batch.num_rows), request._replace(labels=(), echo=False), offset)
+        # Whole numbers with gaps came as floats, which end at 2^53.
+        whole = [name for name in request.numbers if request.exact and pa.types.is_integer(batch[name].type)]
+        with self._reporting_errors():
+            texts = {
+                name: batch[name].cast(pa.string())
+                for name in (self._names if request.echo else [*whole, *request.labels])
+            }
+        return block._replace(
+            literals={**block.literals, **{name: np.array(texts[name].to_pylist(), object) for name in whole}},
+            labels={name: labels_of(texts[name].dictionary_encode("encode")) for name in request.labels},
+            echo=list(texts.values()) if request.echo else (),
+        )
 
     def _head(self, names: list[str]) -> dict[str, Objects]:
-        batch = next(self._file.iter_batches(20_000, columns=names), None) if names else None
-        return {name: np.zeros(0, object) if batch is None else _to_numpy(batch[name]) for name in names}
+        if not names:
+            return {}
+        with self._opened() as file:
+            batch = next(file.iter_batches(_SAMPLE_ROWS, columns=names))
+        return {name: _to_numpy(batch[name]) for name in names}
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with (
+            self._reporting_errors(),
+            pq.ParquetFile(self._source.seekable(), buffer_size=1 << 16, pre_buffer=False) as file,
+        ):
+            yield file
 
     @contextmanager
     def _reporting_errors(self) -> Iterator[None]:

@@ -13,7 +13,6 @@ from lsqfit.errors import DataError
 SPACES = " "  # as a delimiter: any run of spaces and tabs
 
 _TOKEN = r'"((?:[^"]|"")*)"(?=[ \t\n]|$)|({}[^ \t\n]+)'
-_RULE = r"[-=_+:| \t]*[-=_]{4}[-=_+:| \t]*|(?:\| ?:?-{3,}:? ?)+\|"
 
 
 class Dialect(NamedTuple):
@@ -119,4 +118,5 @@ def filled_length(cells: list[str]) -> int:
 
 def is_rule(line: str) -> bool:
     """Whether a line is only drawn, as under a header."""
-    return bool(re.fullmatch(_RULE, line.strip()))
+    line = line.strip()
+    return not line.strip("-=_+:| \t") and bool(re.search(r"[-=_]{4}|\| ?:?---", line))

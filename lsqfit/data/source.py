@@ -46,9 +46,12 @@ class Source:
                     yield stream.read(HEAD)
                     yield from _whole_lines(stream, size) if self.size else iter(lambda: stream.read(size), b"")
             else:
-                self._spool.seek(0)
-                yield self._read_pipe(HEAD, keep=peek or self.again)
-                yield from iter(lambda: self._read_pipe(size, keep=peek or self.again), b"")
+                position = 0
+                while (
+                    piece := self._read_pipe(position, size if position else HEAD, keep=peek or self.again)
+                ) or not position:
+                    yield piece
+                    position += len(piece) or 1
 
     def head(self) -> bytes:
         return next(self.pieces(peek=True))
@@ -66,7 +69,8 @@ class Source:
         if self._pipe is not None and self.path != "-":
             self._pipe.close()
 
-    def _read_pipe(self, size: int, *, keep: bool) -> bytes:
+    def _read_pipe(self, position: int, size: int, *, keep: bool) -> bytes:
+        self._spool.seek(position)
         replayed = self._spool.read(size)
         if len(replayed) == size or self._ended:
             return replayed

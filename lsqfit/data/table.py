@@ -36,6 +36,14 @@ class Request(NamedTuple):
     clock: Clock | None = None
     exact: bool = False  # keep the decimal text of the numbers
     echo: bool = False  # keep every cell's text, to write it out again
+    row_group: int | None = None  # of a Parquet file, if only one is wanted
+
+
+class Fault(NamedTuple):
+    """What is wrong with a cell."""
+
+    complaint: str
+    could_be_missing: str | None = None  # the cell's text, if --missing is a way out
 
 
 class Cells(NamedTuple):
@@ -43,7 +51,7 @@ class Cells(NamedTuple):
 
     values: Floats
     literals: Objects | None = None
-    faults: Mapping[int, str] = {}  # row → what is wrong with its cell
+    faults: Mapping[int, Fault] = {}  # by row
 
 
 class Labels(NamedTuple):
@@ -67,7 +75,7 @@ class Block(NamedTuple):
     numbers: Mapping[str, Floats]
     literals: Mapping[str, Objects] = {}
     labels: Mapping[str, Labels] = {}
-    faults: Mapping[str, Mapping[int, str]] = {}
+    faults: Mapping[str, Mapping[int, Fault]] = {}
     # For each column, a list or an Arrow array of text; or the lines as they are, if they are CSV of plain numbers.
     echo: Sequence[Any] = ()
     notices: tuple[Notice, ...] = ()

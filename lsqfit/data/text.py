@@ -1,14 +1,17 @@
 """A text table, and the general reader that defines what its rows mean."""
 
+from __future__ import annotations
+
+import math
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lsqfit.data.cells import grammar
 from lsqfit.data.chunks import Chunk, chunks, encoding_of
-from lsqfit.data.conventions import Conventions, Samples
+from lsqfit.data.conventions import Conventions, Evidence, Samples
 from lsqfit.data.doubts import doubts
 from lsqfit.data.footer import without_footer
 from lsqfit.data.layout import find_layout
@@ -18,6 +21,9 @@ from lsqfit.data.table import Block, Column, Kind, Labels, Part, Request, unique
 from lsqfit.errors import DataError, counted, quoted
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
+
+if TYPE_CHECKING:
+    from lsqfit.data.arrow import ArrowReader
 
 _ARROW_PAYS_FROM = 200_000  # bytes; below this, loading Arrow takes longer than reading without it
 _BLOCK_ROWS = 130_000
@@ -33,15 +39,16 @@ class TextTable:
         head = self._head(reading.skip)
         self.layout = layout = find_layout(head, reading, self.name)
         self.rows = head.lines if head.last else None
+        self._size = len(head.data) if head.last else math.inf
         self._line_bytes = max(4, len(head.data) / head.lines)
         titles = [" ".join(title.split()) for title in layout.titles]
         self.names = unique_names(titles)
-        self.has_odd_gaps = False  # set by the Arrow path
         self.index = {name: place for place, name in enumerate(self.names)}
         samples = self._by_column(layout.sample)
         units = dict(zip(self.names, layout.header.units or (), strict=False))
-        more, delimiter = cache(self._whole_head), layout.dialect.delimiter
-        self.conventions = Conventions(self.name, samples, more, reading, delimiter, is_whole=head.last, units=units)
+        has_marks = bool(re.search(rb"[.,]\d", head.data))
+        evidence = Evidence(samples, self._whole_head, head.last, has_marks, layout.dialect.delimiter, units)
+        self.conventions = Conventions(self.name, evidence, reading)
         seen_all = head.last and head.lines <= len(layout.sample) + layout.header.data_line + 10
         other_rows = [*layout.header.others, layout.header.units or [], [layout.header.marked]]
         # A first row of words is reported as faulty data. Its words find their columns, so that the report is reached.
@@ -78,6 +85,8 @@ class TextTable:
 
     def parts(self, request: Request) -> Iterator[Part]:
         styles = [self.conventions.style(name) for name in request.numbers]  # settled before the threads ask
+        is_small = request.exact or self._size < _ARROW_PAYS_FROM
+        arrow = None if is_small else self.arrow_reader()
         # Each block costs the square of its columns to carry back, so wide tables come in longer blocks.
         size = min(6 << 20, max(2_200_000, len(request.numbers) * 140_000), round(self._line_bytes * _BLOCK_ROWS))
         if request.echo or request.exact or not all(style.plain for style in styles):
@@ -85,16 +94,18 @@ class TextTable:
         read = 0
         for chunk in chunks(self._source.pieces(size), self._encoding, self.name, self.layout.header.data_line - 1):
             read += len(chunk.data)
-            yield Part(partial(self.read, chunk, request), read / self._source.size if self._source.size else None)
+            yield Part(
+                partial(self._read, chunk, request, arrow), read / self._source.size if self._source.size else None
+            )
 
-    def read(self, chunk: Chunk, request: Request) -> Block:
+    def arrow_reader(self) -> ArrowReader:
+        from lsqfit.data.arrow import ArrowReader
+
+        return ArrowReader(self.layout, self.names, self.conventions)
+
+    def _read(self, chunk: Chunk, request: Request, arrow: ArrowReader | None) -> Block:
         chunk, notices = without_footer(chunk, self.layout, self.reading, self.name) if chunk.last else (chunk, ())
-        block = None
-        if not request.exact and (self.rows is None or len(chunk.data) >= _ARROW_PAYS_FROM):
-            from lsqfit.data.arrow import read_quickly
-
-            block = read_quickly(self, chunk, request)
-        block = block or self.read_generally(chunk, request)
+        block = (arrow and arrow.read(chunk, request)) or self.read_generally(chunk, request)
         return block._replace(notices=(*doubts(chunk, self.layout, self.name), *notices))
 
     def read_generally(self, chunk: Chunk, request: Request) -> Block:
@@ -113,16 +124,8 @@ class TextTable:
             np.array(lines, np.int64),
             {name: self.conventions.read(name, columns[name], request) for name in request.numbers},
             {name: Labels.of(columns[name]) for name in request.labels},
-            [self.echoed(name, columns[name]) for name in self.names] if request.echo else (),
+            [self.conventions.with_points(name, columns[name]) for name in self.names] if request.echo else (),
         )
-
-    def echoed(self, name: str, cells: list[str]) -> list[str]:
-        """Cells for our own CSV, in which every number has a decimal point."""
-        cells = [cell.strip() for cell in cells]
-        if self.conventions.decimal == "." or self.conventions.kinds[name] != "number":
-            return cells
-        is_number = grammar(",").fullmatch
-        return [cell.replace(".", "").replace(",", ".") if is_number(cell) else cell for cell in cells]
 
     def _rows(self, chunk: Chunk) -> tuple[Sequence[int], list[list[str]]]:
         """Line numbers, and rows that have a cell for every column."""

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -69,10 +70,13 @@ def in_order(tasks: Iterable[Callable[[], _T]], jobs: int | None) -> Iterator[_T
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    from threadpoolctl import threadpool_limits
+
     bytes(16 << 20)  # once it has freed a block this large, glibc reuses memory instead of faulting in new pages
+    limit_own_blas = partial(threadpool_limits, 1, "blas")  # where the limit is per thread, as in MKL
     workers = core_count(jobs)
     running: deque[Future[_T]] = deque()
-    with blas_threads(1), ThreadPoolExecutor(workers) as pool:
+    with blas_threads(1), ThreadPoolExecutor(workers, initializer=limit_own_blas) as pool:
         try:
             for task in chain(iter(first.pop(0) for _ in range(2)), tasks):
                 running.append(pool.submit(task))

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -18,40 +19,46 @@ from lsqfit.results.base import Input
 
 
 class WorkbookTable(TextTable):
-    """Without --sheet, the visible sheet with a table on it; of several, the first."""
-
     row_word = "row"
 
-    def __init__(self, source: Source, reading: Reading) -> None:
-        try:
-            with pd.ExcelFile(source.seekable(), engine="calamine") as book:
-                sheets = _candidates(book, reading.sheet, source.name)
-                for self._sheet in sheets:
-                    rows = (
-                        pd.read_excel(book, self._sheet, header=None, dtype=object, na_filter=False).to_numpy().tolist()
-                    )
-                    # Numbers that were typed in as text have a convention, in which the real ones are then written.
-                    typed = [cell.strip() for row in rows for cell in row if isinstance(cell, str)]
-                    decimal = reading.decimal or evident_decimal(typed) or "."
-                    try:
-                        text = Source.of_bytes(source.name, _as_csv(rows, decimal))
-                        super().__init__(text, reading._replace(delimiter=",", encoding="utf-8", decimal=decimal))
-                    except DataError:
-                        if self._sheet == sheets[-1]:
-                            raise
-                        continue
-                    if len(self.layout.sample) > 1 or self._sheet == sheets[-1]:
-                        break
-                self._one_of_several = len(book.sheet_names) > 1
-        except LsqfitError:
-            raise
-        except Exception as error:  # calamine and pandas have many types for "this file is damaged"
-            raise DataError(f"{source.name} cannot be read as a workbook: {error}") from None
+    def __init__(self, name: str, rows: list[list[object]], reading: Reading, sheet: str, *, is_only: bool) -> None:
+        # Numbers that were typed in as text have a convention, in which the real ones are then written.
+        typed = [cell.strip() for row in rows for cell in row if isinstance(cell, str)]
+        decimal = reading.decimal or evident_decimal(typed) or "."
+        text = Source.of_bytes(name, _as_csv(rows, decimal))
+        super().__init__(text, reading._replace(delimiter=",", encoding="utf-8", decimal=decimal))
+        self._sheet, self._is_only = sheet, is_only
 
     def describe(self, used: Sequence[str]) -> Input:
         text = super().describe(used)
-        notes = (f"sheet {quoted(self._sheet)}",) * self._one_of_several + text.notes
+        notes = text.notes if self._is_only else (f"sheet {quoted(self._sheet)}", *text.notes)
         return text._replace(encoding=None, delimiter=None, sheet=self._sheet, notes=notes)
+
+
+def open_workbook(source: Source, reading: Reading) -> WorkbookTable:
+    """Without --sheet, the first visible sheet that has a table of several rows."""
+    with _reporting_errors(source.name), pd.ExcelFile(source.seekable(), engine="calamine") as book:
+
+        def table(sheet: str) -> WorkbookTable:
+            rows = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False).to_numpy().tolist()
+            return WorkbookTable(source.name, rows, reading, sheet, is_only=len(book.sheet_names) == 1)
+
+        sheets = _candidates(book, reading.sheet, source.name)
+        for sheet in sheets:
+            with suppress(DataError):
+                if len((found := table(sheet)).layout.sample) > 1:
+                    return found
+        return table(sheets[0])
+
+
+@contextmanager
+def _reporting_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except LsqfitError:
+        raise
+    except Exception as error:  # calamine and pandas have many types for "this file is damaged"
+        raise DataError(f"{name} cannot be read as a workbook: {error}") from None
 
 
 def _candidates(book: Any, wanted: str | None, source: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import arb, arb_mat
@@ -15,6 +15,7 @@ from lsqfit.models.evaluate import Columns, Points, exact_columns, float_columns
 from lsqfit.models.tree import ONE, Node, constant, parameter, power
 from lsqfit.numerics.bases import Frame, fill_chebyshev, powers_in_chebyshev
 from lsqfit.numerics.exact import design_columns, stacked
+from lsqfit.numerics.norms import lengths
 from lsqfit.numerics.spectrum import cholesky
 from lsqfit.numerics.wide import Floats, Precision, floats, wide
 
@@ -45,10 +46,7 @@ class Estimate(NamedTuple):
     @property
     def spread(self) -> Floats:
         """The standard error of the value, over the residual SD."""
-        squares: Floats = np.einsum("ij,ij->j", self.directions, self.directions)
-        if np.any(squares < 1e-280) or np.any(squares > 1e280):
-            return np.asarray(np.hypot.reduce(self.directions, axis=0, initial=0))
-        return np.sqrt(squares)
+        return lengths(self.directions, 0, of_zeros=0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +60,12 @@ class LinearCurve:
     null_vectors: Sequence[Sequence[arb]]
     rank: int
     bits: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a cluster's workers: flint's numbers do not pickle."""
+        rows = [self.coefficients, *self.inverse.tolist(), *self.null_vectors]
+        pairs = [[tuple(map(int, value.mid().man_exp())) for value in row] for row in rows]
+        return _restored, (self.design, self.ranges, pairs, self.rank, self.bits)
 
     def evaluate(self, points: Columns, *, precise: bool = False) -> Estimate:
         """`precise` works from the points' decimal text, at some microseconds a row."""
@@ -78,9 +82,10 @@ class LinearCurve:
             rows = np.logical_and.reduce([np.isfinite(term) for term in terms])
             if rows.any():
                 results[:, rows] = self._evaluate_wide(points, rows)
+        directions = results[1 : 1 + self.rank] if self.rank else np.zeros_like(results[:1])
         if self.null_vectors:
-            results[1:, undetermined] = np.nan
-        return Estimate(results[0], results[1 : 1 + self.rank])
+            directions[:, undetermined] = np.nan
+        return Estimate(results[0], directions)
 
     def _evaluate_wide(self, points: Columns, rows: np.ndarray) -> Floats:
         chosen = Points(
@@ -128,6 +133,12 @@ class LinearCurve:
         if not np.isfinite(matrix).all():
             return matrix, False
         return matrix, not self.rank or bool(np.linalg.cond(factor) < _FLOATS_SUFFICE)
+
+
+def _restored(design: Design, ranges: Any, pairs: list[list[tuple[int, int]]], rank: int, bits: int) -> LinearCurve:
+    with Precision(bits):
+        coefficients, *rows = (list(map(arb, row)) for row in pairs)
+    return LinearCurve(design, ranges, coefficients, arb_mat(rows[: design.width]), rows[design.width :], rank, bits)
 
 
 class FormulaCurve(NamedTuple):

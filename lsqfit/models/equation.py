@@ -38,9 +38,9 @@ class _Form(NamedTuple):
 
 def rounded(value: float, size: float, tolerance: float) -> Node:
     """`value` with the digits to keep within `tolerance` an effect that is `size` in all."""
-    if not (tolerance and math.isfinite(size / tolerance)):
+    if not (tolerance and math.isfinite(size / tolerance * 5)):
         return constant(value)
-    digits = max(_LEAST_DIGITS, math.ceil(math.log10(max(5 * size / tolerance, 1))))
+    digits = max(_LEAST_DIGITS, math.ceil(math.log10(max(size / tolerance * 5, 1))))
     return constant(value, digits if digits < 16 else None)
 
 
@@ -144,4 +144,4 @@ def _form(design: Design, coefficients: list[arb], reaches: list[float]) -> _For
 def round_middle(low: float, high: float) -> float:
     """A short decimal near the middle of a range."""
     half = high / 2 - low / 2
-    return round(low / 2 + high / 2, 1 - math.floor(math.log10(half * 3))) if half else low
+    return round(low / 2 + high / 2, 1 - math.floor(math.log10(half) + 0.5)) if half else low

@@ -21,6 +21,7 @@ _TOKEN = (
 )
 _SPELLINGS = {"^": "**", "−": "-", "×": "*", "=": "=="}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
+_BACKTICKS = "A name with spaces or signs goes in backticks, as in `mass (kg)`; x stands for the -x column"
 _LOGIC = ("and", "or", "not")
 
 
@@ -28,32 +29,34 @@ class _NotAllowedError(Exception):
     """Carries the reason."""
 
 
-def parse(text: str, option: str, *, condition: bool = False) -> Node:
-    """Every name becomes a column; the caller decides which are parameters. `option` is for messages."""
+def parse(text: str, option: str, *, condition: bool = False, is_ours: bool = False) -> Node:
+    """Every name becomes a column; the caller decides which are parameters. `option` is for messages.
+
+    Text that `is_ours`, such as a saved equation, may be longer and deeper than what a user may write.
+    """
+    tokens, depth = (20 * MAX_TOKENS, -2 * MAX_NESTING) if is_ours else (MAX_TOKENS, 0)
     try:
-        source, stand_ins = _as_python(text, condition=condition)
+        source, stand_ins = _as_python(text, tokens, depth, condition=condition)
         try:
             body = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError):
             raise _NotAllowedError(
-                "it is incomplete, or an operator is missing. Write products with *, as in 2*x, "
-                "and put backticks around a name with spaces or signs"
+                f"it is incomplete, or an operator is missing, as in 2x for 2*x. {_BACKTICKS}"
             ) from None
-        return _condition(body, stand_ins, 0) if condition else _value(body, stand_ins, 0)
+        return _condition(body, stand_ins, depth) if condition else _value(body, stand_ins, depth)
     except _NotAllowedError as reason:
         raise UsageError(f"{option} {quoted(text)} cannot be read: {reason}.") from None
 
 
-def _as_python(text: str, *, condition: bool) -> tuple[str, dict[str, Node]]:
+def _as_python(text: str, most_tokens: int, depth: int, *, condition: bool) -> tuple[str, dict[str, Node]]:
     """Swap leaves for stand-ins: `ast` would reject `lambda`, rewrite `µ` and round numbers."""
     words: list[str] = []
     stand_ins: dict[str, Node] = {}
-    depth = 0
     for count, match in enumerate(re.finditer(_TOKEN, text.strip())):
         kind = match.lastgroup or "other"
         word = match[kind]
         depth += (word == "(") - (word == ")")
-        if count >= MAX_TOKENS or depth > MAX_NESTING:
+        if count >= most_tokens or depth > MAX_NESTING:
             raise _NotAllowedError(f"the limits are {MAX_TOKENS:,} symbols and {MAX_NESTING} levels of nesting")
         if kind == "sign" or (condition and kind in ("name", "function") and word in _LOGIC):
             words.append(_SPELLINGS.get(word, word))
@@ -65,10 +68,10 @@ def _as_python(text: str, *, condition: bool) -> tuple[str, dict[str, Node]]:
 
 def _leaf(kind: str, word: str) -> Node:
     if kind == "other":
-        raise _NotAllowedError(f"{quoted(word)} is not allowed; put backticks around a name that holds it")
+        raise _NotAllowedError(f"{quoted(word)} is not allowed. {_BACKTICKS}")
     if kind == "function":
         if word not in FUNCTIONS:
-            raise _NotAllowedError(f"{quoted(word)} is not one of the functions {', '.join(FUNCTIONS)}")
+            raise _NotAllowedError(f"{quoted(word)} is not one of the functions {', '.join(FUNCTIONS)}. {_BACKTICKS}")
         return Node("log" if word == "ln" else word)
     if kind == "number":
         if math.isinf(float(word)) or len(word) > 400:
@@ -100,7 +103,7 @@ def _value(node: ast.expr, stand_ins: dict[str, Node], depth: int, *, text_allow
         case ast.Compare():
             raise _NotAllowedError("'=' and comparisons have no place here; give the right-hand side alone")
         case _:
-            raise _NotAllowedError("use numbers, names, + - * / ^ and functions of one argument; products need a *")
+            raise _NotAllowedError(f"use numbers, names, + - * / ^ and functions of one argument. {_BACKTICKS}")
     for op_text, term in reversed(terms):
         result = Node(op_text, (result, term))
     return result

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+from flint import arb
+
 from lsqfit.models.calculus import derivative
 from lsqfit.models.tree import (
     Node,
@@ -31,6 +33,11 @@ class Moved(NamedTuple):
     formula: Node
     back: dict[str, Node]  # the user's parameters, in terms of the moved ones
     phases: frozenset[str] = frozenset()  # those that matter only up to whole turns
+
+    def wrapped(self, name: str, value: arb) -> arb:
+        """A phase within ±π. Call this at a wide precision."""
+        turn = 2 * arb.pi()
+        return value - turn * (value / turn + 0.5).mid().floor() if name in self.phases else value
 
 
 def moved(formula: Node, x: Node, origin: float, held: Collection[str]) -> Moved:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lsqfit.errors import FitError
 from lsqfit.models.curves import Curve
 from lsqfit.models.evaluate import Columns, float_columns
 from lsqfit.models.tree import Node, leaves
@@ -105,4 +106,9 @@ class Fitted(NamedTuple):
     @property
     def first(self) -> Predictor:
         """Any group tells the inputs and the weighting, which all share."""
-        return next(iter(self.predictors.values()))
+        return next(iter(self.usable().predictors.values()))
+
+    def usable(self) -> Fitted:
+        if not self.predictors:
+            raise FitError("No group could be fitted, so there is no model.")
+        return self

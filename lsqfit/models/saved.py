@@ -29,7 +29,7 @@ def to_json(fitted: Fitted) -> str:
         "level": fitted.level,
         "clock": fitted.clock and fitted.clock._asdict() | {"nanoseconds": str(fitted.clock.nanoseconds)},
         "by": list(fitted.by),
-        "groups": [{"key": list(key), **_predictor_record(each)} for key, each in fitted.predictors.items()],
+        "groups": [{"key": list(key), **_predictor_record(each)} for key, each in fitted.usable().predictors.items()],
     }
     return json.dumps({**content, "checksum": _checksum(content)}, indent=1, allow_nan=False) + "\n"
 
@@ -52,9 +52,7 @@ def from_json(data: bytes, name: str) -> Fitted:
     except DataError:
         raise
     except (ArithmeticError, AttributeError, LookupError, LsqfitError, RecursionError, TypeError, ValueError):
-        raise DataError(
-            f"{name} is not a saved model, or has been damaged or edited. Write it again with lsqfit fit --save."
-        ) from None
+        raise DataError(f"{name} is not a model from lsqfit fit --save, or has been damaged or edited since.") from None
 
 
 def _checksum(content: Any) -> str:
@@ -144,4 +142,4 @@ def _curve(record: dict[str, Any]) -> Curve:
 
 
 def _node(text: str) -> Node:
-    return parse(text, "The expression")
+    return parse(text, "The expression", is_ours=True)

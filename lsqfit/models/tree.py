@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import reduce
@@ -19,6 +20,7 @@ class Node:
 
     __slots__ = ("__weakref__", "args", "op", "text")
     _known: ClassVar[WeakValueDictionary[Any, Node]] = WeakValueDictionary()
+    _lock: ClassVar[threading.Lock] = threading.Lock()
     op: str
     args: tuple[Node, ...]
     text: str
@@ -26,7 +28,8 @@ class Node:
     def __new__(cls, op: str, args: tuple[Node, ...] = (), text: str = "") -> Node:
         node = super().__new__(cls)
         node.op, node.args, node.text = op, args, text
-        return cls._known.setdefault((op, args, text), node)
+        with cls._lock:
+            return cls._known.setdefault((op, args, text), node)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Node, (self.op, self.args, self.text)

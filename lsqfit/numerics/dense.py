@@ -1,75 +1,50 @@
 """Ax = b in float64 by LAPACK, for matrices too large for wide arithmetic. Each figure is computed when it is asked."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
+from lsqfit.numerics.norms import largest_singular, lengths
 from lsqfit.numerics.rank import directions_beyond_rounding
 from lsqfit.numerics.wide import Floats, triangle
 
 _PLAIN_SUFFICES = 1e6  # up to this κ, scaling could save few digits and cannot change the rank
 
 
-def lengths(matrix: Floats, axis: int) -> Floats:
-    """Euclidean lengths that do not overflow; 1 for what is all zero."""
-    found = np.sqrt(np.einsum("ij,ij->" + "ji"[axis], matrix, matrix))
-    if not ((found > 1e-140) & (found < 1e140)).all():
-        found = np.hypot.reduce(matrix, axis=axis, initial=0)
-    return np.where(found == 0, 1, found)
-
-
-def largest_singular(matrix: Floats) -> tuple[float, Floats]:
-    """‖M‖₂ and its left singular vector, by Lanczos: on a large matrix, a fraction of the cost of an SVD."""
-    size = len(matrix)
-    basis = np.zeros((min(size, 1000) + 1, size))
-    basis[0] = np.random.default_rng(0).normal(size=size)
-    basis[0] /= np.linalg.norm(basis[0])
-    scale = float(np.abs(basis[0] @ matrix).max()) or 1.0
-    projected, previous = np.zeros((len(basis), len(basis))), 0.0
-    for step in range(1, len(basis)):
-        vector = matrix @ (basis[step - 1] @ matrix / scale) / scale
-        projected[step - 1, :step] = basis[:step] @ vector
-        for _ in range(2):
-            vector -= (basis[:step] @ vector) @ basis[:step]
-        length = np.linalg.norm(vector)
-        is_last = step == len(basis) - 1 or not length > 1e-15 * projected[0, 0]
-        if step % 8 == 0 or is_last:
-            values, vectors = np.linalg.eigh(np.nan_to_num(projected[:step, :step]))
-            if is_last or values[-1] - previous <= 1e-14 * previous:
-                break
-            previous = values[-1]
-        basis[step] = vector / length
-    return scale * float(np.sqrt(values[-1])), vectors[:, -1] @ basis[:step]
-
-
 class Dense:
-    """`rounding` is the relative error of the entries. Say if the `spectrum` will be wanted: it gives κ for free."""
+    """A matrix, solved with its rows divided by `row_scales` and its columns at unit length.
 
-    def __init__(self, matrix: Floats, rounding: float, *, spectrum: bool) -> None:
-        self.matrix, self._rounding = matrix, rounding
+    Without `row_scales` it is solved as it is, and taken to have full rank. `rounding` is its entries' relative error.
+    """
+
+    def __init__(self, matrix: Floats, rounding: float, row_scales: Floats | None, *, spectrum: bool = False) -> None:
+        self.matrix, self._rounding, self._is_plain = matrix, rounding, row_scales is None
+        self._has_spectrum = spectrum or len(matrix) != matrix.shape[1]
+        self._row_scales = np.ones(len(matrix)) if row_scales is None else row_scales
+        self._scaled = matrix if row_scales is None else matrix / row_scales[:, None]
+        self._column_scales = np.ones(matrix.shape[1]) if self._is_plain else lengths(self._scaled, 0)
+        if not self._is_plain:
+            self._scaled /= self._column_scales
+
+    @staticmethod
+    def of(matrix: Floats, rounding: float, *, spectrum: bool) -> "Dense":
+        """Scaled no more than it needs. Say if the `spectrum` will be wanted: it gives the norms for free."""
         rows, columns = matrix.shape
-        self.rank = min(rows, columns)
-        self._row_scales: Floats = np.ones(rows)
-        self.is_plain = True  # tried first: no scaling, and full rank
-        if spectrum or rows != columns:
-            self.norm, self.inverse_norm = float(self.singular_values[0]), float(1 / self.singular_values[-1])
-        try:
-            condition = self.norm * self.inverse_norm
-        except np.linalg.LinAlgError:
-            condition = np.inf
-        if 1 / 2 < condition < min(_PLAIN_SUFFICES, 1e-2 / (rounding or 1e-300)):
-            return
-        self.is_plain = False
+        plain = Dense(matrix, rounding, None, spectrum=spectrum)
+        with suppress(np.linalg.LinAlgError):
+            if 0.5 < plain.solving_condition() < min(_PLAIN_SUFFICES, 1e-2 / (rounding or 1e-300)):
+                return plain
         # Scaling rows changes nothing only if every equation can be met.
-        self._rescale(lengths(matrix, 1) if rows <= columns else np.ones(rows))
-        self.rank = self._rank()
-        if self.rank < rows <= columns:
-            self._rescale(np.ones(rows))
+        if rows <= columns and (balanced := Dense(matrix, rounding, lengths(matrix, 1))).rank == rows:
+            return balanced
+        return Dense(matrix, rounding, np.ones(rows))
 
-    def _rescale(self, row_scales: Floats) -> None:
-        self._row_scales = row_scales
-        for name in ("_column_scales", "_scaled", "_svd", "_balanced_values", "pseudo_inverse", "inverse_norm"):
-            self.__dict__.pop(name, None)
+    @cached_property
+    def rank(self) -> int:
+        if self._is_plain or self._scaled_values[-1] > (self._rounding + 1e-15) * np.sqrt(self.matrix.shape[1]):
+            return int(min(self.matrix.shape))
+        return directions_beyond_rounding(*self._svd[1:], self._rounding)
 
     @cached_property
     def singular_values(self) -> Floats:
@@ -77,38 +52,27 @@ class Dense:
 
     @cached_property
     def norm(self) -> float:
-        return largest_singular(self.matrix)[0]
+        return float(self.singular_values[0]) if self._has_spectrum else largest_singular(self.matrix)[0]
 
     @cached_property
     def inverse_norm(self) -> float:
+        if self._is_plain and self._has_spectrum:
+            return float(1 / self.singular_values[-1])
         return largest_singular(self.pseudo_inverse)[0]
 
     def solving_condition(self) -> float:
         """κ of the matrix as it is solved, which sets the digits that are lost."""
-        if self.is_plain:
+        if self._is_plain:
             return self.norm * self.inverse_norm
-        return float(self._balanced_values[0] / self._balanced_values[self.rank - 1]) if self.rank else 1.0
+        return float(self._scaled_values[0] / self._scaled_values[self.rank - 1]) if self.rank else 1.0
 
     @cached_property
-    def _column_scales(self) -> Floats:
-        return np.ones(self.matrix.shape[1]) if self.is_plain else lengths(self.matrix / self._row_scales[:, None], 0)
-
-    @cached_property
-    def _scaled(self) -> Floats:
-        return self.matrix if self.is_plain else self.matrix / self._row_scales[:, None] / self._column_scales
+    def _scaled_values(self) -> Floats:
+        return np.linalg.svd(self._scaled, compute_uv=False)
 
     @cached_property
     def _svd(self) -> tuple[Floats, Floats, Floats]:
         return np.linalg.svd(self._scaled, full_matrices=len(self.matrix) < self.matrix.shape[1])
-
-    @cached_property
-    def _balanced_values(self) -> Floats:
-        return np.linalg.svd(self._scaled, compute_uv=False)
-
-    def _rank(self) -> int:
-        if self._balanced_values[-1] > (self._rounding + 1e-15) * np.sqrt(self.matrix.shape[1]):
-            return len(self._balanced_values)
-        return directions_beyond_rounding(*self._svd[1:], self._rounding)
 
     def solve(self, b: Floats) -> Floats:
         if (self.rank, self.rank) == self.matrix.shape:
@@ -128,7 +92,7 @@ class Dense:
         else:
             u, values, vt = self._svd
             inverse = (vt[: self.rank].T / values[: self.rank]) @ u[:, : self.rank].T
-        if not self.is_plain:
+        if not self._is_plain:
             inverse = inverse / self._column_scales[:, None] / self._row_scales
         if self.rank == self.matrix.shape[1]:
             return np.asarray(inverse)

@@ -13,14 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, fmpz, fmpz_mat
 
+from lsqfit.errors import DataError
 from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
 from lsqfit.numerics.wide import Floats, Objects, dyadic
 
 FUNCTION_BITS = 320  # the precision at which expressions are evaluated
+_MOST_POWER_BITS = 40_000
 _KEPT_BITS = 256
 _FUNCTION_GRAIN = 2.0**-200
 _TYPED_DIGITS = 14  # longer decimals were written by a program, and so rounded
-_LONG_DECIMAL = re.compile(rf"[1-9](?:\.?\d){{{_TYPED_DIGITS - 1},}}\.?[1-9]")
+_LONG_DECIMAL = re.compile(rf"[1-9](?:\.?\d){{{_TYPED_DIGITS - 1},}}?\.?[1-9]")
 
 
 class Exact(NamedTuple):
@@ -87,6 +89,8 @@ def design_columns(terms: Sequence[Exact], degree: int | None, rows: int) -> lis
     columns = [Exact([1] * rows, 1)]
     if degree is None:
         return [*columns, *terms]
+    if degree * max(max(terms[0].integers), -min(terms[0].integers)).bit_length() > _MOST_POWER_BITS:
+        raise DataError(f"x spans too many orders of magnitude for degree {degree}. Lower the degree, or fit log(x).")
     for _ in range(degree):
         columns.append(terms[0].times(columns[-1]))
     return columns

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpz, fmpz_mat
@@ -52,6 +52,10 @@ class Gram(NamedTuple):
             self.rounding.merged(other.rounding),
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a cluster: flint's matrices do not pickle."""
+        return _restored, (self.products.tolist(), *self[1:])
+
     @property
     def width(self) -> int:
         """The number of columns before y."""
@@ -74,6 +78,10 @@ class Gram(NamedTuple):
             denominator=self.denominator * scale**2,
             rounding=Rounding(relative[kept], inherited[kept], grain),
         )
+
+
+def _restored(rows: list[list[fmpz]], *rest: Any) -> Gram:
+    return Gram(fmpz_mat(rows), *rest)
 
 
 def log_weights(root_weights: Floats | None) -> float:

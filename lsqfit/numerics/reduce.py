@@ -77,8 +77,8 @@ def _fill_shifted(local: Floats, given: Sequence[Floats], root_weights: Floats |
     centres = np.fmin(np.fmax(means, low), high)
     exponents = np.zeros(len(local), np.int64)
     exponents[first:] = np.maximum(np.frexp(high / 2 - low / 2)[1], -1000)
-    shifted -= centres[:, None]
-    shifted *= np.ldexp(1.0, -exponents[first:, None])
+    shifted *= np.ldexp(1.0, -exponents[first:, None])  # exact, and first, so that the difference cannot overflow
+    shifted -= np.ldexp(centres, -exponents[first:])[:, None]
 
     frame = Frame(0.0, 0.0) if degree is None else Frame.around(float(given[0].min()), float(given[0].max()))
     fill_chebyshev(local[:first], given[0], frame)

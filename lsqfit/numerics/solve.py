@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, arb_mat
 
+from lsqfit.errors import DataError
 from lsqfit.numerics import rank
 from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.wide import Objects, Precision, diagonal, objects, snapped, wide
+
+_MOST_WORK = 5e12  # about half a minute, at bits^1.5 a product
 
 
 class Solution(NamedTuple):
@@ -32,6 +35,11 @@ def solve(gram: Gram) -> Solution:
     sizes = [entry.bit_length() for entry in diagonal(gram.products) if entry] or [0]
     bits = 256 + max(sizes) - min(sizes)
     while True:
+        if bits**1.5 * len(independent) * gram.width**2 > _MOST_WORK:
+            raise DataError(
+                f"The columns span too many orders of magnitude to solve for {gram.width} coefficients in "
+                "reasonable time. Lower the degree, or rescale the columns."
+            )
         try:
             with Precision(bits):
                 return _solve_at(bits, gram, independent, perfect=gram.width not in pivots)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lsqfit.errors import counted
+from lsqfit.options import TIME_UNITS
 from lsqfit.render.layout import Grid, Paragraph, Section
-from lsqfit.render.numbers import as_date, beside_error, percent, shown
+from lsqfit.render.numbers import beside_error, percent, shown
 from lsqfit.results.base import Clock
 from lsqfit.results.fits import Inverse, Prediction
 from lsqfit.results.predictions import Annotated, Predictions, echoed_columns
@@ -32,23 +34,41 @@ def answer_grid(
     return Grid([*keys, *asked, *_titles(about, is_forward=is_forward)], rows, keys=len(keys) + len(asked))
 
 
+def missing_interval_note(entries: Sequence[Prediction | Inverse]) -> Section:
+    def lacks_interval(each: Prediction | Inverse) -> bool:
+        if isinstance(each, Prediction):
+            return each.std_error is not None and each.prediction_low is None
+        return each.x is not None and each.low is None and each.high is None
+
+    text = (
+        "An interval is left out where the data sets it no limit, or where the new row's σ or weight is unknown. "
+        "Give that as a column of the new rows, or fit with a formula for it, such as --sigma '0.02*x'."
+    )
+    return [Paragraph(text, "dim")] if any(map(lacks_interval, entries)) else []
+
+
 def prediction_sections(result: Predictions) -> Iterator[Section]:
     head, more = result.head(_MOST_DISPLAYED), len(result["extrapolated"]) - _MOST_DISPLAYED
     entries: Sequence[Prediction | Inverse] = head.predictions or head.inverse
     keys = list(zip(*head.groups.values(), strict=True)) or [()] * len(entries)
-    yield [answer_grid(list(result.groups), list(zip(keys, entries, strict=True)), _about(result))]
+    yield [
+        answer_grid(list(result.groups), list(zip(keys, entries, strict=True)), _about(result)),
+        *missing_interval_note(entries),
+    ]
     if more > 0:
         yield [Paragraph(f"... and {counted(more, 'more row')}, which CSV and JSON include.", "dim")]
 
 
-def annotated_grid(result: Predictions, block: Annotated, titles: Sequence[str]) -> Grid:
+def annotated_section(result: Predictions, block: Annotated, titles: Sequence[str]) -> Section:
     """Rows of a file, with their answers."""
     echo = list(zip(*echoed_columns(block.echo), strict=True))
     echo = echo if block.rows is None else [echo[row] for row in block.rows.tolist()]
     about = _about(result)
     entries: Sequence[Prediction | Inverse] = result.predictions or result.inverse
     rows = [[*cells, *_answer(each, about)] for cells, each in zip(echo, entries, strict=True)]
-    return Grid([*titles, *_titles(about, is_forward=bool(result.at))], rows, wraps=False)
+    first, *ours = _titles(about, is_forward=bool(result.at))
+    grid = Grid([*titles, f"fitted {first}" if first in titles else first, *ours], rows, wraps=False)
+    return [grid, *missing_interval_note(entries)]
 
 
 def _about(result: Predictions) -> About:
@@ -59,14 +79,14 @@ def _titles(about: About, *, is_forward: bool) -> list[str]:
     level = percent(about.level)
     if is_forward:
         return [about.y, "std error", f"{level} confidence", f"{level} prediction"]
-    return [about.x[0], f"{level} interval", *["date"] * bool(about.clock)]
+    return [about.x[0], f"{level} interval"]
 
 
 def _question(entry: Prediction | Inverse, about: About) -> list[str]:
     if isinstance(entry, Inverse):
         return [shown(entry.y, 15)]
     clock = about.clock if len(about.x) == 1 else None
-    return [as_date(value, clock) if clock and value is not None else shown(value, 15) for value in entry.at.values()]
+    return [(clock and clock.date(value)) or shown(value, 15) for value in entry.at.values()]
 
 
 def _answer(entry: Prediction | Inverse, about: About) -> list[str]:
@@ -78,8 +98,12 @@ def _answer(entry: Prediction | Inverse, about: About) -> list[str]:
             _interval(entry.confidence_low, entry.confidence_high),
             _interval(entry.prediction_low, entry.prediction_high),
         ]
-    dates = ["-" if entry.x is None else as_date(entry.x, about.clock)] if about.clock else []
-    return [beside_error(entry.x, _error(entry.low, entry.high)) + mark, _interval(entry.low, entry.high), *dates]
+    if about.clock and entry.date:
+        # The time of day is noise in an interval of several days.
+        is_vague = (_error(entry.low, entry.high) or math.inf) * TIME_UNITS[about.clock.unit] > TIME_UNITS["day"]
+        x, low, high = ((about.clock.date(value) or "open")[: 10 if is_vague else None] for value in entry[1:4])
+        return [x + mark, "-" if low == high == "open" else f"{low} to {high}"]
+    return [beside_error(entry.x, _error(entry.low, entry.high)) + mark, _interval(entry.low, entry.high)]
 
 
 def _error(low: float | None, high: float | None) -> float | None:

@@ -57,11 +57,14 @@ def draw(picture: Picture, equation: str | None, stream: IO[bytes], file_format:
     main.set_ylabel(_text(picture.y_label))
     below.set(xlabel=_text(picture.x_label), ylabel="residual")
     if picture.clock:
-        below.xaxis.set_major_formatter(dates.ConciseDateFormatter(below.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+        below.xaxis.set_major_formatter(dates.ConciseDateFormatter(below.xaxis.get_major_locator(), show_offset=False))  # type: ignore[no-untyped-call]
+        below.set_xlabel(_text(f"{picture.x_label} (from {picture.clock.origin})"))
     if equation and len(equation) + len(picture.y_label) <= 95:
         clock = f"\n{picture.x_label} in {picture.clock.unit}s since {picture.clock.origin}" if picture.clock else ""
         main.set_title(
-            "\n".join(map(_text, f"{picture.y_label} = {equation}{clock}".split("\n"))), fontsize=9, loc="right"
+            "\n".join(map(_text, f"{picture.y_label} = {equation.replace('`', '')}{clock}".split("\n"))),
+            fontsize=9,
+            loc="right",
         )
     for axes in (main, below):
         axes.spines[["top", "right"]].set_visible(False)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from lsqfit.errors import counted, listing
-from lsqfit.render.answers import About, answer_grid
+from lsqfit.render.answers import About, answer_grid, missing_interval_note
 from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, digits_beside, p_value, percent, share, shown
 from lsqfit.results.base import Input
@@ -35,7 +35,7 @@ def fit_sections(fit: Fit) -> Iterator[Section]:
     yield from _answers([((), fit)], ())
 
 
-def _about(fit: Fit, rows: str) -> Section:
+def _about(fit: Fit, rows: str, kind: str | None = None) -> Section:
     model = fit.model
     kinds = {
         "line": "Line",
@@ -43,7 +43,8 @@ def _about(fit: Fit, rows: str) -> Section:
         "multiple": "Multiple regression",
         "basis": "Linear fit",
     }
-    kind = kinds.get(model.kind) or (f"Polynomial of degree {model.degree}" if model.kind == "poly" else model.formula)
+    kinds["poly"] = f"Polynomial of degree {model.degree}"
+    kind = kind or kinds.get(model.kind, model.formula)
     details = [f"{kind}{', fitted as ln|y|' * bool(fit.log_scale)}", rows, *filter(None, [model.weighting])]
     found = [Paragraph("; ".join([*details, f"{fit.arithmetic} arithmetic."]), "dim")]
     if model.kind == "formula" or model.linearised:
@@ -117,7 +118,7 @@ def _answers(fits: Sequence[tuple[Sequence[str], Fit]], by: Sequence[str]) -> It
         [(key, each) for key, fit in fits for each in getattr(fit, kind)] for kind in ("predictions", "inverse")
     ):
         if entries:
-            yield [answer_grid(by, entries, about)]
+            yield [answer_grid(by, entries, about), *missing_interval_note([each for _, each in entries])]
 
 
 def group_sections(result: Groups) -> Iterator[Section]:
@@ -129,28 +130,27 @@ def group_sections(result: Groups) -> Iterator[Section]:
     widest = max((fit for _, fit in fits), key=lambda fit: len(fit.coefficients))
     groups = f"{counted(len(result.groups), 'group')}, {counted(sum(fit.n for _, fit in fits), 'row')}"
     title = f"{widest.model.y} against {listing(widest.model.x)}, by {listing(by)}"
-    yield [Paragraph(title, "bold"), *_about(widest, groups), *how_read(result.input)]
+    has_degrees = len({fit.model.degree for _, fit in fits}) > 1
+    about = _about(widest, groups, "Polynomials, each of the degree that suits it" if has_degrees else None)
+    yield [Paragraph(title, "bold"), *about, *how_read(result.input)]
     names = [each.name for each in (*widest.coefficients, *widest.derived)]
-    rows = []
-    for group in result.groups:
-        cells = ["failed", *[""] * (2 * len(names) + 2)]
-        if fit := group.fit:
-            named: Mapping[str, Coefficient] = {each.name: each for each in (*fit.coefficients, *fit.derived)}
-            pairs = [
-                (beside_error(each.estimate, each.std_error, 5), shown(each.std_error, 2))
-                if (each := named.get(name))
-                else ("", "")
-                for name in names
-            ]
-            cells = [
-                f"{fit.n:,}",
-                *(cell for pair in pairs for cell in pair),
-                shown(fit.residual_sd, 3),
-                beside_error(fit.r2, None, 4),
-            ]
-        rows.append([*group.group.values(), *cells])
-    yield [Grid([*by, "n", *(title for name in names for title in (name, "±")), "resid SD", "R²"], rows, keys=len(by))]
+    titles = list(names)
+    if widest.model.kind == "line":
+        titles[1] = f"slope per {result.input.time_unit}" if result.input.time_unit else "slope"
+    scatter = "χ²/dof" if "chi2" in widest.extras else "weighted SD" if widest.model.weighting else "resid SD"
+    header = ["n", *(cell for each in titles for cell in (each, "±")), scatter, "R²"]
+    failed = ["failed", *[""] * (len(header) - 1)]
+    rows = [[*each.group.values(), *(_group_cells(each.fit, names) if each.fit else failed)] for each in result.groups]
+    yield [Grid([*by, *header], rows, keys=len(by))]
     yield from _answers(fits, by)
+
+
+def _group_cells(fit: Fit, names: Sequence[str]) -> list[str]:
+    named = {each.name: each for each in (*fit.coefficients, *fit.derived)}
+    cells = [f"{fit.n:,}"]
+    for each in map(named.get, names):
+        cells += [beside_error(each.estimate, each.std_error, 5), shown(each.std_error, 2)] if each else ["", ""]
+    return [*cells, shown(fit.reduced_chi2 if "chi2" in fit.extras else fit.residual_sd, 3), shown(fit.r2, 4)]
 
 
 def comparison_sections(result: Comparison) -> Iterator[Section]:

@@ -91,6 +91,10 @@ def _look_up(record: dict[str, Any], name: str) -> list[Any]:
         )
     if record.get("model", {}).get("degree") == 1:
         known["slope"] = record["coefficients"][-1]["estimate"]
+    if (f"inverse.{name}" in known or f"predictions.{name}" in known) and any(
+        each["name"] == name for each in record.get("coefficients", ())
+    ):
+        raise UsageError(f"--get {name} is also a coefficient. Write inverse.{name} or predictions.{name}.")
     known |= {each["name"]: each["estimate"] for each in (*record.get("coefficients", ()), *record.get("derived", ()))}
     values = {key: value if isinstance(value, list) else [value] for key, value in known.items()}
     values = {key: value for key, value in values.items() if value and not isinstance(value[0], dict | list)}

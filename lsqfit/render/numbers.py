@@ -1,11 +1,9 @@
 """Numbers and users' text, as people read them."""
 
 import math
-from datetime import datetime, timedelta
 from decimal import Decimal
 
-from lsqfit.options import TIME_UNITS
-from lsqfit.results.base import Clock, Number
+from lsqfit.results.base import Number
 
 _ASCII = {
     "²": "^2",
@@ -59,17 +57,6 @@ def p_value(value: float | None) -> str:
 
 def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
-
-
-def as_date(value: float, clock: Clock) -> str:
-    try:
-        moment = datetime(1970, 1, 1) + timedelta(
-            seconds=round(clock.nanoseconds / 1e9 + value * TIME_UNITS[clock.unit])
-        )
-    except (OverflowError, ValueError):
-        return "-"
-    text = moment.isoformat(" ")
-    return text[11:] if "-" not in clock.origin else text.removesuffix(" 00:00:00")
 
 
 def printable(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lsqfit.results.base import Result
 from lsqfit.results.comparison import Comparison
-from lsqfit.results.fits import Fit, Groups
+from lsqfit.results.fits import Fit, Groups, Inverse
 from lsqfit.results.predictions import Predictions
 from lsqfit.results.systems import Conditioning, Solution
 
@@ -37,7 +37,8 @@ def columns_of(result: Result) -> dict[str, Sequence[Any]]:
 def _answer_rows(fit: Fit) -> list[dict[str, Any]]:
     """What --at and --at-y asked for takes the coefficients' place."""
     forward = [_side_by_side(each.at, dict(list(each._asdict().items())[1:])) for each in fit.predictions]
-    return [*forward, *(each._asdict() for each in fit.inverse)]
+    fields = Inverse._fields if fit.fitted.clock else Inverse._fields[:-1]
+    return [*forward, *(dict(zip(fields, each, strict=False)) for each in fit.inverse)]
 
 
 def _group_columns(result: Groups) -> dict[str, Sequence[Any]]:

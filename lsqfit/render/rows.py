@@ -64,7 +64,7 @@ def _guarded(column: Any) -> Any:
 
 
 def _joined(pieces: list[Any], separator: str = "") -> Any:
-    return pc.binary_join_element_wise(*pieces, _strings([separator])[0])
+    return pc.binary_join_element_wise(*pieces, _strings([separator])[0], null_handling="replace")
 
 
 # Arrays are built from buffers, because `pa.array` and `pa.scalar` would import pandas.

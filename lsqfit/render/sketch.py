@@ -49,6 +49,14 @@ class Sketch:
         picture = self._picture
         dots, lines = picture.dots[: len(_COLOURS)], picture.lines[: len(_COLOURS)][::-1]
         across = _Axis.around([each.x for each in dots])
+        clock = picture.clock
+        x_title = across.title(f"{clock.unit}s since {clock.origin}" if clock else picture.x_label)
+        # Without colour, compared curves are told apart by letter.
+        is_comparison = len(lines) > len(dots)
+        strokes = [
+            "-abcde"[number] if is_comparison and number else "." if options.ascii_only else "·"
+            for number in range(len(lines))
+        ]
         marks = list(_MARKS[: len(dots)])
         dot_colours = list(_COLOURS[: len(dots)]) if len(dots) > 1 else ["white"]
 
@@ -59,7 +67,7 @@ class Sketch:
                 ys=list(map(up.placed, ys)),
                 color=[*_COLOURS[:curves][::-1], *dot_colours],
                 character_set="ascii",
-                force_ascii_characters=["." if options.ascii_only else "·"] * curves + marks,
+                force_ascii_characters=strokes[:curves][::-1] + marks,
                 x_min=across.low,
                 x_max=across.high,
                 y_min=up.low,
@@ -71,7 +79,7 @@ class Sketch:
             )
             frame = str.maketrans("┌┐└┘─│▁▔", "++++-|--" if options.ascii_only else "┌┐└┘─│──")
             yield Text(
-                encodable(printable(f"{up.title(title)} against {across.title(picture.x_label)}"), options.encoding),
+                encodable(printable(f"{up.title(title)} against {x_title}"), options.encoding),
                 "bold",
             )
             # The data takes the terminal's own colour, whatever its background.
@@ -90,7 +98,7 @@ class Sketch:
         labels = (
             [f"{mark} {each.label}" for mark, each in zip(marks, dots, strict=True)]
             if len(dots) > 1
-            else [each.label for each in lines[::-1]]
+            else [f"{stroke}: {each.label}" for stroke, each in zip(strokes, lines[::-1], strict=True) if each.label]
         )
         if any(labels):
             more = max(len(picture.dots), len(picture.lines)) - len(labels)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import fields, is_dataclass
+from datetime import datetime, timedelta
 from decimal import Decimal
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from lsqfit.options import TIME_UNITS
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -28,6 +32,15 @@ class Clock(NamedTuple):
     unit: str
     nanoseconds: int  # the origin, since 1970; UTC if the dates have time zones
     zoned: bool
+
+    def date(self, value: float | None) -> str | None:
+        """A number on this clock as ISO text, to the second."""
+        try:
+            seconds = round(self.nanoseconds / 1e9 + (math.nan if value is None else value) * TIME_UNITS[self.unit])
+            text = (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat(" ")
+        except (OverflowError, ValueError):
+            return None
+        return text.removesuffix(" 00:00:00") if "-" in self.origin else text[11:]
 
 
 class Input(NamedTuple):

@@ -61,6 +61,7 @@ class Inverse(NamedTuple):
     low: float | None
     high: float | None
     extrapolated: bool
+    date: str | None = None  # x as a date, if it is one
 
 
 class Discounted(NamedTuple):

@@ -38,7 +38,7 @@ class Annotated(NamedTuple):
 def echoed_columns(echo: Sequence[Any]) -> list[list[str]]:
     if isinstance(echo, bytes):
         return [list(cells) for cells in zip(*(line.split(",") for line in echo.decode().splitlines()), strict=True)]
-    return [column if isinstance(column, list) else column.to_pylist() for column in echo]
+    return [column if isinstance(column, list) else [cell or "" for cell in column.to_pylist()] for column in echo]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,7 +70,8 @@ class Predictions(Result):
 
     @property
     def inverse(self) -> tuple[Inverse, ...]:
-        return () if self.at else tuple(Inverse(*row) for row in _rows(self.columns))
+        entries = () if self.at else (Inverse(*row) for row in _rows(self.columns))
+        return tuple(each._replace(date=self.clock.date(each.x)) if self.clock else each for each in entries)
 
     def to_dict(self) -> dict[str, Any]:
         entries = plain(self.predictions or self.inverse)

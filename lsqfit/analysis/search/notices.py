@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 
 import numpy as np
+from flint import arb
 
 from lsqfit.analysis.held import spread_rows
 from lsqfit.analysis.search.objective import Objective
 from lsqfit.analysis.search.optimum import Found
 from lsqfit.errors import listing
 from lsqfit.models.curves import FormulaCurve
-from lsqfit.models.evaluate import Points, float_columns
+from lsqfit.models.evaluate import Points, evaluate_wide, float_columns
+from lsqfit.models.origin import Moved
 from lsqfit.models.tree import Node, in_order, parameter
 from lsqfit.numerics.roots import bracketed_roots
-from lsqfit.numerics.wide import Floats
+from lsqfit.numerics.wide import Floats, number
 from lsqfit.results.base import Notice
 
 
-def optimum_notices(objective: Objective, found: Found, curve: FormulaCurve, sd: float) -> Iterator[Notice]:
+def optimum_notices(
+    objective: Objective, found: Found, curve: FormulaCurve, move: Moved, sd: float
+) -> Iterator[Notice]:
     shape = objective.shape
     at_bounds = (found.parameters <= shape.low) | (found.parameters >= shape.high)
     if at_bounds.any():
@@ -44,7 +48,9 @@ def optimum_notices(objective: Objective, found: Found, curve: FormulaCurve, sd:
         gaps = np.abs(curve._replace(values=values).evaluate(points).value - best.value)
         # Within one basin, a fit that is as good stays within two standard errors.
         if (gaps > 5 * sd * best.spread + sd / objective.roots.max() + 1e-9 * np.abs(objective.y).max()).any():
-            settings = ", ".join(f"{name} = {value:.5g}" for name, value in values.items())
+            moved = {parameter(name): arb(value) for name, value in values.items()}
+            back = zip(values, evaluate_wide([move.back.get(each.text, each) for each in moved], moved), strict=True)
+            settings = ", ".join(f"{name} = {number(move.wrapped(name, value)):.10g}" for name, value in back)
             yield Notice(
                 "rival-minimum",
                 f"Another minimum fits about as well but predicts differently: {settings}. "

@@ -11,6 +11,7 @@ from lsqfit.models.calculus import derivative, linear_parameters
 from lsqfit.models.curves import usable_slopes
 from lsqfit.models.evaluate import evaluate
 from lsqfit.models.tree import ZERO, Node, leaves, parameter, substituted
+from lsqfit.numerics.norms import lengths
 from lsqfit.numerics.wide import EPSILON, Floats, Integers, Mask
 
 _TILE = 1 << 15  # values in one array, so that intermediate results stay in the cache
@@ -112,10 +113,10 @@ class Objective(NamedTuple):
         found = self.values([shape.rest, *(shape.slopes[place] for place in shape.linear)], parameters)
         residuals, columns = self.y * self.roots - found[:, 0], found[:, 1:]
         if shape.linear:
-            lengths = normalise(columns)
-            best = least_squares(columns, residuals[:, None])[:, :, 0] / lengths
+            sizes = normalise(columns)
+            best = least_squares(columns, residuals[:, None])[:, :, 0] / sizes
             parameters[:, shape.linear] = np.clip(best, shape.low[shape.linear], shape.high[shape.linear])
-            residuals -= ((parameters[:, shape.linear] * lengths)[:, None] @ columns)[:, 0]
+            residuals -= ((parameters[:, shape.linear] * sizes)[:, None] @ columns)[:, 0]
         sse = np.einsum("ij,ij->i", residuals, residuals)
         return (
             Trials(parameters, np.where(np.isfinite(sse) & np.isfinite(parameters).all(axis=1), sse, np.inf)),
@@ -132,13 +133,9 @@ class Objective(NamedTuple):
 
 def normalise(columns: Floats) -> Floats:
     """Scale each column, along the last axis, to unit length, and return the lengths. A zero column stays."""
-    lengths = np.sqrt(np.einsum("...i,...i->...", columns, columns))
-    extreme = ~((lengths > 1e-140) & (lengths < 1e140))
-    if extreme.any():
-        lengths[extreme] = np.abs(columns[extreme]).max(axis=-1)
-        lengths[lengths < 1e-307] = 1
-    columns *= (1 / lengths)[..., None]
-    return np.asarray(lengths)
+    sizes = lengths(columns, -1)
+    columns *= (1 / sizes)[..., None]
+    return sizes
 
 
 def least_squares(columns: Floats, targets: Floats) -> Floats:

@@ -40,6 +40,13 @@ def vector_norm(values: Sequence[arb], name: str) -> arb:
     return _Sizes().with_columns(np.array(values, object)[:, None]).norm(name)
 
 
+class _Measured(NamedTuple):
+    transpose: _Sizes = _Sizes()
+    inverse: _Sizes = _Sizes()
+    b: _Sizes = _Sizes()
+    residual: _Sizes = _Sizes()
+
+
 class Norms:
     """The 2-norms come from the engine. The others take a pass over the rows, made only if one is asked for."""
 
@@ -47,14 +54,11 @@ class Norms:
         self._engine, self._check = engine, check
 
     @cached_property
-    def _measured(self) -> list[_Sizes]:
-        sizes = [_Sizes()] * 4
+    def _measured(self) -> _Measured:
+        sizes = _Measured()
         for transpose, b, inverse in self._engine.pieces():
             residual = b if self._check is None else b - np.array(self._check, object).astype(b.dtype) @ transpose
-            sizes = [
-                each.with_columns(part)
-                for each, part in zip(sizes, (transpose, inverse, b[None], residual[None]), strict=True)
-            ]
+            sizes = _Measured(*map(_Sizes.with_columns, sizes, (transpose, inverse, b[None], residual[None])))
         return sizes
 
     @cached_property
@@ -62,19 +66,19 @@ class Norms:
         return self._engine.two_norms()
 
     def matrix(self, name: str) -> arb:
-        return self._two[0] if name == "2" else self._measured[0].norm(name, transposed=True)
+        return self._two[0] if name == "2" else self._measured.transpose.norm(name, transposed=True)
 
     def inverse(self, name: str) -> arb:
-        return self._two[1] if name == "2" else self._measured[1].norm(name)
+        return self._two[1] if name == "2" else self._measured.inverse.norm(name)
 
     def condition(self, name: str) -> arb:
         return self.matrix(name) * self.inverse(name)
 
     def b(self, name: str) -> arb:
-        return self._measured[2].norm(name, transposed=True)
+        return self._measured.b.norm(name, transposed=True)
 
     def check_residual(self, name: str) -> arb:
-        return self._measured[3].norm(name, transposed=True)
+        return self._measured.residual.norm(name, transposed=True)
 
 
 def error_bounds(

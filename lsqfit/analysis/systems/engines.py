@@ -12,9 +12,10 @@ from lsqfit.analysis.diagnosis import null_vectors
 from lsqfit.analysis.systems.equations import Equations, Slab
 from lsqfit.errors import UsageError
 from lsqfit.numerics import spectrum
-from lsqfit.numerics.dense import Dense, lengths
+from lsqfit.numerics.dense import Dense
 from lsqfit.numerics.exact import exact_gram, stacked
 from lsqfit.numerics.gram import ROUNDING, Gram
+from lsqfit.numerics.norms import lengths
 from lsqfit.numerics.reduce import float_gram
 from lsqfit.numerics.solve import solve
 from lsqfit.numerics.wide import Floats, Objects, Precision, diagonal, objects, wide
@@ -159,7 +160,7 @@ class DenseEngine:
     def __init__(self, augmented: Floats, spec: SystemSpec, *, has_b: bool) -> None:
         matrix, self._b = augmented[:, :-1], augmented[:, -1]
         rounding = ROUNDING if spec.rank_tolerance is None else spec.rank_tolerance
-        self._dense = Dense(matrix, rounding, spectrum=not has_b)
+        self._dense = Dense.of(matrix, rounding, spectrum=not has_b)
         self.rows, self.rank = len(matrix), self._dense.rank
         self.rounding = max(rounding, 1e-15) if self.rank < min(matrix.shape) else None
         x = self._dense.solve(self._b) if self._b.any() else np.zeros(matrix.shape[1])

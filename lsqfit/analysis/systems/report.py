@@ -34,12 +34,7 @@ def solve_system(equations: Equations, spec: SystemSpec, check: Matrix | None, *
     with Precision(engine.bits):
         tried = [arb(fmpq(top, given.denominator)) for top in given.integers] if given else None
         relations, norms = engine.relations(), Norms(engine, tried)
-        shared = _shared(equations, engine, norms, spec, relations, None, has_b=True, has_check=bool(given))
-        if equations.b_is_last:
-            shared["input"] = shared["input"]._replace(notes=(*shared["input"].notes, "b is the last column"))
-            if engine.rows == len(engine.x) + 1:
-                text = "The table is square, yet its last column was taken as b. If it is all A, give b too."
-                shared["warnings"] += (Notice("b-from-last-column", text),)
+        shared = _shared(equations, engine, norms, spec, relations, None, has_check=bool(given))
         errors = tried and vector_norm([snapped(a - b) for a, b in zip(tried, engine.x, strict=True)], spec.norm)
         return Solution(
             **shared,
@@ -70,7 +65,7 @@ def condition_of(equations: Equations, spec: SystemSpec, *, inverse: bool) -> Co
             ]
         relations = engine.relations() if is_singular else {}
         return Conditioning(
-            **_shared(equations, engine, norms, spec, relations, scaled, has_b=False, has_check=False),
+            **_shared(equations, engine, norms, spec, relations, scaled, has_check=False),
             condition_numbers={name: None if is_singular else defined(norms.condition(name)) for name in NORMS},
             matrix_norm=number(norms.matrix(spec.norm)),
             inverse_norm=None if is_singular else defined(norms.inverse(spec.norm)),
@@ -89,8 +84,10 @@ def _shared(
     spec: SystemSpec,
     relations: dict[int, Sequence[Number]],
     scaled: Scaled | None,
-    **given: bool,
+    *,
+    has_check: bool,
 ) -> dict[str, Any]:
+    """The fields of System."""
     names = equations.columns
     is_singular = engine.rank < min(engine.rows, len(names))
     if is_singular:
@@ -99,7 +96,13 @@ def _shared(
         condition = norms.condition("2")
         scaled = scaled or (engine.scaled() if condition > ILL_CONDITIONED else None)
         judged = verdict.non_singular(engine, names, condition, scaled)
-    bounds, notices = error_bounds(engine, norms, spec, **given)
+    bounds, notices = error_bounds(engine, norms, spec, has_b=equations.has_b, has_check=has_check)
+    source = equations.matrix.describe()
+    if equations.b_is_last:
+        source = source._replace(notes=(*source.notes, "b is the last column"))
+        if engine.rows == len(names) + 1:
+            text = "The table is square, yet its last column was taken as b. If it is all A, give b too."
+            notices.append(Notice("b-from-last-column", text))
     return {
         "shape": (engine.rows, len(names)),
         "columns": names,
@@ -112,7 +115,7 @@ def _shared(
         else None,
         "bounds": bounds,
         "arithmetic": engine.arithmetic,
-        "input": equations.matrix.describe(),
+        "input": source,
         "warnings": (*judged.notices, *notices),
         "verdict": judged.word,
         "explanation": judged.explanation,
