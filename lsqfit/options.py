@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import codecs
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
+from typing import IO, Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 from lsqfit.errors import UsageError, listing, quoted
 
@@ -45,6 +46,8 @@ class DataKeywords(ReadKeywords, total=False):
     time_unit: str
     exact: bool
     scheduler: str | None
+    plot: bool
+    plot_file: str | os.PathLike[str] | None
 
 
 class FitKeywords(DataKeywords, total=False):
@@ -53,7 +56,6 @@ class FitKeywords(DataKeywords, total=False):
     basis: Texts
     all_x: bool
     direct: bool
-    by: Texts
     level: float
     start: Texts | Mapping[str, float]
     fix: Texts | Mapping[str, float]
@@ -62,6 +64,8 @@ class FitKeywords(DataKeywords, total=False):
     robust: bool
     at: Any
     at_y: float | Sequence[float]
+    save: str | os.PathLike[str] | None
+    residuals: str | os.PathLike[str] | IO[bytes] | None
 
 
 class PredictKeywords(ReadKeywords, total=False):

@@ -111,6 +111,13 @@ def test_a_terminal_on_standard_input_gets_the_usage():
     assert (done.returncode, done.stderr[:6]) == (2, b"Usage:")
 
 
+def test_colour_changes_nothing_but_the_style(run):
+    arguments = ("fit", SAMPLES / "disks.csv", "--by", "host", "--plot")
+    styled = run(*arguments, env={"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "80", "NO_COLOR": None}).stdout
+    assert "\x1b[1m" in styled
+    assert re.sub(r"\x1b\[[\d;]*m", "", styled) == run(*arguments, env={"COLUMNS": "80"}).stdout
+
+
 def test_long_work_shows_a_bar_on_a_terminal(monkeypatch, capsys):
     from lsqfit.cli import output
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from flint import arb
 
-from lsqfit.analysis.answers import answers
 from lsqfit.analysis.diagnosis import poor_fit, too_few_rows
 from lsqfit.analysis.forms import Formula, Linear
 from lsqfit.analysis.inference import Estimates
@@ -43,8 +42,12 @@ def report(
     solution, likelihood, predictor, dof = solved.solution, solved.likelihood, solved.predictor, solved.dof
     rows, level, sums = likelihood.rows, problem.spec.level, solved.in_y_units or solved.sums
     fitted = Fitted(problem.y.label, level, problem.request.clock, (), {(): predictor})
-    found, answer_notices = answers(fitted, problem.spec.at, problem.spec.at_y)
-    extras |= found
+    answer_notices: list[Notice] = []
+    if problem.spec.at or problem.spec.at_y:
+        from lsqfit.analysis.answers import answers
+
+        found, answer_notices = answers(fitted, problem.spec.at, problem.spec.at_y)
+        extras |= found
     critical = predictor.critical(level)
     with Precision(solution.bits):
         sd = arb(1) if problem.has_absolute_errors else solved.sums.residual_sd(dof)

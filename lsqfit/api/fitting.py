@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING, Any, Unpack
+from typing import IO, TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 
 from lsqfit import options
 from lsqfit.analysis.fit import Solutions, result_of, solve_groups
 from lsqfit.analysis.problem import bind
-from lsqfit.api.outputs import Destination, Outputs, Path
+from lsqfit.api.outputs import Outputs, Path
 from lsqfit.data.dataset import Dataset
 from lsqfit.errors import UsageError
 from lsqfit.options import DataKeywords, FitKeywords, Texts
@@ -26,20 +26,17 @@ _DATA_FORMATS = ("csv", "tsv", "txt", "dat", "xlsx", "xls", "ods", "parquet", "g
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
 
-def fit(
-    data: Any = None,
-    *,
-    save: Path | None = None,
-    residuals: Destination | None = None,
-    plot: bool = False,
-    plot_file: Path | None = None,
-    **keywords: Unpack[FitKeywords],
-) -> Fit | Groups:
+@overload
+def fit(data: Any = None, *, by: None = None, **keywords: Unpack[FitKeywords]) -> Fit: ...
+@overload
+def fit(data: Any = None, *, by: Texts, **keywords: Unpack[FitKeywords]) -> Groups: ...
+def fit(data: Any = None, *, by: Texts | None = None, **keywords: Unpack[FitKeywords]) -> Fit | Groups:
     """Fit a model, with the options of `lsqfit fit` as keywords. The result is a Fit, or Groups if `by` is given.
 
     `data` is a path, several paths, a DataFrame or a mapping of columns. Without it, `x` and `y` are arrays.
     """
-    data, given = _data_and_options(data, options.given(keywords, FitKeywords))
+    data, given = _data_and_options(data, options.given(keywords, FitKeywords) | ({} if by is None else {"by": by}))
+    save, residuals, plot, plot_file = map(given.get, ("save", "residuals", "plot", "plot_file"))
     spec, reading = options.spec_from(given), options.reading_from(given)
     _check_plot_and_cluster(plot_file, reading, needs_rows=bool(plot or plot_file or residuals))
     if save and _extension(save) in _DATA_FORMATS and os.path.exists(save):
@@ -74,14 +71,13 @@ def compare(
     *,
     degrees: str | int | Iterable[int] = (),
     models: Texts = (),
-    plot: bool = False,
-    plot_file: Path | None = None,
     **keywords: Unpack[DataKeywords],
 ) -> Comparison:
     """Set polynomial degrees and model families side by side, with the options of `lsqfit compare` as keywords."""
     from lsqfit.analysis import compare as analysis
 
     data, given = _data_and_options(data, options.given(keywords, DataKeywords))
+    plot, plot_file = given.get("plot"), given.get("plot_file")
     spec, reading = options.spec_from(given), options.reading_from(given)
     _check_plot_and_cluster(plot_file, reading, needs_rows=bool(plot or plot_file))
     with Dataset(data, reading) as dataset, Outputs([plot_file], dataset.paths) as outputs:

@@ -11,10 +11,11 @@ from lsqfit.api.outputs import Outputs, Path
 from lsqfit.results.base import Result
 
 if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
-
     from lsqfit.models.predictor import Fitted
+    from lsqfit.render.terminal import Report
     from lsqfit.results.predictions import Predictions
+
+_WIDTH = 100
 
 
 def predict(fitted: Fitted, data: Any, **keywords: Any) -> Predictions:
@@ -44,23 +45,21 @@ def frame(result: Result) -> Any:
     return pd.DataFrame(columns_of(result))
 
 
-def renderable(result: Result) -> RenderableType:
+def renderable(result: Result) -> Report:
     from lsqfit.render.terminal import report
 
     return report(result, with_warnings=True)
 
 
 def text(result: Result) -> str:
-    return _recorded(result).export_text().rstrip("\n")
+    from lsqfit.render.layout import Page
+
+    return renderable(result).plain(Page(_WIDTH)).rstrip("\n")
 
 
 def html(result: Result) -> str:
-    return _recorded(result).export_html(inline_styles=True, code_format='<pre style="line-height:1.25">{code}</pre>')
-
-
-def _recorded(result: Result) -> Console:
     from rich.console import Console
 
-    console = Console(file=io.StringIO(), record=True, width=100, force_jupyter=False)
+    console = Console(file=io.StringIO(), record=True, width=_WIDTH, force_jupyter=False)
     console.print(renderable(result), crop=False)
-    return console
+    return console.export_html(inline_styles=True, code_format='<pre style="line-height:1.25">{code}</pre>')

@@ -85,6 +85,15 @@ def column_options() -> list[click.Option]:
     ]
 
 
+def point_options() -> list[click.Option]:
+    return [
+        option("--at", metavar="X", multiple=True, help="Predict y here; a=1,b=2 for several inputs. Repeats."),
+        option(
+            "--at-y", metavar="Y", multiple=True, help="Find the x that gives this y. Repeats, or takes a comma list."
+        ),
+    ]
+
+
 def plot_options() -> list[click.Option]:
     return [
         option("--plot", help="Draw data, curve and residuals in the terminal."),

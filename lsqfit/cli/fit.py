@@ -77,13 +77,7 @@ COMMAND = command.Command(
             ),
         ],
         "Using the fit": [
-            option("--at", metavar="X", multiple=True, help="Predict y here; a=1,b=2 for several inputs. Repeats."),
-            option(
-                "--at-y",
-                metavar="Y",
-                multiple=True,
-                help="Find the x that gives this y. Repeats, or takes a comma list.",
-            ),
+            *command.point_options(),
             option("--level", metavar="SHARE", help="The confidence of intervals; the default is 0.95."),
             option("--save", metavar="MODEL", help="Write the model to a file, for lsqfit predict."),
             option(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections import Counter
@@ -14,9 +15,8 @@ import click
 from lsqfit.cli.command import refuse_both
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
     from lsqfit.options import Progress
+    from lsqfit.render.terminal import Report
     from lsqfit.results.base import Notice, Result
 
 _QUIET_SECONDS = 0.5
@@ -67,10 +67,16 @@ def write(text: str) -> None:
     sys.stdout.buffer.write(text.encode(errors="replace"))
 
 
-def display(renderable: RenderableType) -> None:
-    from rich.console import Console
+def display(report: Report) -> None:
+    if sys.stdout.isatty() or "FORCE_COLOR" in os.environ:
+        from rich.console import Console
 
-    Console(highlight=False, markup=False, emoji=False).print(renderable, crop=False)
+        Console().print(report, crop=False)
+    else:
+        from lsqfit.render.layout import Page
+
+        columns = os.environ.get("COLUMNS", "")
+        sys.stdout.write(report.plain(Page(int(columns) if columns.isdecimal() else 80, sys.stdout.encoding.lower())))
 
 
 def complain(label: str, message: str) -> None:

@@ -59,12 +59,11 @@ def _stream_json(rows: Forecast) -> None:
 
 
 def _stream_table(rows: Forecast) -> None:
-    from rich.console import Group
-
     from lsqfit.render.answers import annotated_section
+    from lsqfit.render.terminal import Report
 
     for section in rows.map(lambda result, block: annotated_section(result, block, rows.titles)):
-        display(Group(*section))
+        display(Report([section]))
 
 
 COMMAND = command.Command(
@@ -73,13 +72,7 @@ COMMAND = command.Command(
     [click.Argument(["model"], type=click.Path()), click.Argument(["file"], required=False, type=click.Path())],
     {
         "What to find": [
-            option("--at", metavar="X", multiple=True, help="Predict y here; a=1,b=2 for several inputs. Repeats."),
-            option(
-                "--at-y",
-                metavar="Y",
-                multiple=True,
-                help="Find the x that gives this y. Repeats, or takes a comma list.",
-            ),
+            *command.point_options(),
             option("--inverse", help="Read y from the rows, and find x."),
             option("--level", metavar="SHARE", help="The confidence of intervals; the default is the model's."),
             option("-x", metavar="COLUMN", multiple=True, help="The inputs' columns, if FILE names them otherwise."),

@@ -46,12 +46,12 @@ def _about(fit: Fit, rows: str, kind: str | None = None) -> Section:
     kinds["poly"] = f"Polynomial of degree {model.degree}"
     kind = kind or kinds.get(model.kind, model.formula)
     details = [f"{kind}{', fitted as ln|y|' * bool(fit.log_scale)}", rows, *filter(None, [model.weighting])]
-    found = [Paragraph("; ".join([*details, f"{fit.arithmetic} arithmetic."]), "dim")]
+    found: Section = [Paragraph("; ".join([*details, f"{fit.arithmetic} arithmetic."]), "dim")]
     if model.kind == "formula" or model.linearised:
         names = listing([each.name for each in fit.coefficients])
         linearised = " Errors and intervals are linearised." * model.linearised
         found.append(Paragraph(f"Columns: {listing(model.x)}. Parameters: {names}.{linearised}", "dim"))
-    return list(found)
+    return found
 
 
 def _coefficients(title: str, coefficients: Sequence[Coefficient], fit: Fit) -> Grid:

@@ -5,15 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from rich.console import Console, ConsoleOptions
-from rich.text import Text
 from uniplot import plot_to_string
 
-from lsqfit.render.numbers import encodable, printable
+from lsqfit.render.layout import Line, Page
 from lsqfit.results.picture import Picture
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
-_MARKS = "ox+*#@"
+_MARKS, _LETTERS, _STAND_INS = "ox+*#@", "zABCDE", "zZyYwW"  # the stand-ins, and z, are shown as dots
 
 
 class _Axis(NamedTuple):
@@ -41,69 +39,61 @@ class _Axis(NamedTuple):
         return shifted if self.unit == 1 else f"{shifted} (in units of {self.unit:g})"
 
 
-class Sketch:
-    def __init__(self, picture: Picture) -> None:
-        self._picture = picture
+class Sketch(NamedTuple):
+    picture: Picture
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        picture = self._picture
-        dots, lines = picture.dots[: len(_COLOURS)], picture.lines[: len(_COLOURS)][::-1]
-        across = _Axis.around([each.x for each in dots])
-        clock = picture.clock
+    def lines(self, page: Page) -> Iterator[Line]:
+        picture, is_ascii = self.picture, not page.encoding.startswith("utf")
+        dots, curves = picture.dots[: len(_COLOURS)], picture.lines[: len(_COLOURS)]
+        # Each series has a mark of its own, which tells them apart without colour and finds their colour again.
+        is_comparison = len(curves) > len(dots)
+        marks = _MARKS[: len(dots)]
+        strokes = (_LETTERS if is_comparison else _STAND_INS)[: len(curves)]
+        styles = dict(zip(strokes, _COLOURS, strict=False)) | (
+            dict(zip(marks, _COLOURS, strict=False)) if dots[1:] else {}
+        )
+        shown = dict.fromkeys(strokes[:1] if is_comparison else strokes, "." if is_ascii else "·")
+        shown |= dict(zip("┌┐└┘─│▁▔", "++++-|--" if is_ascii else "┌┐└┘─│──", strict=True))
+        across, clock = _Axis.around([each.x for each in dots]), picture.clock
         x_title = across.title(f"{clock.unit}s since {clock.origin}" if clock else picture.x_label)
-        # Without colour, compared curves are told apart by letter.
-        is_comparison = len(lines) > len(dots)
-        strokes = [
-            "-abcde"[number] if is_comparison and number else "." if options.ascii_only else "·"
-            for number in range(len(lines))
-        ]
-        marks = list(_MARKS[: len(dots)])
-        dot_colours = list(_COLOURS[: len(dots)]) if len(dots) > 1 else ["white"]
 
-        def panel(title: str, xs: list[Any], ys: list[Any], curves: int, height: int) -> Iterator[Text]:
-            up = _Axis.around(ys[curves:])
+        def panel(title: str, series: list[tuple[str, Any, Any]], height: int) -> Iterator[Line]:
+            up = _Axis.around([y for _, _, y in series[-len(dots) :]])
             drawing = plot_to_string(
-                xs=list(map(across.placed, xs)),
-                ys=list(map(up.placed, ys)),
-                color=[*_COLOURS[:curves][::-1], *dot_colours],
+                xs=[across.placed(x) for _, x, _ in series],
+                ys=[up.placed(y) for _, _, y in series],
+                color=False,
                 character_set="ascii",
-                force_ascii_characters=strokes[:curves][::-1] + marks,
+                force_ascii_characters=[mark for mark, _, _ in series],
                 x_min=across.low,
                 x_max=across.high,
                 y_min=up.low,
                 y_max=up.high,
                 x_gridlines=[],
                 y_gridlines=[0] if title == "residual" else [],
-                width=max(20, min(options.max_width - 14, 100)),
+                width=max(20, min(page.width - 14, 100)),
                 height=height,
             )
-            frame = str.maketrans("┌┐└┘─│▁▔", "++++-|--" if options.ascii_only else "┌┐└┘─│──")
-            yield Text(
-                encodable(printable(f"{up.title(title)} against {x_title}"), options.encoding),
-                "bold",
-            )
-            # The data takes the terminal's own colour, whatever its background.
-            text = encodable(drawing.translate(frame), options.encoding).replace("\x1b[37m", "")
-            yield Text.from_ansi(text, no_wrap=True, overflow="ignore")
+            yield [(page.fitted(f"{up.title(title)} against {x_title}"), "bold")]
+            for row in drawing.splitlines():
+                inside, border, label = row.rpartition("│")
+                plotted = [(shown.get(sign, sign), styles.get(sign, "")) for sign in inside + border]
+                yield [*plotted, (page.fitted(label.translate(str.maketrans(shown)).rstrip()), "")]
 
-        xs = [each.x for each in dots]
+        drawn = [(stroke, each.x, each.y) for stroke, each in zip(strokes, curves, strict=True)][::-1]
         yield from panel(
-            picture.y_label,
-            [each.x for each in lines] + xs,
-            [each.y for each in lines] + [each.y for each in dots],
-            len(lines),
-            17,
+            picture.y_label, drawn + [(mark, each.x, each.y) for mark, each in zip(marks, dots, strict=True)], 17
         )
-        yield from panel("residual", xs, [each.residuals for each in dots], 0, 7)
-        labels = (
-            [f"{mark} {each.label}" for mark, each in zip(marks, dots, strict=True)]
-            if len(dots) > 1
-            else [f"{stroke}: {each.label}" for stroke, each in zip(strokes, lines[::-1], strict=True) if each.label]
+        yield from panel(
+            "residual", [(mark, each.x, each.residuals) for mark, each in zip(marks, dots, strict=True)], 7
         )
-        if any(labels):
-            more = max(len(picture.dots), len(picture.lines)) - len(labels)
-            names = [
-                Text(encodable(printable(label), options.encoding), colour)
-                for label, colour in zip(labels, _COLOURS, strict=False)
-            ]
-            yield Text("   ").join([*names, *([Text(f"({more:,} more not drawn)")] if more else [])])
+        keys = (
+            zip(strokes, (each.label for each in curves), strict=True)
+            if is_comparison
+            else zip(marks, (each.label for each in dots), strict=True)
+        )
+        for mark, label in keys:
+            if label:
+                yield [(page.fitted(f"{shown.get(mark, mark)} {label}"), styles.get(mark, ""))]
+        if (more := max(len(picture.dots), len(picture.lines)) - len(_COLOURS)) > 0:
+            yield [(f"({more:,} more not drawn)", "dim")]

@@ -1,27 +1,53 @@
 """Any result as a report for people."""
 
-from collections.abc import Iterator
+from __future__ import annotations
 
-from rich.console import Group, RenderableType
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from lsqfit.render.layout import Paragraph
+from lsqfit.render.layout import Line, Page, Paragraph, Section
 from lsqfit.results.base import Result
 from lsqfit.results.fits import Fit, Groups
 
+if TYPE_CHECKING:
+    from rich.console import Console, ConsoleOptions, RenderResult
 
-def report(result: Result, *, with_warnings: bool = False) -> RenderableType:
-    """Sections, with a blank line between them."""
-    sections = [section for section in _sections(result) if section]
+
+class Report:
+    """Sections with a blank line between them: styled by rich, or as plain text without loading it."""
+
+    def __init__(self, sections: Iterable[Section]) -> None:
+        self._parts = [part for section in sections if section for part in (Paragraph(), *section)][1:]
+
+    def plain(self, page: Page) -> str:
+        return "".join("".join(text for text, _ in line) + "\n" for line in self._lines(page))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        from rich.segment import Segment
+        from rich.style import Style
+
+        for line in self._lines(Page(options.max_width, options.encoding, console.is_terminal)):
+            yield from (Segment(text, Style.parse(style) if style else None) for text, style in line)
+            yield Segment.line()
+
+    def _lines(self, page: Page) -> Iterator[Line]:
+        return (line for part in self._parts for line in part.lines(page))
+
+
+def report(result: Result, *, with_warnings: bool = False) -> Report:
+    sections = list(_sections(result))
     if picture := getattr(result, "picture", None):
         from lsqfit.render.sketch import Sketch
 
         sections.append([Sketch(picture)])
-    if with_warnings and (warnings := getattr(result, "warnings", ())):
-        sections.append([Paragraph(f"Warning: {each.message}", "yellow") for each in warnings[:20]])
-    return Group(*[part for section in sections for part in (Paragraph(), *section)][1:])
+    if with_warnings:
+        sections.append(
+            [Paragraph(f"Warning: {each.message}", "yellow") for each in getattr(result, "warnings", ())[:20]]
+        )
+    return Report(sections)
 
 
-def _sections(result: Result) -> Iterator[list[RenderableType]]:
+def _sections(result: Result) -> Iterator[Section]:
     from lsqfit.render import fits
 
     if isinstance(result, Fit):
