@@ -81,12 +81,13 @@ def test_a_narrow_terminal_cuts_no_number(run, arguments):
 
 
 @POSIX
-def test_a_closed_pipe_ends_quietly():
-    arguments = [*COMMAND, "fit", table(repeats=100_000, x=[1, 2], y=[3, 5]), "--residuals", "-"]
+def test_a_closed_pipe_ends_quietly_and_the_model_is_still_saved():
+    arguments = [*COMMAND, "fit", table(repeats=100_000, x=[1, 2], y=[3, 5]), "--residuals", "-", "--save", "m.json"]
     with subprocess.Popen(arguments, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert b"residual" in process.stdout.readline()
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+    assert lsqfit.load("m.json").predict([10])["fit"][0] == pytest.approx(21)
 
 
 @POSIX

@@ -126,3 +126,13 @@ def test_no_trustworthy_fit_has_status_3_and_saves_nothing(run, model, message):
     result = run("fit", "--model", model, "--save", "m.json", stdin="x,y\n1,2\n2,4\n3,6\n4,8\n5,10\n", status=3)
     assert message in result.stderr
     assert (result.stdout, os.listdir()) == ("", [])
+
+
+def test_errors_keep_their_digits_when_the_residuals_are_near_the_rounding_of_y():
+    x = np.arange(1, 21) / 4
+    wobble = (np.arange(20) % 3 - 1) * 1e-13
+    rows = {"x": x, "y": (1.1 * x**2 + 0.3 * x + wobble).round(13)}
+    exact = lsqfit.fit(rows, basis="x^2, x", through_origin=True)
+    found = lsqfit.fit(rows, model="a*x*(x + b)")
+    assert found.sse == pytest.approx(exact.sse, rel=1e-10, abs=0)
+    assert std_errors(found)[0] == pytest.approx(std_errors(exact)[0], rel=1e-10, abs=0)

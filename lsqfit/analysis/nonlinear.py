@@ -1,5 +1,7 @@
 """Fit a non-linear formula. At the optimum its Jacobian is a design matrix, and the linear solver gives the errors."""
 
+from decimal import Decimal
+
 import numpy as np
 from flint import arb, arb_mat
 
@@ -14,18 +16,22 @@ from lsqfit.analysis.search.notices import optimum_notices
 from lsqfit.analysis.search.objective import Objective, Shape
 from lsqfit.analysis.search.optimum import Found, find_optimum
 from lsqfit.analysis.solved import Solved, equation_tolerance, predictor_for
+from lsqfit.data.table import Block
 from lsqfit.models.curves import FormulaCurve
 from lsqfit.models.equation import formula_equation, round_middle
+from lsqfit.models.evaluate import exact_columns
 from lsqfit.models.origin import Moved, moved
-from lsqfit.models.tree import ONE, column, parameter
+from lsqfit.models.tree import ONE, Node, column, constant, minus, parameter, substituted
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.reduce import float_gram
 from lsqfit.numerics.solve import Solution, solve
-from lsqfit.numerics.wide import Floats, Integers, Precision, floats
+from lsqfit.numerics.wide import Floats, Integers, Mask, Precision, floats
 
 _FAR = 3  # data this many ranges from zero gets an origin of its own
 _BLOCK_ROWS = 1 << 16
+_CLOSE = 1e-7  # residuals this small beside y keep about nine digits in float64
+_EXACT_ROWS = 2000
 
 
 def solve_nonlinear(rows: Rows, model: Formula, observations: Observations) -> tuple[Solved, Integers]:
@@ -47,9 +53,21 @@ def solve_nonlinear(rows: Rows, model: Formula, observations: Observations) -> t
         outliers = nonlinear_outliers(objective, start, progress)
         objective = objective.take(~outliers)
     found = find_optimum(objective, start, progress)
-    return _solved(problem, model, move, objective._replace(roots=objective.roots * unit), found), block.places[
-        outliers
-    ]
+    exact = _exact_residuals(objective, found.parameters, problem.y.node, block, ~outliers)
+    solved = _solved(problem, model, move, objective._replace(roots=objective.roots * unit), found, exact)
+    return solved, block.places[outliers]
+
+
+def _exact_residuals(objective: Objective, parameters: Floats, y: Node, block: Block, kept: Mask) -> Floats | None:
+    """Residuals from the decimal text, for a small fit so close that float64 would leave them few digits."""
+    shape = objective.shape
+    if len(objective.y) > _EXACT_ROWS or ((parameters <= shape.low) | (parameters >= shape.high)).any():
+        return None
+    if np.linalg.norm(objective.residuals(parameters)) > _CLOSE * np.linalg.norm(objective.y * objective.roots):
+        return None
+    values = dict(zip(shape.parameters, map(constant, map(Decimal, parameters.tolist())), strict=True))
+    (exact,) = exact_columns([minus(y, substituted(shape.formula, values))], block.take(kept))
+    return np.array([value / exact.denominator for value in exact.integers])
 
 
 def _moved(problem: Problem, model: Formula, x: Floats) -> Moved:
@@ -61,14 +79,17 @@ def _moved(problem: Problem, model: Formula, x: Floats) -> Moved:
     return moved(model.formula, column(problem.inputs[0]), origin, problem.spec.bounds)
 
 
-def _solved(problem: Problem, model: Formula, move: Moved, objective: Objective, found: Found) -> Solved:
+def _solved(
+    problem: Problem, model: Formula, move: Moved, objective: Objective, found: Found, exact: Floats | None
+) -> Solved:
     shape, count = objective.shape, len(found.parameters)
     names = [each.text for each in shape.parameters]
-    gram, reaches = _jacobian_gram(objective, found.parameters)
+    gram, reaches = _jacobian_gram(objective, found.parameters, exact)
     solution = solve(gram.restricted(range(1, count + 1), {}))
     dof = gram.rows - solution.rank
     with Precision(solution.bits):
-        sse = arb(gram.products[count + 2, count + 2]) / gram.denominator
+        # Exact residuals show the rounding of the parameters, which one more linear step takes out.
+        sse = arb(gram.products[count + 2, count + 2]) / gram.denominator if exact is None else solution.sse
         sums = Sums.of(gram, count + 1, sse)
         sd = sums.residual_sd(dof)
         curve = _curve(shape, found.parameters, solution)
@@ -96,12 +117,14 @@ def _solved(problem: Problem, model: Formula, move: Moved, objective: Objective,
         )
 
 
-def _jacobian_gram(objective: Objective, parameters: Floats) -> tuple[Gram, Floats]:
+def _jacobian_gram(objective: Objective, parameters: Floats, exact: Floats | None) -> tuple[Gram, Floats]:
     """The Gram of 1, the derivatives, y and the residual; and the largest size of each derivative."""
     total, reaches = None, np.zeros(len(parameters))
     for start in range(0, len(objective.y), _BLOCK_ROWS):
         part = objective.take(slice(start, start + _BLOCK_ROWS))
         residuals, jacobian = part._replace(roots=np.ones(len(part.y))).linearised(parameters)
+        if exact is not None:
+            residuals = exact[start : start + _BLOCK_ROWS]
         gram = float_gram([*jacobian, part.y, residuals], None if (part.roots == 1).all() else part.roots, None)
         total, reaches = total.merged(gram) if total else gram, np.maximum(reaches, np.abs(jacobian).max(axis=1))
     assert total is not None

@@ -37,7 +37,7 @@ class Outputs:
 
     def __exit__(self, failure: object, *_: object) -> None:
         for draft, path in self._drafts.items():
-            if failure is None:
+            if failure in (None, BrokenPipeError):  # a reader that stops early, such as head, spoils no file
                 os.replace(draft, path)
             else:
                 with suppress(OSError):

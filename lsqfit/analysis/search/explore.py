@@ -108,7 +108,7 @@ def _roughness(objective: Objective, parameters: Floats) -> Floats:
 
 
 def _groups(shape: Shape) -> list[frozenset[int]]:
-    """Parameters to redraw together: those of each term and of each function, and each one alone."""
+    """Parameters to redraw together: those of each term and of each function, or else each one alone."""
     nodes = [term for _, term in summands(shape.formula)]
     nodes += [node for node in in_order(shape.formula) if len(node.args) == 1 and node.op != "neg"]
     groups = [
