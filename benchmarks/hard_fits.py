@@ -107,6 +107,7 @@ PROBLEMS = [
     Problem("damped, by its constants", "a*exp(-z*w*x)*sin(w*sqrt(1-z^2)*x+p)", "a=4 z=0.06 w=310 p=1", 0, 0.3, 400),
     Problem("beats", "a*sin(w*x+p)+b*sin(v*x+q)", "a=1 w=2764 p=0 b=0.8 v=2790 q=2", 0, 0.6, 3000, 0.03),
     Problem("beats as a product", "a*cos(w*x+p)*cos(v*x+q)", "a=2 w=50 p=1 v=2.2 q=0.4", 0, 8, 800, 0.03),
+    Problem("fast beats", "a*sin(w*x+p)*sin(v*x+q)+c", "a=2 w=310 p=1 v=41 q=0.4 c=3", 0, 3, 900, 0.03),
     Problem(
         "three tones", "a*sin(u*x+p)+b*sin(v*x+q)+c*sin(w*x+r)", "a=3 u=2 p=1 b=1 v=17 q=2 c=0.4 w=41 r=3", 0, 20, 900
     ),

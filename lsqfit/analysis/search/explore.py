@@ -10,7 +10,7 @@ from lsqfit.analysis.search.draws import PERIODIC, Draws, parameters_in
 from lsqfit.analysis.search.objective import Objective, Shape, Trials
 from lsqfit.analysis.search.periodogram import Periodogram
 from lsqfit.models.calculus import derivative
-from lsqfit.models.tree import in_order, summands
+from lsqfit.models.tree import Node, in_order, summands
 from lsqfit.numerics.wide import Floats, Integers
 from lsqfit.options import Progress
 
@@ -29,11 +29,11 @@ def explore(objective: Objective, known: Mapping[int, float], progress: Progress
     misfit = (objective.y - np.median(objective.y)) * objective.roots
     rows = _sample(objective, misfit, _SEARCH_ROWS)
     sample = objective.take(rows)
-    is_periodic = any(node.op in PERIODIC and parameters_in(node) for node in in_order(shape.formula))
-    periodogram = Periodogram(objective.x) if is_periodic else None
+    periodogram = Periodogram(objective.x) if _has_wave(shape.formula) else None
+    are_multiplied = any(node.op == "*" and all(map(_has_wave, node.args)) for node in in_order(shape.formula))
 
     def draws(count: int, misfit: Floats, given: list[Mapping[int, float]]) -> list[Trials]:
-        frequencies = periodogram.frequencies(misfit) if periodogram else np.ones(1)
+        frequencies = periodogram.frequencies(misfit, are_multiplied=are_multiplied) if periodogram else np.ones(1)
         source = Draws(sample, rng, count, misfit[rows], frequencies)
         return [sample.screened(source.draw(each)).ranked() for each in given]
 
@@ -64,6 +64,10 @@ def explore(objective: Objective, known: Mapping[int, float], progress: Progress
     if len(larger.y) == len(objective.y) or not len(found.sse):
         return found
     return objective.screened(found.parameters[found.sse < 1.2 * found.sse[0] + larger.rounding()][:3]).ranked()
+
+
+def _has_wave(formula: Node) -> bool:
+    return any(node.op in PERIODIC and parameters_in(node) for node in in_order(formula))
 
 
 def _sample(objective: Objective, misfit: Floats, count: int) -> Integers:

@@ -26,13 +26,16 @@ class Periodogram:
             if is_coherent[first:].any():
                 self._reach = (first + int(np.argmax(is_coherent[first:]))) // 2 + 2
 
-    def frequencies(self, misfit: Floats) -> Floats:
+    def frequencies(self, misfit: Floats, *, are_multiplied: bool) -> Floats:
         """Angular frequencies at the peaks, each as often as it deserves to be tried, and a few slow ones."""
         centred, misfit = self._centred, np.nan_to_num(misfit - misfit.mean())
         power = self._spectrum(misfit - centred * (centred @ misfit) / (centred @ centred or 1))[: self._reach]
         peaks = np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:])) + 1
         peaks = peaks[np.argsort(-power[peaks])[:_PEAKS]]
         chosen = np.repeat(peaks, np.ceil(24 / np.arange(1, len(peaks) + 1) ** 1.3).astype(np.int64))
+        if are_multiplied:  # a product of two waves shows their sum and their difference
+            first, others = peaks[:1], np.repeat(peaks[1:3], 16)
+            chosen = np.concatenate([chosen, (first + others) // 2, np.abs(first - others) // 2])
         cycles = np.concatenate([chosen * (self._bins / self._size), np.geomspace(0.2, 3, 6)])
         return np.asarray(2 * np.pi * cycles / self._span)
 
