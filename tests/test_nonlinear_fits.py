@@ -136,3 +136,13 @@ def test_errors_keep_their_digits_when_the_residuals_are_near_the_rounding_of_y(
     found = lsqfit.fit(rows, model="a*x*(x + b)")
     assert found.sse == pytest.approx(exact.sse, rel=1e-10, abs=0)
     assert std_errors(found)[0] == pytest.approx(std_errors(exact)[0], rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_repeating_the_rows_many_times_changes_no_estimate(robust):
+    x = np.linspace(0, 10, 40)
+    y = 5 * np.exp(-x / 2) + 1 + 0.02 * np.sin(7 * x)
+    once = lsqfit.fit(x=x, y=y, model="decay")
+    often = lsqfit.fit(x=np.tile(x, 1229), y=np.tile(y, 1229), model="decay", robust=robust)
+    assert estimates(often) == pytest.approx(estimates(once), rel=1e-10)
+    assert often.sse == pytest.approx(1229 * once.sse, rel=1e-10)

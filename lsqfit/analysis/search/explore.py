@@ -14,7 +14,7 @@ from lsqfit.models.tree import Node, in_order, summands
 from lsqfit.numerics.wide import Floats, Integers
 from lsqfit.options import Progress
 
-_SEARCH_ROWS, _REFINING_ROWS = 400, 10_000
+_SEARCH_ROWS, _REFINING_ROWS, _STANDING_OUT = 400, 10_000, 60
 _DRAWS_PER_PARAMETER, _REDRAWS = 300, 120
 _DESCENTS, _FINALISTS = 32, 8
 _INDISTINCT = 16  # a summed squared difference between two curves, in residual variances
@@ -27,7 +27,8 @@ def explore(objective: Objective, known: Mapping[int, float], progress: Progress
     if not shape.nonlinear:
         return objective.screened(np.zeros((1, len(shape.parameters)))).ranked()
     misfit = (objective.y - np.median(objective.y)) * objective.roots
-    rows = _sample(objective, misfit, _SEARCH_ROWS)
+    standing_out = np.argpartition(-np.abs(misfit), min(_STANDING_OUT, len(misfit) - 1))[:_STANDING_OUT].copy()
+    rows = _sample(objective, standing_out, _SEARCH_ROWS)
     sample = objective.take(rows)
     periodogram = Periodogram(objective.x) if _has_wave(shape.formula) else None
     are_multiplied = any(node.op == "*" and all(map(_has_wave, node.args)) for node in in_order(shape.formula))
@@ -58,7 +59,7 @@ def explore(objective: Objective, known: Mapping[int, float], progress: Progress
         idle = patience if found.sse[0] < before * (1 - 1e-3) else idle - 1
     if not len(found.sse):
         return found
-    larger = objective.take(_sample(objective, misfit, _REFINING_ROWS))
+    larger = objective.take(_sample(objective, standing_out, _REFINING_ROWS))
     found = _distinct(descend(larger, found.parameters, 60 if len(larger.y) < 2000 else 16, survivors=3), larger)
     found = _without_aliases(found, larger) if periodogram and len(found.sse) > 1 else found
     if len(larger.y) == len(objective.y) or not len(found.sse):
@@ -70,11 +71,9 @@ def _has_wave(formula: Node) -> bool:
     return any(node.op in PERIODIC and parameters_in(node) for node in in_order(formula))
 
 
-def _sample(objective: Objective, misfit: Floats, count: int) -> Integers:
+def _sample(objective: Objective, standing_out: Integers, count: int) -> Integers:
     """Rows from all over, and those that stand out most, which may be all there is of a narrow peak. Sorted by x."""
-    rows = spread_rows(len(misfit), count)
-    if len(rows) < len(misfit):
-        rows = np.union1d(rows, np.argpartition(-np.abs(misfit), 60)[:60])
+    rows = np.union1d(spread_rows(len(objective.y), count), standing_out)
     return rows[np.argsort(objective.x[rows], kind="stable")]
 
 

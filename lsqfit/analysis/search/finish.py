@@ -19,11 +19,11 @@ class Optimum(NamedTuple):
 def polished(objective: Objective, start: Floats) -> Optimum:
     """Gauss–Newton steps until they stop shrinking. They see the optimum to twice the digits that the SSE does."""
     shape, best, previous = objective.shape, Optimum(start, np.inf, 0), np.inf
-    parameters, dof = start, max(1, len(objective.y) - len(start))
+    parameters, dof, grain = start, max(1, len(objective.y) - len(start)), np.sqrt(objective.rounding())
     for _ in range(300):
-        residuals, jacobian = objective.linearised(parameters)
+        residuals, jacobian = objective.condensed(parameters)
         sse, lengths = float(residuals @ residuals), normalise(jacobian)
-        noise = np.sqrt(objective.rounding()) + 8 * EPSILON * np.abs(parameters * lengths).sum()
+        noise = grain + 8 * EPSILON * np.abs(parameters * lengths).sum()
         if not np.isfinite(sse + noise) or np.sqrt(sse) > np.sqrt(best.sse) * (1 + 1e-12) + noise:
             break
         pull = jacobian @ residuals
@@ -33,11 +33,11 @@ def polished(objective: Objective, start: Floats) -> Optimum:
         if size >= previous:
             break
         sd = np.sqrt(sse / dof)
-        is_settled = size <= 1e-4 * sd + min(noise, 1e-2 * sd + 1e3 * np.sqrt(objective.rounding()))
+        is_settled = size <= 1e-4 * sd + min(noise, 1e-2 * sd + 1e3 * grain)
         relative = np.abs(move) / (np.abs(parameters * lengths) + 1e-300)
         best, previous = Optimum(parameters, sse, None if is_settled else int(relative.argmax())), size
         parameters = np.clip(parameters + move / lengths, shape.low, shape.high)
-        if size <= 1e-13 * sd or (len(residuals) > 100_000 and size <= 1e-6 * sd):
+        if size <= 1e-13 * sd or (len(objective.y) > 100_000 and size <= 1e-6 * sd):
             return best._replace(parameters=parameters)
     return best
 

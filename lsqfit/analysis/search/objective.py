@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -103,15 +103,33 @@ class Objective(NamedTuple):
         found = self.values([self.shape.formula, *self.shape.slopes], parameters[None])[0]
         return self.y * self.roots - found[0], usable_slopes(found[1:])
 
+    def condensed(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Like `linearised`, for callers that need only inner products."""
+        columns = self._shortened(lambda part: np.vstack(part.linearised(parameters)))
+        return columns[0], columns[1:]
+
+    def _shortened(self, columns_of: Callable[[Objective], Floats]) -> Floats:
+        """Long columns give way to short ones with the same inner products, which spares memory."""
+        if len(self.y) <= _TILE:
+            return columns_of(self)
+        parts = (self.take(slice(start, start + _TILE // 2)) for start in range(0, len(self.y), _TILE // 2))
+        return np.concatenate([np.asarray(np.linalg.qr(columns_of(part).mT, "r")).mT for part in parts], axis=-1)
+
     def rounding(self) -> float:
         """The SSE that the rounding of y alone would leave."""
         return float((32 * EPSILON * np.linalg.norm(self.y * self.roots)) ** 2)
 
-    def projected(self, parameters: Floats) -> tuple[Trials, Floats, Floats]:
+    def projected(self, parameters: Floats, *, shortened: bool = False) -> tuple[Trials, Floats, Floats]:
         """Give each trial its best linear parameters. Also returns the residuals, and the unit linear columns."""
         shape, parameters = self.shape, np.clip(parameters, self.shape.low, self.shape.high)
-        found = self.values([shape.rest, *(shape.slopes[place] for place in shape.linear)], parameters)
-        residuals, columns = self.y * self.roots - found[:, 0], found[:, 1:]
+
+        def linear_problem(part: Objective) -> Floats:
+            found = part.values([shape.rest, *(shape.slopes[place] for place in shape.linear)], parameters)
+            found[:, 0] = part.y * part.roots - found[:, 0]
+            return found
+
+        found = self._shortened(linear_problem) if shortened else linear_problem(self)
+        residuals, columns = found[:, 0], found[:, 1:]
         if shape.linear:
             sizes = normalise(columns)
             best = least_squares(columns, residuals[:, None])[:, :, 0] / sizes
@@ -127,7 +145,10 @@ class Objective(NamedTuple):
     def screened(self, parameters: Floats) -> Trials:
         step = max(1, _TILE // len(self.y))
         return Trials.joined(
-            [self.projected(parameters[start : start + step])[0] for start in range(0, len(parameters), step)]
+            [
+                self.projected(parameters[start : start + step], shortened=True)[0]
+                for start in range(0, len(parameters), step)
+            ]
         )
 
 
