@@ -33,44 +33,49 @@ def find_header(found: Survey, lines: Mapping[int, str], forced: bool | None) ->
     if forced is False:
         return Header([], [], rows[0].line, rows[0].line)
     sound = next((row for row in rows if _is_sound(row, found)), found.body[0])
-    first = place = rows.index(sound)
-    stack: list[tuple[Row, list[str]]] = []  # header rows and their cells, from the bottom up
+    first = rows.index(sound)
     units: list[Row] = []
-    while place:
-        place -= 1
-        row, adjacent = rows[place], rows[place].line + 1 == rows[place + 1].line
-        titles = _titles(row, lines[row.line], found)
-        if stack:
-            if not (adjacent and titles):
-                break
-            stack = [*stack, (row, titles)] if _stacks(titles, stack[-1][0], found) else [(row, titles)]
-            if len(stack) > 1:
-                break
-        elif _is_units(row, found) and place and _is_headed(rows[place - 1], row, lines, found):
+    # Upwards from the first sound row: past rows with damaged cells, units and notes, to the titles.
+    for place in reversed(range(first)):
+        row = rows[place]
+        if _is_units(row, found) and place and _is_headed(rows[place - 1], row, lines, found):
             units.append(row)
-        elif titles:
-            stack.append((row, titles))
+        elif titles := _titles(row, lines[row.line], found):
+            return _header_from(place, titles, units, found, lines)
         elif _is_data(row, found):
             first, units = place, []
-        elif not (
-            adjacent
-            and (WORD not in _at_numbers(row, found) or VALUE in row.shape or len(row.shape.replace(BLANK, "")) == 1)
-        ):
+        elif row.line + 1 != rows[place + 1].line or not _may_be_within_table(row, found):
             break
-    if stack:
-        below = rows.index(stack[0][0]) + 1
-        unit_cells = rows[below].cells if rows[below] in units else None
-        while rows[below] in units:
-            below += 1
-        others = [titles for _, titles in stack[1:]]
-        is_doubtful = (
-            bool(others) and place == 0 and not _spans_columns(others[0], found) and not _names_x_and_y(stack[0][1])
-        )
-        return Header(stack[0][1], others, stack[-1][0].line, rows[below].line, unit_cells, is_doubtful)
     top = rows[first]
     if forced or _is_numeric_header(top, rows[first + 1 :]):
         return Header(top.cells, [], top.line, top.line + 1)
     return _header_in_comment(found, lines, top.line) or Header([], [], top.line, top.line)
+
+
+def _header_from(place: int, titles: list[str], units: list[Row], found: Survey, lines: Mapping[int, str]) -> Header:
+    """A row of titles just above this one either stacks on it, or is the header in its stead."""
+    rows = found.rows
+    upper: list[str] | None = None
+    while place and rows[place - 1].line + 1 == rows[place].line:
+        above = _titles(rows[place - 1], lines[rows[place - 1].line], found)
+        if not above:
+            break
+        if _stacks(above, rows[place], found):
+            upper = above
+            break
+        place, titles = place - 1, above
+    below = place + 1
+    unit_cells = rows[below].cells if rows[below] in units else None
+    while rows[below] in units:
+        below += 1
+    if upper is None:
+        return Header(titles, [], rows[place].line, rows[below].line, unit_cells)
+    is_doubtful = place == 1 and not _spans_columns(upper, found) and not _names_x_and_y(titles)
+    return Header(titles, [upper], rows[place - 1].line, rows[below].line, unit_cells, is_doubtful)
+
+
+def _may_be_within_table(row: Row, found: Survey) -> bool:
+    return WORD not in _at_numbers(row, found) or VALUE in row.shape or len(row.shape.replace(BLANK, "")) == 1
 
 
 def _at_numbers(row: Row, found: Survey) -> str:

@@ -1,4 +1,4 @@
-"""A text table, and the general reader that defines what its rows mean."""
+"""A text table: its columns, found from its head, and its chunks, each given to a reader."""
 
 from __future__ import annotations
 
@@ -8,17 +8,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from lsqfit.data.chunks import Chunk, chunks, encoding_of
 from lsqfit.data.conventions import Conventions, Evidence, Samples
 from lsqfit.data.doubts import doubts
 from lsqfit.data.footer import without_footer
+from lsqfit.data.general import GeneralReader
 from lsqfit.data.layout import find_layout
-from lsqfit.data.records import SPACES, filled_length, records, simple_rows, without_comment
 from lsqfit.data.source import Source
-from lsqfit.data.table import Block, Column, Kind, Labels, Part, Request, unique_names
-from lsqfit.errors import DataError, counted, quoted
+from lsqfit.data.table import Block, Column, Kind, Part, Request, unique_names
+from lsqfit.errors import counted
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
 
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 
 _ARROW_PAYS_FROM = 200_000  # bytes; below this, loading Arrow takes longer than reading without it
 _BLOCK_ROWS = 130_000
-_SLICE = 1 << 18  # the general reader holds this much text as Python strings at a time
 
 
 class TextTable:
@@ -43,7 +40,7 @@ class TextTable:
         self._line_bytes = max(4, len(head.data) / head.lines)
         titles = [" ".join(title.split()) for title in layout.titles]
         self.names = unique_names(titles)
-        self.index = {name: place for place, name in enumerate(self.names)}
+        self._general = GeneralReader(self.name, layout, self.names, is_matrix=reading.matrix)
         samples = self._by_column(layout.sample)
         units = dict(zip(self.names, layout.header.units or (), strict=False))
         has_marks = bool(re.search(rb"[.,]\d", head.data))
@@ -109,95 +106,7 @@ class TextTable:
         return block._replace(notices=(*doubts(chunk, self.layout, self.name), *notices))
 
     def read_generally(self, chunk: Chunk, request: Request) -> Block:
-        wanted = self.names if request.echo else [*request.numbers, *request.labels]
-        lines: list[int] = []
-        columns: dict[str, list[str]] = {name: [] for name in wanted}
-        for piece in _slices(chunk):
-            numbers, rows = self._rows(piece)
-            lines += numbers
-            for name, cells in columns.items():
-                place = self.index[name]
-                cells += [row[place] for row in rows]
-        for name in self.names if request.echo else request.labels:
-            self._check_decoded(name, columns[name], lines)
-        return Block.of(
-            np.array(lines, np.int64),
-            {name: self.conventions.read(name, columns[name], request) for name in request.numbers},
-            {name: Labels.of(columns[name]) for name in request.labels},
-            [self.conventions.with_points(name, columns[name]) for name in self.names] if request.echo else (),
-        )
-
-    def _rows(self, chunk: Chunk) -> tuple[Sequence[int], list[list[str]]]:
-        """Line numbers, and rows that have a cell for every column."""
-        layout, text = self.layout, chunk.text()
-        rows = simple_rows(text, layout.dialect)
-        regular = rows and set(map(len, rows)) == {layout.width} and all(map(any, rows))
-        if (
-            rows
-            and regular
-            and layout.header.titles not in rows
-            and "\ufeff" not in text
-            and "\t" not in text.replace(layout.dialect.delimiter, "")
-        ):
-            return range(chunk.first_line, chunk.first_line + len(rows)), rows
-        lines, rows = [], []
-        raw_lines = text.split("\n") if layout.spans else []
-        has_comments = "#" in text
-        for line, cells in records(text, chunk.first_line, layout.dialect, self.name):
-            cells = without_comment(cells, layout.width) if has_comments else cells
-            if has_comments and layout.dialect.delimiter == SPACES and "#" in cells:
-                cells = cells[: cells.index("#")]
-            length = filled_length(cells)
-            if length == 0 and not (self.reading.matrix and len(cells) > 1):
-                continue
-            if length > layout.width or (len(cells) < layout.width and self.reading.matrix):
-                raise self._wrong_length(line, max(length, min(len(cells), layout.width)))
-            if len(cells) < layout.width:
-                cells = self._padded(cells, raw_lines[line - chunk.first_line] if layout.spans else "")
-            if [
-                cells[0].lstrip("\ufeff"),
-                *cells[1:],
-            ] != layout.header.titles:  # files joined with cat repeat their header
-                lines.append(line)
-                rows.append(cells)
-        return lines, rows
-
-    def _padded(self, cells: list[str], line: str) -> list[str]:
-        """Cells are absent from the end of a short row, unless aligned columns show the gap to be elsewhere."""
-        padded = [""] * self.layout.width
-        tokens = [match.span() for match in re.finditer(r"\S+", line.expandtabs())][: len(cells)]
-        places = [
-            place
-            for start, end in tokens
-            for place, (left, right) in enumerate(self.layout.spans)
-            if start < right and left < end
-        ]
-        aligned = len(places) == len(set(places)) == len(cells) and re.search(r"\s\s|\t", line)
-        for place, cell in zip(places if aligned else range(len(cells)), cells, strict=True):
-            padded[place] = cell
-        return padded
-
-    def _wrong_length(self, line: int, length: int) -> DataError:
-        width = self.layout.width
-        advice = (
-            "Complete the row."
-            if length < width
-            else "Remove the extra cell, or quote a cell that holds the separator."
-        )
-        if length > width and self.layout.dialect.delimiter == ",":
-            advice += " Decimal commas need another separator, or --decimal , if there is one column."
-        if line == self.layout.header.data_line > 1:
-            advice += f" If the lines above are only a title, give --skip {line - 1}."
-        mismatch = f"has {counted(length, 'value')}, but the table has {counted(width, 'column')}"
-        return DataError(f"{self.name}, line {line} {mismatch}. {advice}")
-
-    def _check_decoded(self, name: str, cells: list[str], lines: list[int]) -> None:
-        stray = re.compile("[\udc80-\udcff]").search
-        if stray("".join(cells)):
-            line = next(line for line, cell in zip(lines, cells, strict=True) if stray(cell))
-            raise DataError(
-                f"{self.name}, line {line}, column {quoted(name)} is not valid UTF-8. Give --encoding, such as cp1252."
-            )
+        return self._general.read(chunk, request, self.conventions)
 
     def _head(self, skip: int) -> Chunk:
         return next(chunks(self._source.pieces(peek=True), self._encoding, self.name, skip))
@@ -207,7 +116,7 @@ class TextTable:
             return self._by_column(self.layout.sample)
         head = self._head(self.layout.header.data_line - 1)
         head = without_footer(head, self.layout, self.reading, self.name)[0] if head.last else head
-        return self._by_column(self._rows(head)[1])
+        return self._by_column(self._general.rows(head)[1])
 
     def _by_column(self, rows: list[list[str]]) -> Samples:
         return {name: [row[place] for row in rows] for place, name in enumerate(self.names)}
@@ -218,16 +127,3 @@ class TextTable:
         kind = self.conventions.kinds[self.names[place]]
         # A titled column that starts empty may fill later, so no default may overlook it.
         return "number" if kind == "empty" and self.layout.titles[place] and not seen_all else kind
-
-
-def _slices(chunk: Chunk) -> Iterator[Chunk]:
-    """Cut between lines, where no quote is open."""
-    start, line = 0, chunk.first_line
-    while start < len(chunk.data):
-        end = chunk.data.find(b"\n", start + _SLICE) + 1 or len(chunk.data)
-        while end < len(chunk.data) and chunk.data.count(b'"', start, end) % 2:
-            quote = chunk.data.find(b'"', end)
-            end = chunk.data.index(b"\n", quote) + 1 if quote >= 0 and end - start < 2 * _SLICE else len(chunk.data)
-        lines = chunk.data.count(b"\n", start, end)
-        yield Chunk(chunk.data[start:end], line, lines, last=False)
-        start, line = end, line + lines
