@@ -98,7 +98,7 @@ def test_nanoseconds_may_span_centuries():
 
 
 def test_a_piped_file_of_dates_alone_is_read_once():
-    minutes = np.datetime64("2024-01-01T00:00") + np.arange(150_000)
+    minutes = np.datetime64("2024-01-01T00:00") + np.arange(150_000).astype("timedelta64[m]")
     text = "a\tb\tnote\n" + "".join(f"{minute}\t{minute}\tv.1\n" for minute in minutes).replace("T00:00\t", "T00:01\t")
     done = in_process("fit", "-x", "a", "-y", "b", "--residuals", "rows.csv", "--get", "n", input=text.encode())
     assert done.stdout == b"150000\n"

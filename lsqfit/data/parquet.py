@@ -124,7 +124,8 @@ def _to_numpy(column: Any) -> Objects:
         return np.array(column.to_pylist(), object)
     if _is_time(column.type):
         column = column.cast(pa.timestamp("s")) if pa.types.is_date(column.type) else column
-        return np.where(present(column), raw_values(column, np.int64).view(_dtype(column.type)), np.datetime64("NaT"))
+        times = raw_values(column, np.int64).view(_dtype(column.type))
+        return np.where(present(column), times, np.array("NaT", times.dtype))
     if column.type in (pa.int64(), pa.int32(), pa.float32()) and not column.null_count:
         return np.from_dlpack(column)
     return floats_of(column if column.type == pa.float64() else column.cast(pa.float64(), safe=False))
