@@ -1,16 +1,19 @@
 """Whatever block Arrow accepts, it must read exactly as the general reader does."""
 
 import random
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
 
+import lsqfit
 from lsqfit.data.chunks import Chunk
 from lsqfit.data.source import Source
 from lsqfit.data.table import Request
 from lsqfit.data.text import TextTable
 from lsqfit.options import Reading
 from lsqfit.results.predictions import echoed_columns
+from tests.support import saved
 
 NUMBERS = [
     "+3",
@@ -100,3 +103,34 @@ def compare_readers(seed):
 def test_arrow_and_the_general_reader_agree(batch):
     accepted = sum(compare_readers(150 * batch + seed) for seed in range(150))
     assert 40 < accepted < 150
+
+
+@pytest.mark.parametrize("pattern", ["%d/%m/%Y %H:%M", "%m.%d.%Y", "%Y/%m/%d %H:%M:%S", "%d-%b-%Y"])
+def test_dates_in_other_formats_agree(pattern):
+    rng = random.Random(0)
+
+    def row(oddity):
+        text = (datetime(1950, 1, 1) + timedelta(seconds=rng.randrange(3 * 10**9))).strftime(pattern)
+        place = rng.randrange(len(text))
+        odd = text[:place] + rng.choice(["", *"0123456789 -+é"]) + text[place + 1 :]
+        return f"{odd if rng.random() < oddity else text},1\n"
+
+    head = "t,y\n" + "".join(row(0) for _ in range(20))
+    table = TextTable(Source.of_bytes("test", head.encode()), Reading())
+    request, accepted = Request(("t",), (), table.clock("t", "hour")), 0
+    for _ in range(100):
+        chunk = Chunk("".join(row(0.3) for _ in range(3)).encode(), 30, 3, last=False)
+        if quick := table.arrow_reader().read(chunk, request):
+            general = table.read_generally(chunk, request)
+            assert not general.faults, chunk.data
+            np.testing.assert_array_equal(quick.numbers["t"], general.numbers["t"], repr(chunk.data))
+            accepted += 1
+    assert 30 < accepted < 100
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%d/%m/%Y"])
+def test_a_date_that_stands_for_missing_is_left_out_of_a_long_file(pattern):
+    *days, code = (datetime(*day).strftime(pattern) for day in [(2024, 1, 20), (2024, 1, 21), (1970, 1, 1)])
+    rows = f"{days[0]},1\n{days[1]},3\n" * 20_000
+    fit = lsqfit.fit(saved(f"x,y\n{rows}{code},5\n{rows}"), missing=code)
+    assert (fit.n, fit.dropped) == (80_000, 1)

@@ -12,21 +12,26 @@ import pyarrow as pa
 import pyarrow.csv
 
 from lsqfit.data import dates
-from lsqfit.data.arrow_values import floats_of, labels_of, present, raw_values
+from lsqfit.data.arrow_values import bytes_of, floats_of, labels_of, present, raw_values
 from lsqfit.data.cells import NumberStyle
 from lsqfit.data.chunks import Chunk
 from lsqfit.data.conventions import Conventions
+from lsqfit.data.fixed_dates import fixed_instants
 from lsqfit.data.layout import Layout
 from lsqfit.data.scan import RefusedError, Scan
 from lsqfit.data.table import Block, Cells, Request
+from lsqfit.numerics.wide import Integers
 
 _FLOATS, _TEXTS, _LABELS = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())
 
 
 class ArrowReader:
-    def __init__(self, layout: Layout, names: Sequence[str], conventions: Conventions) -> None:
+    def __init__(self, layout: Layout, names: Sequence[str], conventions: Conventions, date_format: str | None) -> None:
         self._layout, self._names, self._conventions = layout, names, conventions
         self._decimal = conventions.decimal  # settled now, since that may take another look at the source
+        self._has_missing_dates = any(
+            dates.is_date(word, date_format) for word in conventions.missing
+        )  # --missing 1970-01-01
         self._has_odd_gaps = False  # any thread may set this; it changes only the speed
 
     def read(self, chunk: Chunk, request: Request) -> Block | None:
@@ -95,19 +100,25 @@ class ArrowReader:
     def _type_for(self, name: str) -> Any:
         """What Arrow cannot convert comes as text, for our own grammar."""
         style = self._conventions.style(name)
-        if not style.plain:
+        if not style.plain or (self._has_missing_dates and isinstance(style, dates.DateStyle)):
             return _TEXTS
         return _FLOATS if isinstance(style, NumberStyle) else pa.timestamp("ns", "UTC" if style.zoned else None)
 
     def _cells(self, name: str, column: Any, request: Request) -> Cells:
         if column.type == _FLOATS:
             return self._conventions.without_codes(Cells(floats_of(column)))
-        if column.type == _TEXTS:
-            return self._conventions.read(name, column.to_pylist(), request)
         if column.type == _LABELS:
             return self._conventions.read(name, labels_of(column).texts().tolist(), request)
-        clock = self._conventions.checked_clock(name, request)
-        return dates.elapsed(raw_values(column, np.int64), 1, present(column), clock, exact=False)
+        instants = self._fixed_instants(name, column) if column.type == _TEXTS else raw_values(column, np.int64)
+        if instants is None:
+            return self._conventions.read(name, column.to_pylist(), request)
+        return dates.elapsed(instants, 1, present(column), self._conventions.checked_clock(name, request), exact=False)
+
+    def _fixed_instants(self, name: str, column: Any) -> Integers | None:
+        style = self._conventions.style(name)
+        if isinstance(style, NumberStyle) or style.format is None or self._has_missing_dates:
+            return None
+        return fixed_instants(*bytes_of(column), style.format)
 
     def _echo(self, scan: Scan, rows: int) -> Sequence[Any]:
         if scan.is_plain_csv(rows):

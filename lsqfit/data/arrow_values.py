@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lsqfit.data.table import Labels
-from lsqfit.numerics.wide import Floats, Mask
+from lsqfit.numerics.wide import Floats, Integers, Mask
 
 
 def raw_values(column: Any, dtype: type) -> Any:
@@ -23,6 +24,13 @@ def present(column: Any) -> Mask:
 def floats_of(column: Any) -> Floats:
     values: Floats = raw_values(column, np.float64)
     return np.where(present(column), values, np.nan) if column.null_count else values
+
+
+def bytes_of(column: Any) -> tuple[NDArray[np.uint8], Integers]:
+    """A column of text, end to end, and the length of each cell."""
+    _, offsets, text = column.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    return np.frombuffer(text, np.uint8)[ends[0] : ends[-1]], np.diff(ends).astype(np.int64)
 
 
 def labels_of(column: Any) -> Labels:
