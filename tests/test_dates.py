@@ -118,3 +118,10 @@ def test_times_without_dates_may_not_wrap_round_midnight():
 def test_dates_serve_in_where_at_and_data_frames():
     fit = lsqfit.fit(pd.DataFrame({"t": MOMENTS, "y": Y}), where='t < "2024-05-10"', at="2024-05-04T13:30")
     assert (fit.n, fit.predictions[0].at) == (3, {"t": 2})
+
+
+def test_a_date_that_stands_for_missing_is_left_out_of_typed_columns():
+    days = np.array(["1970-01-01", "2024-01-20", "2024-01-21", "2024-01-23"], "datetime64[ns]")
+    fit = lsqfit.fit(x=days, y=[50, 1, 3, 7], missing=["1970-01-01", "9999-12-31"])
+    assert fit.dropped == 1
+    assert [each.estimate for each in fit.coefficients] == [1, 2]

@@ -10,7 +10,7 @@ from lsqfit.data import dates
 from lsqfit.data.conventions import Conventions, Evidence, Samples
 from lsqfit.data.table import Block, Cells, Column, Fault, Kind, Labels, Part, Request, unique_names
 from lsqfit.errors import DataError, listing, quoted
-from lsqfit.numerics.wide import Objects
+from lsqfit.numerics.wide import Mask, Objects
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
 
@@ -55,7 +55,7 @@ class ArrayTable:
         array = self._arrays[name]
         if array.dtype.kind != "M":
             return self.conventions.clock(name, unit)
-        ticks, tick = _ticks(array[~np.isnat(array)][:1])
+        ticks, tick = _ticks(array[self._has_date(array)][:1])
         return dates.clock_from(int(ticks[0]) * tick if len(ticks) else 0, unit, zoned=name in self._zoned)
 
     def parts(self, request: Request) -> Iterator[Part]:
@@ -77,7 +77,7 @@ class ArrayTable:
         if array.dtype.kind == "M":
             place = f"{self.name}, column {quoted(name)}"
             clock = dates.fitting_clock(place, request.clock, zoned=name in self._zoned)
-            return dates.elapsed(*_ticks(array), ~np.isnat(array), clock, exact=request.exact)
+            return dates.elapsed(*_ticks(array), self._has_date(array), clock, exact=request.exact)
         if array.dtype.kind not in "fiub":
             return self.conventions.read(name, _as_texts(array), request)
         values = array.astype(float, copy=False)
@@ -94,6 +94,13 @@ class ArrayTable:
         return self.conventions.without_codes(
             Cells(values, None if literals is None else literals.astype(object), faults)
         )
+
+    def _has_date(self, array: Objects) -> Mask:
+        """A --missing date is in ISO form, and matches to the second."""
+        found = dates.instants(list(self.conventions.missing), dates.DateStyle(None, zoned=False))
+        codes = [instant // dates.SECOND for instant in found if instant is not None]
+        known: Mask = ~np.isnat(array)
+        return known & ~np.isin(array.astype("datetime64[s]").view(np.int64), codes) if codes else known
 
     def _texts(self, rows: int) -> Samples:
         return {
