@@ -15,6 +15,7 @@ MAX_DEGREE = 100
 MAX_TERMS = 500
 TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "year": 31557600}
 NORMS = ("1", "2", "inf", "fro")
+PLOT_FORMATS = ("png", "svg", "pdf")
 LANGUAGES = ("python", "c", "excel", "latex", "gnuplot")
 
 Progress: TypeAlias = Callable[[str, float | None], None]  # what is under way, and the share done if that is known

@@ -134,8 +134,8 @@ def test_errors_keep_their_digits_when_the_residuals_are_near_the_rounding_of_y(
     rows = {"x": x, "y": (1.1 * x**2 + 0.3 * x + wobble).round(13)}
     exact = lsqfit.fit(rows, basis="x^2, x", through_origin=True)
     found = lsqfit.fit(rows, model="a*x*(x + b)")
-    assert found.sse == pytest.approx(exact.sse, rel=1e-10, abs=0)
-    assert std_errors(found)[0] == pytest.approx(std_errors(exact)[0], rel=1e-10, abs=0)
+    assert found.sse == close(exact.sse, digits=10)
+    assert std_errors(found)[0] == close(std_errors(exact)[0], digits=10)
 
 
 @pytest.mark.parametrize("robust", [False, True])
@@ -144,5 +144,5 @@ def test_repeating_the_rows_many_times_changes_no_estimate(robust):
     y = 5 * np.exp(-x / 2) + 1 + 0.02 * np.sin(7 * x)
     once = lsqfit.fit(x=x, y=y, model="decay")
     often = lsqfit.fit(x=np.tile(x, 1229), y=np.tile(y, 1229), model="decay", robust=robust)
-    assert estimates(often) == pytest.approx(estimates(once), rel=1e-10)
-    assert often.sse == pytest.approx(1229 * once.sse, rel=1e-10)
+    assert estimates(often) == close(estimates(once), digits=10)
+    assert often.sse == close(1229 * once.sse, digits=10)

@@ -16,7 +16,7 @@ _PERFECT = 1e-29  # residuals of 3e-15 of y, squared: the rounding of values tha
 def is_perfect(solved: Solved) -> bool:
     """Passing through every point counts only if some were left over."""
     with Precision(solved.solution.bits):
-        sums = solved.in_y_units or solved.sums
+        sums = solved.reported_sums
         return solved.dof > 0 and not sums.residual > _PERFECT * sums.about_zero
 
 

@@ -176,7 +176,7 @@ def _leave_one_out(rows: Rows, solved: Sequence[Solved]) -> list[Number | None]:
 
 
 def _candidate(name: str, solved: Solved, cv_rmse: Number | None) -> Candidate:
-    sums, likelihood = solved.in_y_units or solved.sums, solved.likelihood
+    sums, likelihood = solved.reported_sums, solved.likelihood
     with Precision(solved.solution.bits):
         return Candidate(
             name,

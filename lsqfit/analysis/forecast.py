@@ -7,7 +7,7 @@ import numpy as np
 
 from lsqfit.analysis.answers import Answerer
 from lsqfit.analysis.columns import Chooser
-from lsqfit.analysis.groups import key_codes, members
+from lsqfit.analysis.groups import groups_in
 from lsqfit.analysis.rows import Tally, raise_first_fault
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.table import Block, Request
@@ -81,10 +81,9 @@ class Forecast:
         numbers = {name: block.numbers[source] for name, source in sources}
         literals = {name: block.literals[source] for name, source in sources if source in block.literals}
         renamed = Block(block.places, numbers, literals)
-        labels = [block.labels[name] for name in self._by]
-        columns, rows = answerer.answer(renamed, members(*key_codes(labels)) if labels else [((), slice(None))])
+        columns, rows = answerer.answer(renamed, groups_in(block, self._by))
         chosen = slice(None) if rows is None else rows
-        groups = {name: each.texts()[chosen] for name, each in zip(answerer.fitted.by, labels, strict=True)}
+        groups = {name: block.labels[by].texts()[chosen] for name, by in zip(answerer.fitted.by, self._by, strict=True)}
         needed = [answerer.fitted.y] if answerer.inverse else answerer.inputs
         missing = np.logical_or.reduce([np.isnan(renamed.numbers[name]) for name in needed])[chosen]
         flags = (columns["extrapolated"], answerer.unanswered(columns) & ~missing, missing)

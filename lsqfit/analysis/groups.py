@@ -16,7 +16,7 @@ def group_label(by: Sequence[str], key: Key) -> str:
     return ", ".join(f"{name} = {text}" for name, text in zip(by, key, strict=True))
 
 
-def key_codes(labels: Sequence[Labels]) -> tuple[Integers, list[Key]]:
+def _key_codes(labels: Sequence[Labels]) -> tuple[Integers, list[Key]]:
     """A code for each row, and the key that each code stands for."""
     codes = labels[0].codes
     keys: list[Key] = [(value,) for value in labels[0].values]
@@ -26,12 +26,17 @@ def key_codes(labels: Sequence[Labels]) -> tuple[Integers, list[Key]]:
     return codes, keys
 
 
-def members(codes: Integers, keys: Sequence[Key]) -> list[tuple[Key, Integers]]:
+def _members(codes: Integers, keys: Sequence[Key]) -> list[tuple[Key, Integers]]:
     """Each key that occurs, with its rows, in order of first appearance."""
     order = np.argsort(codes.astype(np.uint16) if len(keys) <= 1 << 16 else codes, kind="stable")
     ends = np.cumsum(np.bincount(codes, minlength=len(keys))).tolist()
     found = [(key, order[start:end]) for key, start, end in zip(keys, [0, *ends], ends, strict=False) if end > start]
     return sorted(found, key=lambda entry: entry[1].item(0))
+
+
+def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers | slice]]:
+    """Without `by`, all rows are one group."""
+    return _members(*_key_codes([block.labels[name] for name in by])) if by else [((), slice(None))]
 
 
 def grouped(blocks: Iterable[Block], by: Sequence[str]) -> Iterator[tuple[Key, Block]]:
@@ -41,14 +46,14 @@ def grouped(blocks: Iterable[Block], by: Sequence[str]) -> Iterator[tuple[Key, B
     index: dict[Key, int] = {}
 
     def batch() -> Iterator[tuple[Key, Block]]:
-        groups, whole = members(np.concatenate(codes), list(index)), Block.joined(held)
+        groups, whole = _members(np.concatenate(codes), list(index)), Block.joined(held)
         for each in (held, codes, index):
             each.clear()
         return ((key, whole.take(rows)) for key, rows in groups)
 
     numbers = 0
     for block in blocks:
-        local, keys = key_codes([block.labels[name] for name in by])
+        local, keys = _key_codes([block.labels[name] for name in by])
         codes.append(np.array([index.setdefault(key, len(index)) for key in keys], np.int32)[local])
         held.append(block._replace(labels={}))
         numbers += len(local) * (1 + len(block.numbers) + 10 * len(block.literals))

@@ -61,7 +61,7 @@ def solve_nonlinear(rows: Rows, model: Formula, observations: Observations) -> t
 def _exact_residuals(objective: Objective, parameters: Floats, y: Node, block: Block, kept: Mask) -> Floats | None:
     """Residuals from the decimal text, for a small fit so close that float64 would leave them few digits."""
     shape = objective.shape
-    if len(objective.y) > _EXACT_ROWS or ((parameters <= shape.low) | (parameters >= shape.high)).any():
+    if len(objective.y) > _EXACT_ROWS or shape.at_bounds(parameters).any():
         return None
     if np.linalg.norm(objective.residuals(parameters)) > _CLOSE * np.linalg.norm(objective.y * objective.roots):
         return None

@@ -40,7 +40,7 @@ def report(
     problem: Problem, solved: Solved, source: Input, dropped: int, notices: Sequence[Notice], **extras: Any
 ) -> Fit:
     solution, likelihood, predictor, dof = solved.solution, solved.likelihood, solved.predictor, solved.dof
-    rows, level, sums = likelihood.rows, problem.spec.level, solved.in_y_units or solved.sums
+    rows, level, sums = likelihood.rows, problem.spec.level, solved.reported_sums
     fitted = Fitted(problem.y.label, level, problem.request.clock, (), {(): predictor})
     answer_notices: list[Notice] = []
     if problem.spec.at or problem.spec.at_y:

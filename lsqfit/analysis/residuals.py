@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from lsqfit.analysis.fit import Solutions
-from lsqfit.analysis.groups import key_codes, members
+from lsqfit.analysis.groups import groups_in
 from lsqfit.analysis.rows import Observations, Rows
 from lsqfit.data.table import Block
 from lsqfit.models.predictor import Predictor
@@ -47,12 +47,8 @@ def residual_rows(solutions: Solutions, render: Callable[[Annotated], _T]) -> It
 
     def annotated(block: Block) -> _T:
         columns = np.full((len(COLUMNS), len(block.places)), np.nan)
-        kept = rows.selection(block)
-        chosen = block if kept is None else block.take(kept)
-        groups = (
-            members(*key_codes([chosen.labels[name] for name in problem.by])) if problem.by else [((), slice(None))]
-        )
-        for key, among in groups:
+        chosen = rows.selected(block)
+        for key, among in groups_in(chosen, problem.by):
             if key not in sds:
                 continue
             solved, observations = solutions.solved[key], rows.observe(chosen.take(among))[0]

@@ -132,8 +132,7 @@ class Rows:
 
         def read(function: Callable[[Block], Any]) -> Iterable[Any]:
             def with_notices(block: Block) -> tuple[Any, Sequence[Notice]]:
-                kept = self.selection(block)
-                return function(block if kept is None else block.take(kept)), block.notices
+                return function(self.selected(block)), block.notices
 
             for result, found in self.dataset.map(self.problem.request, with_notices, only):
                 notices.extend(found)
@@ -156,18 +155,18 @@ class Rows:
                 totals = added(read(lambda block: outcome((), block)))
         return totals, notices
 
-    def selection(self, block: Block) -> Mask | None:
-        """The rows that --where keeps, or None for all. Only in those is a faulty cell an error."""
+    def selected(self, block: Block) -> Block:
+        """The rows that --where keeps. Only in those is a faulty cell an error."""
         where = self.problem.where
         if where is None:
             raise_first_fault(self.dataset, block)
-            return None
+            return block
         labels = {Node("label", text=name): block.labels[name].texts() for name in leaves("label", where)}
         kept = np.broadcast_to(evaluate([where], leaf_values(block) | labels)[0], block.places.shape)
         for name in leaves("column", where):  # to be dropped, and counted, as missing
             kept = kept | np.isnan(block.numbers[name])
         raise_first_fault(self.dataset, block, lambda _, row: kept[row])
-        return kept
+        return block.take(kept)
 
     def observe(self, block: Block) -> tuple[Observations, Tally]:
         dropped = Tally()

@@ -32,6 +32,10 @@ class Solved(NamedTuple):
         return self.likelihood.rows - self.solution.rank
 
     @property
+    def reported_sums(self) -> Sums:
+        return self.in_y_units or self.sums
+
+    @property
     def residual_sd(self) -> float:
         """On the scale that was fitted; NaN without degrees of freedom."""
         with Precision(self.solution.bits):

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from lsqfit.results.picture import Picture
 
 _DATA_FORMATS = ("csv", "tsv", "txt", "dat", "xlsx", "xls", "ods", "parquet", "gz")
-_PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 @overload
@@ -125,7 +124,7 @@ def _data_and_options(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, 
 
 
 def _check_plot_and_cluster(plot_file: Path | None, reading: options.Reading, *, needs_rows: bool) -> None:
-    if plot_file is not None and _extension(plot_file) not in _PLOT_FORMATS:
+    if plot_file is not None and _extension(plot_file) not in options.PLOT_FORMATS:
         raise UsageError("--plot-file takes a name that ends in .png, .svg or .pdf.")
     if reading.scheduler and needs_rows:
         raise UsageError("--scheduler does not make plots or residuals. Save the model, and use lsqfit predict.")

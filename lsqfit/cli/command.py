@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from lsqfit.errors import UsageError
+from lsqfit.options import PLOT_FORMATS
 
 _ELSEWHERE_CALLED = {
     "--yerr": "--sigma",
@@ -40,7 +41,7 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ours = {name for each in self.params for name in each.opts}
         for argument, following in pairwise([*args, ""]):
-            if argument == "--plot" and following.lower().endswith((".png", ".svg", ".pdf")):
+            if argument == "--plot" and following.lower().endswith(tuple(f".{each}" for each in PLOT_FORMATS)):
                 raise click.UsageError(f"To draw into a file, write --plot-file {following}.", ctx)
             if _ELSEWHERE_CALLED.get(argument) in ours:
                 raise click.UsageError(f"There is no {argument}. Did you mean {_ELSEWHERE_CALLED[argument]}?", ctx)
@@ -62,6 +63,10 @@ def refuse_both(settings: Mapping[str, object]) -> None:
     """Of options that all claim standard output."""
     if len(given := [name for name, value in settings.items() if value]) > 1:
         raise UsageError(f"{given[0]} and {given[1]} both take standard output. Give one of them.")
+
+
+def files_argument() -> click.Argument:
+    return click.Argument(["files"], nargs=-1, metavar="[FILE]...", type=click.Path())
 
 
 def column_options() -> list[click.Option]:

@@ -1,7 +1,5 @@
 from typing import Any
 
-import click
-
 from lsqfit.cli import command
 from lsqfit.cli.command import option
 from lsqfit.cli.output import Output, progress_bar
@@ -32,7 +30,7 @@ def compare(files: tuple[str, ...], **options: Any) -> None:
 COMMAND = command.Command(
     "compare",
     compare,
-    [click.Argument(["files"], nargs=-1, metavar="[FILE]...", type=click.Path())],
+    [command.files_argument()],
     {
         "Candidates (degrees 0 to 10 unless given)": [
             option("--degrees", metavar="LIST", multiple=True, help="Polynomial degrees, such as 0-10 or 1,2,5."),

@@ -46,7 +46,7 @@ def fit(files: tuple[str, ...], emit: str | None, residuals: str | None, **optio
 COMMAND = command.Command(
     "fit",
     fit,
-    [click.Argument(["files"], nargs=-1, metavar="[FILE]...", type=click.Path())],
+    [command.files_argument()],
     {
         "Model (a line unless given)": [
             option("--degree", metavar="N", help="A polynomial of this degree; auto chooses it."),

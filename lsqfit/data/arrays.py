@@ -97,7 +97,7 @@ class ArrayTable:
 
     def _has_date(self, array: Objects) -> Mask:
         """A --missing date is in ISO form, and matches to the second."""
-        found = dates.instants(list(self.conventions.missing), dates.DateStyle(None, zoned=False))
+        found = dates.instants(self.conventions.missing_dates, dates.DateStyle(None, zoned=False))
         codes = [instant // dates.SECOND for instant in found if instant is not None]
         known: Mask = ~np.isnat(array)
         return known & ~np.isin(array.astype("datetime64[s]").view(np.int64), codes) if codes else known

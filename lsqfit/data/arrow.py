@@ -26,12 +26,9 @@ _FLOATS, _TEXTS, _LABELS = pa.float64(), pa.string(), pa.dictionary(pa.int32(), 
 
 
 class ArrowReader:
-    def __init__(self, layout: Layout, names: Sequence[str], conventions: Conventions, date_format: str | None) -> None:
+    def __init__(self, layout: Layout, names: Sequence[str], conventions: Conventions) -> None:
         self._layout, self._names, self._conventions = layout, names, conventions
         self._decimal = conventions.decimal  # settled now, since that may take another look at the source
-        self._has_missing_dates = any(
-            dates.is_date(word, date_format) for word in conventions.missing
-        )  # --missing 1970-01-01
         self._has_odd_gaps = False  # any thread may set this; it changes only the speed
 
     def read(self, chunk: Chunk, request: Request) -> Block | None:
@@ -100,7 +97,7 @@ class ArrowReader:
     def _type_for(self, name: str) -> Any:
         """What Arrow cannot convert comes as text, for our own grammar."""
         style = self._conventions.style(name)
-        if not style.plain or (self._has_missing_dates and isinstance(style, dates.DateStyle)):
+        if not style.plain or (self._conventions.missing_dates and isinstance(style, dates.DateStyle)):
             return _TEXTS
         return _FLOATS if isinstance(style, NumberStyle) else pa.timestamp("ns", "UTC" if style.zoned else None)
 
@@ -116,7 +113,7 @@ class ArrowReader:
 
     def _fixed_instants(self, name: str, column: Any) -> Integers | None:
         style = self._conventions.style(name)
-        if isinstance(style, NumberStyle) or style.format is None or self._has_missing_dates:
+        if isinstance(style, NumberStyle) or style.format is None or self._conventions.missing_dates:
             return None
         return fixed_instants(*bytes_of(column), style.format)
 

@@ -34,6 +34,7 @@ class Conventions:
         self._source, self._evidence, self._reading, self._delimiter = source, evidence, reading, evidence.delimiter
         self._precedent: Conventions | None = None
         self.missing = MISSING | {text.strip() for text in reading.missing}
+        self.missing_dates = [text for text in self.missing - MISSING if dates.is_date(text, reading.date_format)]
         self._samples = {name: self._filled(cells) for name, cells in evidence.samples.items()}
         self.kinds = {name: self._kind(cells) for name, cells in self._samples.items()}
         self._styles: dict[str, NumberStyle | dates.DateStyle] = {}
@@ -72,7 +73,8 @@ class Conventions:
         return self._styles[name]
 
     def clock(self, name: str, unit: str) -> Clock:
-        style = self._date_style(name)
+        style = self.style(name)
+        assert isinstance(style, dates.DateStyle)
         first = next(instant for instant in dates.instants(self._samples[name], style) if instant is not None)
         return dates.clock_from(first, unit, zoned=style.zoned, time_only=dates.is_time_only(style))
 

@@ -43,10 +43,10 @@ class GeneralReader:
         """Line numbers, and rows that have a cell for every column."""
         layout, text = self._layout, chunk.text()
         rows = simple_rows(text, layout.dialect)
-        regular = rows and set(map(len, rows)) == {layout.width} and all(map(any, rows))
         if (
             rows
-            and regular
+            and set(map(len, rows)) == {layout.width}
+            and all(map(any, rows))
             and layout.header.titles not in rows
             and "\ufeff" not in text
             and "\t" not in text.replace(layout.dialect.delimiter, "")

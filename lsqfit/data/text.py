@@ -98,7 +98,7 @@ class TextTable:
     def arrow_reader(self) -> ArrowReader:
         from lsqfit.data.arrow import ArrowReader
 
-        return ArrowReader(self.layout, self.names, self.conventions, self.reading.date_format)
+        return ArrowReader(self.layout, self.names, self.conventions)
 
     def _read(self, chunk: Chunk, request: Request, arrow: ArrowReader | None) -> Block:
         chunk, notices = without_footer(chunk, self.layout, self.reading, self.name) if chunk.last else (chunk, ())

@@ -21,8 +21,7 @@ from lsqfit.results.base import Notice
 def optimum_notices(
     objective: Objective, found: Found, curve: FormulaCurve, move: Moved, sd: float
 ) -> Iterator[Notice]:
-    shape = objective.shape
-    at_bounds = (found.parameters <= shape.low) | (found.parameters >= shape.high)
+    at_bounds = objective.shape.at_bounds(found.parameters)
     if at_bounds.any():
         held = listing(
             [

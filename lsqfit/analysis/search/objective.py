@@ -12,7 +12,7 @@ from lsqfit.models.curves import usable_slopes
 from lsqfit.models.evaluate import evaluate
 from lsqfit.models.tree import ZERO, Node, leaves, parameter, substituted
 from lsqfit.numerics.norms import lengths
-from lsqfit.numerics.wide import EPSILON, Floats, Integers, Mask
+from lsqfit.numerics.wide import EPSILON, Floats, Integers, Mask, triangle
 
 _TILE = 1 << 15  # values in one array, so that intermediate results stay in the cache
 
@@ -45,6 +45,9 @@ class Shape(NamedTuple):
             low,
             high,
         )
+
+    def at_bounds(self, parameters: Floats) -> Mask:
+        return (parameters <= self.low) | (parameters >= self.high)
 
 
 class Trials(NamedTuple):
@@ -113,7 +116,7 @@ class Objective(NamedTuple):
         if len(self.y) <= _TILE:
             return columns_of(self)
         parts = (self.take(slice(start, start + _TILE // 2)) for start in range(0, len(self.y), _TILE // 2))
-        return np.concatenate([np.asarray(np.linalg.qr(columns_of(part).mT, "r")).mT for part in parts], axis=-1)
+        return np.concatenate([triangle(columns_of(part).mT).mT for part in parts], axis=-1)
 
     def rounding(self) -> float:
         """The SSE that the rounding of y alone would leave."""
