@@ -76,3 +76,13 @@ def test_thinning_keeps_every_outlier():
     (dots,) = lsqfit.fit(x=x, y=y, plot=True).picture.dots
     assert len(dots.y) < 40_000
     assert {8, -30, 12} <= set(dots.y)
+
+
+def test_a_closed_pipe_in_the_middle_of_a_file_leaves_it_as_it_was():
+    def progress(label, _):
+        if label.startswith("Writing"):
+            raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        lsqfit.fit(saved(TEXT), residuals=saved("old", "rows.csv"), progress=progress)
+    assert (sorted(os.listdir()), Path("rows.csv").read_text()) == (["data.csv", "rows.csv"], "old")

@@ -30,14 +30,14 @@ class Outputs:
                 raise UsageError(f"{path} is given for two outputs. Give each its own name.")
             if path == "-" or os.path.isdir(path) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
                 raise UsageError(f"Cannot write {path}: give the name of a file, in a folder that exists.")
-        self._drafts: dict[str, str] = {}
+        self._drafts: dict[str, str | None] = {}  # each with its place, once it is complete
 
     def __enter__(self) -> Outputs:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
         for draft, path in self._drafts.items():
-            if failure in (None, BrokenPipeError):  # a reader that stops early, such as head, spoils no file
+            if path and failure in (None, BrokenPipeError):  # a reader that stops early, such as head, spoils no file
                 os.replace(draft, path)
             else:
                 with suppress(OSError):
@@ -57,10 +57,11 @@ class Outputs:
             path = os.path.realpath(destination)
             draft = os.path.join(os.path.dirname(path), f".lsqfit-{os.urandom(6).hex()}")
             with open(draft, "xb") as stream:
-                self._drafts[draft] = path
+                self._drafts[draft] = None
                 if os.path.exists(path):
                     os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
                 content(stream)
+            self._drafts[draft] = path
         except BrokenPipeError:
             raise
         except OSError as error:
