@@ -58,7 +58,9 @@ def check_agreement(job: Job, ours: str, peers: dict[str, str]) -> None:
         return
     answer = our_answer(json.loads(output(f"{ours} --json")), job.answer)
     for name, command in peers.items():
-        theirs = map(float, output(command).split())
+        theirs = list(map(float, output(command).split()))
+        if not theirs and name != "parsing alone":
+            raise SystemExit(f"{job.name}: {name} gives no answer.")
         if not all(math.isclose(a, b, rel_tol=1e-4) for a, b in zip(answer, theirs, strict=False)):
             raise SystemExit(f"{job.name}: {name} disagrees with lsqfit.")
 
