@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import lsqfit
-from lsqfit.data.chunks import Chunk
 from lsqfit.data.source import Source
 from lsqfit.data.table import Request
-from lsqfit.data.text import TextTable
+from lsqfit.data.text.chunks import Chunk
+from lsqfit.data.text.table import TextTable
 from lsqfit.options import Reading
 from lsqfit.results.predictions import echoed_columns
 from tests.support import saved

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from lsqfit import UsageError
-from lsqfit.models.calculus import derivative
-from lsqfit.models.evaluate import Points, evaluate, exact_columns
-from lsqfit.models.expression import FUNCTIONS, parse
-from lsqfit.models.syntax import write
-from lsqfit.models.tree import column, leaves
+from lsqfit.expressions.calculus import derivative
+from lsqfit.expressions.evaluate import Points, evaluate, exact_columns
+from lsqfit.expressions.parse import FUNCTIONS, parse
+from lsqfit.expressions.tree import column, leaves
+from lsqfit.expressions.write import write
 from tests.support import close
 
 

@@ -36,7 +36,7 @@ def test_a_model_predicts_the_same_after_saving(kind):
 
 def test_a_saved_equation_is_not_held_to_the_limit_on_typed_ones(monkeypatch):
     fit = lsqfit.fit(SAMPLES / "overfit.csv", degree=5, save="m.json")
-    monkeypatch.setattr("lsqfit.models.expression.MAX_TOKENS", 10)
+    monkeypatch.setattr("lsqfit.expressions.parse.MAX_TOKENS", 10)
     assert lsqfit.load("m.json").equations == (fit.equation,)
 
 

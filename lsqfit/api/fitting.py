@@ -10,11 +10,11 @@ from typing import IO, TYPE_CHECKING, Any, Unpack, overload
 import numpy as np
 
 from lsqfit import options
-from lsqfit.analysis.fit import Solutions, result_of, solve_groups
-from lsqfit.analysis.problem import bind
 from lsqfit.api.outputs import Outputs, Path
 from lsqfit.data.dataset import Dataset
 from lsqfit.errors import UsageError
+from lsqfit.fitting.problem import bind
+from lsqfit.fitting.run import Solutions, result_of, solve_groups
 from lsqfit.options import DataKeywords, FitKeywords, Texts
 from lsqfit.results.fits import Fit, Groups
 
@@ -48,7 +48,7 @@ def fit(data: Any = None, *, by: Texts | None = None, **keywords: Unpack[FitKeyw
         solutions = solve_groups(dataset, bind(spec, dataset))
         result = result_of(solutions)
         if plot or plot_file:
-            from lsqfit.analysis.picture import picture_of
+            from lsqfit.fitting.extras.plot import picture_of
 
             picture = picture_of(solutions.rows, solutions.solved)
             result = replace(result, picture=picture if plot else None)
@@ -73,7 +73,7 @@ def compare(
     **keywords: Unpack[DataKeywords],
 ) -> Comparison:
     """Set polynomial degrees and model families side by side, with the options of `lsqfit compare` as keywords."""
-    from lsqfit.analysis import compare as analysis
+    from lsqfit.fitting import compare as analysis
 
     data, given = _data_and_options(data, options.given(keywords, DataKeywords))
     plot, plot_file = given.get("plot"), given.get("plot_file")
@@ -87,7 +87,7 @@ def compare(
         )
         if not (plot or plot_file):
             return result
-        from lsqfit.analysis.picture import picture_of
+        from lsqfit.fitting.extras.plot import picture_of
 
         best = result.best.name
         curves = {f"{best} (best)": solved[best]} | {name: each for name, each in solved.items() if name != best}
@@ -141,8 +141,8 @@ def _figure(picture: Picture, path: Path, equation: str | None) -> Callable[[IO[
 
 
 def _write_residuals(solutions: Solutions, stream: IO[bytes]) -> None:
-    from lsqfit.analysis.residuals import COLUMNS, residual_rows
-    from lsqfit.render.rows import csv_block, csv_header
+    from lsqfit.fitting.extras.residuals import COLUMNS, residual_rows
+    from lsqfit.render.csv_blocks import csv_block, csv_header
 
     stream.write(csv_header(solutions.rows.dataset.titles(), COLUMNS))
     for block in residual_rows(solutions, csv_block):

@@ -40,7 +40,7 @@ def emit(fitted: Fitted, language: str) -> str:
 def frame(result: Result) -> Any:
     import pandas as pd
 
-    from lsqfit.render.records import columns_of
+    from lsqfit.render.columns import columns_of
 
     return pd.DataFrame(columns_of(result))
 

@@ -9,16 +9,16 @@ from typing import Any, Unpack
 import numpy as np
 
 from lsqfit import options
-from lsqfit.analysis.answers import at_points
-from lsqfit.analysis.forecast import Forecast
 from lsqfit.api.outputs import Path
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.source import Source
 from lsqfit.errors import UsageError
+from lsqfit.expressions.write import write
 from lsqfit.models.predictor import Fitted
 from lsqfit.models.saved import from_json
-from lsqfit.models.syntax import write
 from lsqfit.options import PredictKeywords
+from lsqfit.predicting.forecast import Forecast
+from lsqfit.predicting.points import at_points
 from lsqfit.results.predictions import Model, Predictions
 
 

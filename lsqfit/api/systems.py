@@ -8,14 +8,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from lsqfit import options
-from lsqfit.analysis.systems.equations import Equations
-from lsqfit.analysis.systems.report import condition_of, solve_system
 from lsqfit.data.cells import is_number
-from lsqfit.data.matrix import Matrix
+from lsqfit.data.matrices.matrix import Matrix
 from lsqfit.data.threads import blas_threads, core_count
 from lsqfit.errors import UsageError
 from lsqfit.options import Reading, SystemKeywords
 from lsqfit.results.systems import Conditioning, Solution
+from lsqfit.systems.equations import Equations
+from lsqfit.systems.result import condition_of, solve_system
 
 
 def solve(

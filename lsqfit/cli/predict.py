@@ -10,7 +10,7 @@ from lsqfit.cli.command import option
 from lsqfit.cli.output import Output, display, progress_bar, write
 
 if TYPE_CHECKING:
-    from lsqfit.analysis.forecast import Forecast
+    from lsqfit.predicting.forecast import Forecast
 
 
 def predict(model: str, file: str | None, **options: Any) -> None:
@@ -44,7 +44,7 @@ def predict(model: str, file: str | None, **options: Any) -> None:
 
 
 def _stream_csv(rows: Forecast) -> None:
-    from lsqfit.render.rows import csv_block, csv_header
+    from lsqfit.render.csv_blocks import csv_block, csv_header
 
     for number, (names, block) in enumerate(rows.map(lambda _, each: (list(each.columns), csv_block(each)))):
         sys.stdout.buffer.write(b"" if number else csv_header(rows.titles, names))
@@ -59,7 +59,7 @@ def _stream_json(rows: Forecast) -> None:
 
 
 def _stream_table(rows: Forecast) -> None:
-    from lsqfit.render.answers import annotated_section
+    from lsqfit.render.predictions import annotated_section
     from lsqfit.render.terminal import Report
 
     for section in rows.map(lambda result, block: annotated_section(result, block, rows.titles)):

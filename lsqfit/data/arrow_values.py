@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lsqfit.data.table import Labels
-from lsqfit.numerics.wide import Floats, Integers, Mask
+from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 
 def raw_values(column: Any, dtype: type) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lsqfit.data.table import Cells, Fault
 from lsqfit.errors import quoted
-from lsqfit.numerics.wide import Floats
+from lsqfit.numerics.arrays import Floats
 
 MAX_NUMBER_LENGTH = 400
 _ERRORS = "#DIV/0! #N/A #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR!"

@@ -25,16 +25,16 @@ _T = TypeVar("_T")
 
 def open_table(source: Source, reading: Reading) -> Table:
     if source.suffix in _WORKBOOKS:
-        from lsqfit.data.workbook import open_workbook
+        from lsqfit.data.typed.workbook import open_workbook
 
         return open_workbook(source, reading)
     if reading.sheet is not None:
         raise UsageError(f"--sheet is for workbooks, and {source.name} is not one.")
     if source.is_parquet:
-        from lsqfit.data.parquet import ParquetTable
+        from lsqfit.data.typed.parquet import ParquetTable
 
         return ParquetTable(source, reading)
-    from lsqfit.data.text import TextTable
+    from lsqfit.data.text.table import TextTable
 
     return TextTable(source, reading)
 
@@ -47,7 +47,7 @@ class Dataset:
         self.sources: list[Source] = []
         self._tables: dict[int, Table] = {}
         if hasattr(data, "items"):
-            from lsqfit.data.arrays import ArrayTable
+            from lsqfit.data.typed.arrays import ArrayTable
 
             self._tables[0] = ArrayTable(name, data, reading)
             return

@@ -10,7 +10,7 @@ import numpy as np
 from lsqfit.data.date_formats import ISO, field_order, formats_of, reads, siblings
 from lsqfit.data.table import Cells, Fault
 from lsqfit.errors import DataError, UsageError, quoted
-from lsqfit.numerics.wide import Mask, Objects
+from lsqfit.numerics.arrays import Mask, Objects
 from lsqfit.options import TIME_UNITS
 from lsqfit.results.base import Clock
 

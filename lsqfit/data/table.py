@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from lsqfit.numerics.wide import Floats, Integers, Mask, Objects
+from lsqfit.numerics.arrays import Floats, Integers, Mask, Objects
 from lsqfit.results.base import Clock, Input, Notice
 
 if TYPE_CHECKING:

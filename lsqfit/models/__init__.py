@@ -1,1 +1,1 @@
-"""What is fitted: expressions, curves and saved models."""
+"""A fitted function: its curve, its equation, its saved form and its code."""

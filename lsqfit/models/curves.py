@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb, arb_mat
 
-from lsqfit.models.calculus import derivative
-from lsqfit.models.evaluate import Columns, Points, exact_columns, float_columns
-from lsqfit.models.tree import ONE, Node, constant, parameter, power
+from lsqfit.expressions.calculus import derivative
+from lsqfit.expressions.evaluate import Columns, Points, exact_columns, float_columns
+from lsqfit.expressions.tree import ONE, Node, constant, parameter, power
+from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.bases import Frame, fill_chebyshev, powers_in_chebyshev
 from lsqfit.numerics.exact import design_columns, stacked
 from lsqfit.numerics.norms import lengths
 from lsqfit.numerics.spectrum import cholesky
-from lsqfit.numerics.wide import Floats, Precision, floats, wide
+from lsqfit.numerics.wide import Precision, floats, wide
 
 _FLOATS_SUFFICE = 1e7  # a limit on the condition number of the shifted basis
 _OFF_RELATION = 1e-6

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from lsqfit.expressions.parse import FUNCTIONS
+from lsqfit.expressions.tree import parameter, substituted
+from lsqfit.expressions.write import Syntax, write
 from lsqfit.models.equation import full_precision
-from lsqfit.models.expression import FUNCTIONS
 from lsqfit.models.predictor import Fitted, Predictor
-from lsqfit.models.syntax import Syntax, write
-from lsqfit.models.tree import parameter, substituted
 
 _C_WORDS = (
     "auto bool break case char const default do double enum extern false float goto inline int long register restrict "

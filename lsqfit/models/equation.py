@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from flint import arb, arb_mat, fmpq
 
-from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
-from lsqfit.models.tree import (
+from lsqfit.expressions.tree import (
     ZERO,
     Node,
     call,
@@ -21,9 +20,11 @@ from lsqfit.models.tree import (
     times,
     total,
 )
+from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
+from lsqfit.numerics.arrays import EPSILON
 from lsqfit.numerics.bases import powers_in_shifted
 from lsqfit.numerics.exact import ratio
-from lsqfit.numerics.wide import EPSILON, Precision, number
+from lsqfit.numerics.wide import Precision, number
 
 _LEAST_DIGITS = 6
 

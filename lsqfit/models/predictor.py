@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from lsqfit.errors import FitError
+from lsqfit.expressions.evaluate import Columns, float_columns
+from lsqfit.expressions.tree import Node, leaves
 from lsqfit.models.curves import Curve
-from lsqfit.models.evaluate import Columns, float_columns
-from lsqfit.models.tree import Node, leaves
+from lsqfit.numerics.arrays import Floats, Mask
 from lsqfit.numerics.distributions import critical_value
-from lsqfit.numerics.wide import Floats, Mask
-from lsqfit.results.base import Clock
-
-Key: TypeAlias = tuple[str, ...]  # a group's cells in the --by columns; empty without --by
+from lsqfit.results.base import Clock, Key
 
 
 class Weighting(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 from flint import arb, arb_mat
 
 from lsqfit.errors import DataError, LsqfitError
+from lsqfit.expressions.parse import parse
+from lsqfit.expressions.tree import Node, column, leaves, parameter, substituted
+from lsqfit.expressions.write import write
 from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
-from lsqfit.models.expression import parse
 from lsqfit.models.predictor import Fitted, Predictor, Weighting
-from lsqfit.models.syntax import write
-from lsqfit.models.tree import Node, column, leaves, parameter, substituted
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Clock
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpq_poly, fmpz_poly
 
-from lsqfit.numerics.wide import Floats
+from lsqfit.numerics.arrays import Floats
 
 
 class Frame(NamedTuple):

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from lsqfit.numerics.arrays import Floats, triangle
 from lsqfit.numerics.norms import largest_singular, lengths
 from lsqfit.numerics.rank import directions_beyond_rounding
-from lsqfit.numerics.wide import Floats, triangle
 
 _PLAIN_SUFFICES = 1e6  # up to this κ, scaling could save few digits and cannot change the rank
 

@@ -14,8 +14,9 @@ import numpy as np
 from flint import arb, fmpz, fmpz_mat
 
 from lsqfit.errors import DataError
+from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
-from lsqfit.numerics.wide import Floats, Objects, dyadic
+from lsqfit.numerics.wide import dyadic
 
 FUNCTION_BITS = 320  # the precision at which expressions are evaluated
 _MOST_POWER_BITS = 40_000

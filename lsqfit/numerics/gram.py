@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpz, fmpz_mat
 
-from lsqfit.numerics.wide import Floats
+from lsqfit.numerics.arrays import Floats
 
 # The relative error of a value that was rounded to 15 digits, as spreadsheets save them. float64 is within it.
 ROUNDING = 5e-15

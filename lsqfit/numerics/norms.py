@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsqfit.numerics.wide import Floats
+from lsqfit.numerics.arrays import Floats
 
 
 def lengths(array: Floats, axis: int, *, of_zeros: float = 1.0) -> Floats:

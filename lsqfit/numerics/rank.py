@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from flint import arb, arb_mat, fmpz_mat, nmod_mat
 
-from lsqfit.numerics.wide import EPSILON, Floats, Objects, objects, wide
+from lsqfit.numerics.arrays import EPSILON, Floats, Objects
+from lsqfit.numerics.wide import objects, wide
 
 # A non-zero determinant passes for zero only if this prime divides it.
 _PRIME = 4611686018427387847

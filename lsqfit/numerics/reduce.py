@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
+from lsqfit.numerics.arrays import EPSILON, Floats, Integers, triangle
 from lsqfit.numerics.bases import Frame, exactly, fill_chebyshev, powers_in_chebyshev
 from lsqfit.numerics.exact import Exact, exact_gram
 from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
-from lsqfit.numerics.wide import EPSILON, Floats, Integers, dyadic, triangle
+from lsqfit.numerics.wide import dyadic
 
 _TILE = 2048  # sums over more rows than this gather rounding
 _PRODUCTS_SUFFICE = 1e4  # limits on the squared condition number of a block

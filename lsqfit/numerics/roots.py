@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lsqfit.numerics.wide import EPSILON, Floats
+from lsqfit.numerics.arrays import EPSILON, Floats
 
 
 def bracketed_roots(function: Callable[[Floats], Floats], one: Floats, other: Floats) -> Floats:

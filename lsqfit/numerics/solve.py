@@ -1,5 +1,7 @@
 """The one solver: normal equations in ball arithmetic, at whatever precision the problem turns out to need."""
 
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +9,9 @@ from flint import arb, arb_mat
 
 from lsqfit.errors import DataError
 from lsqfit.numerics import rank
+from lsqfit.numerics.arrays import Objects
 from lsqfit.numerics.gram import Gram
-from lsqfit.numerics.wide import Objects, Precision, diagonal, objects, snapped, wide
+from lsqfit.numerics.wide import Precision, diagonal, number, objects, snapped, wide
 
 _MOST_WORK = 5e12  # about half a minute, at bits^1.5 a product
 
@@ -27,6 +30,10 @@ class Solution(NamedTuple):
     @property
     def rank(self) -> int:
         return len(self.estimates) - len(self.relations)
+
+    def null_vectors(self) -> dict[int, Sequence[float | Decimal]]:
+        """The relations, rounded."""
+        return {dependent: list(map(number, vector)) for dependent, vector in self.relations.items()}
 
 
 def solve(gram: Gram) -> Solution:

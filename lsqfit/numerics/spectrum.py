@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, arb_mat
 
+from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.numerics.bases import Frame, chebyshev_in_powers, powers_in_chebyshev
-from lsqfit.numerics.wide import Floats, Objects, floats, objects, wide
+from lsqfit.numerics.wide import floats, objects, wide
 
 ILL_CONDITIONED = 1e4
 

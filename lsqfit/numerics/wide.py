@@ -5,18 +5,12 @@ import operator
 import sys
 import threading
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from flint import arb, arb_mat, ctx, fmpz
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Integers: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
-Objects: TypeAlias = NDArray[Any]
-
-EPSILON = sys.float_info.epsilon
+from lsqfit.numerics.arrays import Floats, Integers, Objects
 
 _precision_lock = threading.RLock()
 
@@ -55,11 +49,6 @@ def defined(value: arb | None) -> float | Decimal | None:
 def snapped(value: arb) -> arb:
     """Zero, if the arithmetic cannot tell the value from zero."""
     return arb(0) if value.is_finite() and value.contains(0) else value
-
-
-def triangle(matrices: Floats) -> Floats:
-    """R of the QR factorisation, for a matrix or a stack of them."""
-    return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
 def objects(matrix: Any) -> Objects:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from lsqfit.errors import counted, listing
-from lsqfit.render.answers import About, answer_grid, missing_interval_note
 from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, digits_beside, p_value, percent, share, shown
+from lsqfit.render.predictions import About, answer_grid, missing_interval_note
 from lsqfit.results.base import Input
 from lsqfit.results.fits import Coefficient, Fit, Groups
 

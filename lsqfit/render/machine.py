@@ -42,7 +42,7 @@ def json_pieces(blocks: Iterable[Result], warnings: Sequence[Notice]) -> Iterato
 
 
 def as_csv(result: Result) -> str:
-    from lsqfit.render.records import columns_of
+    from lsqfit.render.columns import columns_of
 
     columns = columns_of(result)
     values = (column.tolist() if hasattr(column, "tolist") else column for column in columns.values())

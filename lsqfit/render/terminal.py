@@ -54,7 +54,7 @@ def _sections(result: Result) -> Iterator[Section]:
         return fits.fit_sections(result)
     if isinstance(result, Groups):
         return fits.group_sections(result)
-    from lsqfit.render import answers, systems
+    from lsqfit.render import predictions, systems
     from lsqfit.results.comparison import Comparison
     from lsqfit.results.predictions import Predictions
     from lsqfit.results.systems import Conditioning, Solution
@@ -62,7 +62,7 @@ def _sections(result: Result) -> Iterator[Section]:
     if isinstance(result, Comparison):
         return fits.comparison_sections(result)
     if isinstance(result, Predictions):
-        return answers.prediction_sections(result)
+        return predictions.prediction_sections(result)
     if isinstance(result, Solution):
         return systems.solution_sections(result)
     assert isinstance(result, Conditioning)

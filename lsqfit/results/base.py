@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 Number: TypeAlias = float | Decimal  # a Decimal only beyond float64's range
+Key: TypeAlias = tuple[str, ...]  # a group's cells in the --by columns; empty without --by
 
 
 class Notice(NamedTuple):

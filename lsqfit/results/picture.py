@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from lsqfit.numerics.wide import Floats
+    from lsqfit.numerics.arrays import Floats
     from lsqfit.results.base import Clock
 
 

@@ -1,1 +1,0 @@
-"""The library's verbs: data and a model in, a result out."""

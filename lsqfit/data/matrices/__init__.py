@@ -1,0 +1,1 @@
+"""Matrices, for `solve` and `cond`."""

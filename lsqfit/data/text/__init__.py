@@ -1,0 +1,1 @@
+"""CSV and other text: find the table, and read its rows."""

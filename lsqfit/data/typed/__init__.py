@@ -1,0 +1,1 @@
+"""Sources whose cells have types: DataFrames, arrays, Parquet and workbooks."""

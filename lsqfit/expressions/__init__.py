@@ -1,0 +1,1 @@
+"""Formulas as trees: parse, write, differentiate and evaluate them."""

@@ -1,0 +1,1 @@
+"""From rows and a model to a fit. Start at run.py."""

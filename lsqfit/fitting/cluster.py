@@ -1,0 +1,80 @@
+"""Have a Dask cluster do a pass: one task for each file or Parquet row group, by the code that runs here."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from typing import Any, TypeVar
+
+from lsqfit.data.dataset import Dataset
+from lsqfit.data.typed.parquet import ParquetTable
+from lsqfit.errors import DataError, LsqfitError, UsageError
+from lsqfit.fitting.passes import Additive, Reducer, Rows, Totals, added
+from lsqfit.fitting.problem import Problem
+from lsqfit.options import Reading
+
+_CONNECT_SECONDS = 5
+_WORKER_SECONDS = 30
+_A = TypeVar("_A", bound=Additive)
+
+
+def fold_on_cluster(dataset: Dataset, problem: Problem, reducer: Reducer[_A]) -> Totals[_A]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise UsageError("--scheduler needs Dask: install lsqfit with its `cluster` extra.") from None
+    if not dataset.sources or not all(source.is_file for source in dataset.sources):
+        raise UsageError("--scheduler needs files that the workers can open, not a pipe or data in memory.")
+    if dataset.is_numbered(problem.request):
+        raise UsageError("--scheduler cannot fit against the row number. Give an x column.")
+    paths, address = list(map(os.path.abspath, dataset.paths)), dataset.reading.scheduler
+    reading = dataset.reading._replace(scheduler=None, progress=None, jobs=1)
+    shares = list(_shares(dataset, problem))
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DataError(f"The Dask scheduler at {address} cannot be reached ({error}). Check the address.") from None
+    results: list[Totals[_A]] = []
+    try:
+        with client:
+            for future in [client.submit(_fold_share, paths, reading, *share, reducer, pure=False) for share in shares]:
+                if dataset.reading.progress:
+                    dataset.reading.progress("Reading on the cluster", len(results) / len(shares))
+                results.append(_result(client, future))
+    except (OSError, CancelledError, KilledWorker, ImportError) as error:
+        raise DataError(
+            f"The Dask cluster at {address} failed ({str(error).strip() or 'no answer'}). "
+            "Check that it has workers, and that they run this version of lsqfit."
+        ) from None
+    notices = [each for _, found in results for each in found]
+    return added(entry for totals, _ in results for entry in totals.items()), notices
+
+
+def _shares(dataset: Dataset, problem: Problem) -> Iterator[tuple[int, Problem]]:
+    for number, source in enumerate(dataset.sources):
+        table = dataset.table(number) if source.is_parquet else None
+        for group in range(len(table.row_groups)) if isinstance(table, ParquetTable) else [None]:
+            yield number, problem._replace(request=problem.request._replace(row_group=group))
+
+
+def _result(client: Any, future: Any) -> Any:
+    """A task may take any time, as long as some worker is left to do it."""
+    while True:
+        try:
+            result = future.result(timeout=1)
+        except TimeoutError:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            continue
+        if isinstance(result, LsqfitError):
+            raise result
+        return result
+
+
+def _fold_share(
+    paths: list[str], reading: Reading, number: int, problem: Problem, reducer: Reducer[_A]
+) -> Totals[_A] | LsqfitError:
+    """Our own errors come back as values, since Dask would log them as failures."""
+    try:
+        with Dataset(paths, reading) as dataset:
+            return Rows(dataset, problem).fold_here(reducer, only=number)
+    except LsqfitError as error:
+        return error

@@ -1,0 +1,1 @@
+"""Sections of a result that options ask for, a file each."""

@@ -1,0 +1,1 @@
+"""Ways to get from rows to a solved model, a file each."""

@@ -1,0 +1,84 @@
+"""Warnings about an optimum: active bounds, poles, and other minima that fit as well."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from flint import arb
+
+from lsqfit.errors import listing
+from lsqfit.expressions.evaluate import Points, evaluate_wide, float_columns
+from lsqfit.expressions.tree import Node, in_order, parameter
+from lsqfit.fitting.search.objective import Objective
+from lsqfit.fitting.search.optimum import Found
+from lsqfit.fitting.search.origin import Moved
+from lsqfit.models.curves import FormulaCurve
+from lsqfit.numerics.arrays import Floats, spread_rows
+from lsqfit.numerics.roots import bracketed_roots
+from lsqfit.numerics.wide import number
+from lsqfit.results.base import Notice
+
+
+def optimum_notices(
+    objective: Objective, found: Found, curve: FormulaCurve, move: Moved, sd: float
+) -> Iterator[Notice]:
+    at_bounds = objective.shape.at_bounds(found.parameters)
+    if at_bounds.any():
+        held = listing(
+            [
+                f"{name} = {value:g}"
+                for (name, value), is_held in zip(curve.values.items(), at_bounds, strict=True)
+                if is_held
+            ]
+        )
+        yield Notice(
+            "bound-active", f"The fit stops at its bounds, {held}. Errors and intervals take no account of that."
+        )
+    if found.start_overruled:
+        yield Notice(
+            "start-overruled",
+            "The --start values lead to a worse fit than this one, or to none. To stay near them, give --bounds.",
+        )
+    points = _probe_points(objective)
+    if (pole := _pole(curve, points, float(np.abs(objective.y).max()))) is not None:
+        yield Notice("pole", f"The curve goes to infinity between the data points, at {pole}. Check the model.")
+    best = curve.evaluate(points)
+    for rival in found.rivals:
+        values = dict(zip(curve.values, rival.tolist(), strict=True))
+        gaps = np.abs(curve._replace(values=values).evaluate(points).value - best.value)
+        # Within one basin, a fit that is as good stays within two standard errors.
+        if (gaps > 5 * sd * best.spread + sd / objective.roots.max() + 1e-9 * np.abs(objective.y).max()).any():
+            moved = {parameter(name): arb(value) for name, value in values.items()}
+            back = zip(values, evaluate_wide([move.back.get(each.text, each) for each in moved], moved), strict=True)
+            settings = ", ".join(f"{name} = {number(move.wrapped(name, value)):.10g}" for name, value in back)
+            yield Notice(
+                "rival-minimum",
+                f"Another minimum fits about as well but predicts differently: {settings}. "
+                "The data cannot choose between them; --bounds can.",
+            )
+            break
+
+
+def _pole(curve: FormulaCurve, points: Points, largest_y: float) -> str | None:
+    """Where a denominator passes through zero within the data, unless the formula stays finite there."""
+    (name, x), *others = points.numbers.items()
+    grid, values = np.unique(x), {parameter(each): np.float64(value) for each, value in curve.values.items()}
+    for below in [] if others else [node.args[1] for node in in_order(curve.formula) if node.op == "/"]:
+
+        def denominator(at: Floats, below: Node = below) -> Floats:
+            return float_columns([below], Points({name: at}), values)[0]
+
+        crossings = np.flatnonzero(np.abs(np.diff(np.sign(denominator(grid)))) == 2)
+        roots = bracketed_roots(denominator, grid[crossings], grid[crossings + 1])
+        beside = curve.evaluate(Points({name: roots + 1e-9 * (grid[-1] - grid[0])})).value
+        if (is_pole := np.abs(beside) > 100 * largest_y).any():
+            return f"{name} = {roots[is_pole][0]:.5g}"
+    return None
+
+
+def _probe_points(objective: Objective) -> Points:
+    """Some of the rows and, for a single input, places between them."""
+    sample = objective.take(spread_rows(len(objective.y), 1000))
+    numbers = {name.text: values for name, values in sample.columns.items()}
+    if len(numbers) == 1:
+        numbers = {name: np.concatenate([x, np.linspace(x.min(), x.max(), 499)]) for name, x in numbers.items()}
+    return Points(numbers)

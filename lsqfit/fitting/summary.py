@@ -1,0 +1,125 @@
+"""Reduce rows to all that a linear fit needs from them: a Gram, and a few ranges."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.data.places import Tally
+from lsqfit.data.table import Block
+from lsqfit.expressions.calculus import derivative
+from lsqfit.expressions.evaluate import exact_columns, float_columns
+from lsqfit.expressions.tree import Node, call, column, leaves, times
+from lsqfit.fitting.forms import Linear
+from lsqfit.fitting.passes import Observations, require_finite
+from lsqfit.fitting.problem import Problem
+from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.exact import Exact, exact_gram
+from lsqfit.numerics.gram import ROUNDING, Gram
+from lsqfit.numerics.reduce import float_gram
+
+_SAMPLE_ROWS = 256
+_SLICE_CELLS = 1_100_000
+
+
+class Signs(NamedTuple):
+    """For a log fit, where y is of which sign."""
+
+    negative: Tally = Tally()
+    zero: Tally = Tally()
+    positive: Tally = Tally()
+    log_sum: float = 0.0  # Σ ln|y|
+
+    def merged(self, other: Signs) -> Signs:
+        return Signs(
+            self.negative.merged(other.negative),
+            self.zero.merged(other.zero),
+            self.positive.merged(other.positive),
+            self.log_sum + other.log_sum,
+        )
+
+
+class Summary(NamedTuple):
+    gram: Gram
+    ranges: Mapping[Node, tuple[float, float]]  # of the inputs, the terms and y
+    heaviest: float  # the largest √w
+    signs: Signs | None
+
+    def merged(self, other: Summary) -> Summary:
+        ranges = {
+            node: (min(low, other.ranges[node][0]), max(high, other.ranges[node][1]))
+            for node, (low, high) in self.ranges.items()
+        }
+        signs = self.signs and other.signs and self.signs.merged(other.signs)
+        return Summary(self.gram.merged(other.gram), ranges, max(self.heaviest, other.heaviest), signs)
+
+
+def summarise(problem: Problem, model: Linear, observations: Observations) -> Summary:
+    """A slice at a time, so that a model of many columns takes no more memory than one of few."""
+    rows = len(observations.y)
+    slices = -(-rows * model.design.width // (_SLICE_CELLS // (8 if problem.request.exact else 1)))
+    if slices == 1:
+        return _summary(problem, model, observations)
+    step = -(-rows // slices)
+    parts = (observations.take(slice(start, start + step)) for start in range(0, rows, step))
+    return reduce(Summary.merged, (_summary(problem, model, part) for part in parts))
+
+
+def _summary(problem: Problem, model: Linear, observations: Observations) -> Summary:
+    block, y, roots = observations
+    terms, degree = model.design
+    values = float_columns(terms, block)
+    named = dict(zip(terms, values, strict=True)) | {column(name): block.numbers[name] for name in problem.inputs}
+    ranges = {node: _range(each, node, block) for node, each in (named | {problem.y.node: y}).items()}
+    heaviest = 1.0 if roots is None else float(roots.max())
+    response, signs = problem.y.node, None
+    if model.log:
+        response, logs = call("log", call("abs", response)), np.log(np.abs(y))
+        negative, zero, positive = (Tally.of(block.places[rows]) for rows in (y < 0, y == 0, y > 0))
+        signs = Signs(negative, zero, positive, float(logs.sum()))
+        if signs.zero.rows:  # the fit will be refused, once all such rows are counted
+            response, logs = problem.y.node, y
+        elif roots is not None and problem.spec.sigma:
+            roots = roots * np.abs(y)
+        y = logs
+    if problem.request.exact:
+        gram = exact_gram(exact_columns([*terms, response], block), roots, degree)
+    else:
+        gram = float_gram([*values, y], roots, degree)
+    if degree is None and any(term.args for term in terms):
+        inherited = _inherited_rounding(terms, block, roots, exact=problem.request.exact)
+        gram = gram._replace(rounding=gram.rounding._replace(inherited=np.array([0, *inherited, 0])))
+    return Summary(gram, ranges, heaviest, signs)
+
+
+def _range(values: Floats, node: Node, block: Block) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    if not math.isfinite(high / 2 - low / 2):
+        require_finite(values, node, block)
+    return low, high
+
+
+def _inherited_rounding(terms: tuple[Node, ...], block: Block, roots: Floats | None, *, exact: bool) -> list[float]:
+    """`end - start` is only as precise as `end`, and sin(2*pi*x) on whole x is nothing but rounding."""
+    rounded = [
+        column(name)
+        for name in leaves("column", *(term for term in terms if term.args))
+        if not exact or Exact.of_text(block.numbers[name], block.literals.get(name)).rounding
+    ]
+    rows = slice(None, None, -(-len(block.places) // _SAMPLE_ROWS) | 1)
+    sample = block.take(rows)
+    scale = ROUNDING * math.sqrt(len(block.places) / len(sample.places)) * (1 if roots is None else roots[rows])
+    lengths = []
+    for term in terms:
+        effects = [
+            times(derivative(term, leaf), leaf) for leaf in rounded if term.args and leaf.text in leaves("column", term)
+        ]
+        sizes = (
+            np.nan_to_num(np.array(float_columns(effects, sample)) * scale, posinf=0, neginf=0) if effects else [0.0]
+        )
+        lengths.append(float(np.hypot.reduce(np.abs(sizes), axis=None)))
+    return lengths

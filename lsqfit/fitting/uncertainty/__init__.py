@@ -1,0 +1,1 @@
+"""Checks of the residuals, and the errors that hold when a check fails."""

@@ -1,0 +1,27 @@
+"""Names for numpy arrays by what they hold, and small tools for them."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Objects: TypeAlias = NDArray[Any]
+
+EPSILON = sys.float_info.epsilon
+
+
+def triangle(matrices: Floats) -> Floats:
+    """R of the QR factorisation, for a matrix or a stack of them."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
+
+
+def spread_rows(rows: int, count: int) -> Integers:
+    """One row at random from each of `count` equal stretches: even cover, and no stride for a period to hide in."""
+    if rows <= count:
+        return np.arange(rows)
+    edges = np.linspace(0, rows, count + 1).astype(np.int64)
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

@@ -1,0 +1,1 @@
+"""Use a fitted model: y from x, or x from y."""

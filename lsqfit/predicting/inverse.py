@@ -1,0 +1,160 @@
+"""Read x off a fitted curve. The interval holds every x whose prediction interval holds the given y."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.evaluate import Points
+from lsqfit.models.predictor import Predictor
+from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask
+from lsqfit.numerics.roots import bracketed_roots
+
+_GRIDS = (4097, 65_537, 1_048_577)  # points across the data's range, until they resolve the curve's turns
+
+
+class Solutions(NamedTuple):
+    """One entry for each solution, or one with x NaN for a y that has none."""
+
+    rows: Integers  # which y
+    x: Floats
+    low: Floats
+    high: Floats
+    extrapolated: Mask
+
+
+class _Stretch(NamedTuple):
+    """Part of the curve on which it only rises, with its points in that order."""
+
+    x: Floats
+    values: Floats
+
+
+class Inverter:
+    """For a predictor with one input."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        ((self._input, (self._low, self._high)),) = predictor.inputs.items()
+        self._span = self._high - self._low or abs(self._high) or 1.0
+        with np.errstate(all="ignore"):
+            steps = self._span * np.concatenate([np.linspace(0, 2, 513), 2 ** np.arange(1.25, 60, 0.25)])
+            # Logarithms and powers do their turning near zero.
+            near_zero = np.outer([self._low, self._high], 2.0 ** -np.arange(0, 200, 0.25)).ravel()
+            grid = np.unique(np.concatenate([self._low - steps, self._high + steps, near_zero, [0]]))
+            self._size = float(
+                np.nan_to_num(np.nanmedian(np.abs([0, *self._curve(np.linspace(self._low, self._high, 9))])))
+            )
+            self._outside = [*self._stretches(grid[grid <= self._low]), *self._stretches(grid[grid >= self._high])]
+            for points in _GRIDS:
+                inside = np.union1d(
+                    np.linspace(self._low, self._high, points), grid[(grid > self._low) & (grid < self._high)]
+                )
+                self._inside = list(self._stretches(inside))
+                if 16 * len(self._inside) < points:
+                    break
+
+    @np.errstate(all="ignore")
+    def solve(self, y: Floats, known: Mapping[str, Floats], level: float) -> Solutions:
+        """Every solution within the data's range; failing that, the nearest outside. `known` serves the weights."""
+        target = self._predictor.on_fitted_scale(y)
+        rows, x = self._roots(self._inside, target, np.arange(len(y)))
+        unsolved = np.flatnonzero(np.bincount(rows, minlength=len(y)) == 0)
+        far_rows, far = self._roots(self._outside, target, unsolved)
+        nearest = np.full(len(y), np.nan)
+        by_distance = np.argsort(-np.maximum(self._low - far, far - self._high))
+        nearest[far_rows[by_distance]] = far[by_distance]
+
+        rows, x = np.concatenate([rows, unsolved]), np.concatenate([x, nearest[unsolved]])
+        order = np.lexsort((x, rows))
+        rows, x = rows[order], x[order]
+        # Two roots are one if the curve does not leave the target between them.
+        pairs = np.flatnonzero(np.diff(rows) == 0)
+        wanted = target[rows[pairs]]
+        is_new = np.ones(len(rows), bool)
+        is_new[pairs + 1] = ~(
+            np.abs(self._curve(x[pairs] * 0.382 + x[pairs + 1] * 0.618) - wanted) <= 2 * self._noise(wanted)
+        )
+        rows, x = rows[is_new], np.bincount(np.cumsum(is_new) - 1, x) / np.bincount(np.cumsum(is_new) - 1)
+
+        others = {name: values[rows] for name, values in known.items()}
+        low, high = (self._limit(x, target[rows], others, level, side) for side in (-1, 1))
+        return Solutions(rows, x, low, high, self._predictor.extrapolates(Points({self._input: x})))
+
+    def _curve(self, x: Floats) -> Floats:
+        return self._predictor.curve.evaluate(Points({self._input: x})).value
+
+    def _noise(self, values: Floats) -> Floats:
+        return 16 * EPSILON * np.maximum(np.abs(values), self._size)
+
+    def _stretches(self, grid: Floats) -> Iterator[_Stretch]:
+        estimate = self._predictor.curve.evaluate(Points({self._input: grid}))
+        is_known = np.isfinite(estimate.value) & ~np.isnan(estimate.directions).any(axis=0)
+        grid, values = grid[is_known], estimate.value[is_known]
+        # Counted in steps of the rounding, a flat part does not seem to turn at every point.
+        unit = 2.0 ** np.ceil(np.log2(self._noise(values) + 1e-300))
+        steps = np.diff(np.rint(values / unit) * unit)
+        moving = np.flatnonzero(steps)
+        turns = moving[np.flatnonzero(np.diff(np.sign(steps[moving]))) + 1]
+        if len(turns):
+            grid[turns] = self._turning_points(grid[turns - 1], grid[turns], grid[turns + 1])
+            values[turns] = self._curve(grid[turns])
+        for start, end in pairwise([0, *turns, len(grid) - 1]) if len(moving) else ():
+            order = 1 if values[end] > values[start] else -1
+            yield _Stretch(grid[start : end + 1][::order], np.maximum.accumulate(values[start : end + 1][::order]))
+
+    def _turning_points(self, left: Floats, middle: Floats, right: Floats) -> Floats:
+        step = 1e-3 * (right - left)
+        found = bracketed_roots(lambda x: self._curve(x + step) - self._curve(x - step), left, right)
+        is_peak = self._curve(middle) > self._curve(right)
+        return np.where((self._curve(found) >= self._curve(middle)) == is_peak, found, middle)
+
+    def _roots(self, stretches: list[_Stretch], target: Floats, among: Integers) -> tuple[Integers, Floats]:
+        rows, one, other = [among[:0]], [target[:0]], [target[:0]]
+        wanted = target[among]
+        slack = self._noise(wanted)
+        for x, values in stretches:
+            rows.append(among[(wanted >= values[0] - slack) & (wanted <= values[-1] + slack)])
+            after = np.clip(np.searchsorted(values, target[rows[-1]]), 1, len(x) - 1)
+            one.append(x[after - 1])
+            other.append(x[after])
+        found, ends = np.concatenate(rows), (np.concatenate(one), np.concatenate(other))
+        roots = bracketed_roots(lambda x: self._curve(x) - target[found], *ends)
+        # A sign change across a pole, or a gap in the domain, is no solution.
+        misses = [np.abs(self._curve(x) - target[found]) for x in (roots, *ends)]
+        noise = self._noise(target[found])
+        real = (misses[0] <= 1e-3 * np.maximum(misses[1], misses[2]) + noise) | (
+            np.minimum(misses[1], misses[2]) <= noise
+        )
+        # A target that only touches the end of a stretch has no sign change to follow.
+        return found[real], np.choose(np.argmin(misses, axis=0), [roots, *ends])[real]
+
+    def _limit(self, x: Floats, target: Floats, others: Mapping[str, Floats], level: float, side: int) -> Floats:
+        """Walk away from x until the band leaves the target behind. NaN if it never does, or is unknown."""
+        t = self._predictor.critical(level)
+
+        def excess(rows: Integers) -> Callable[[Floats], Floats]:
+            def at(trial: Floats) -> Floats:
+                columns = {name: values[rows] for name, values in others.items()}
+                band = self._predictor.band(Points({**columns, self._input: trial}))
+                return np.asarray(np.abs(band.value - target[rows]) - t * band.total_error)
+
+            return at
+
+        at_x, nudge = excess(np.arange(len(x)))(x), 1e-6 * self._span
+        step = -1.2 * at_x * nudge / np.abs(self._curve(x + side * nudge) - self._curve(x))
+        step = side * np.fmin(step, self._span / 8)
+        inner, outer = x.copy(), np.full(len(x), np.nan)
+        walking = np.flatnonzero(at_x < 0)
+        for _ in range(80):
+            if not len(walking):
+                break
+            trial = inner[walking] + step[walking]
+            found = excess(walking)(trial)
+            outer[walking[found > 0]], inner[walking[found <= 0]] = trial[found > 0], trial[found <= 0]
+            step[walking] *= np.where(np.isnan(found), 0.25, 1.5)
+            walking = walking[~(found > 0)]
+        ended = np.flatnonzero(~np.isnan(outer))
+        outer[ended] = bracketed_roots(excess(ended), inner[ended], outer[ended])
+        return np.where(at_x >= 0, x, outer)

@@ -1,0 +1,160 @@
+"""The two commands' results."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from flint import arb, fmpq
+
+from lsqfit.data.matrices.matrix import Matrix, check_size
+from lsqfit.errors import DataError, counted
+from lsqfit.numerics.exact import Exact
+from lsqfit.numerics.spectrum import ILL_CONDITIONED
+from lsqfit.numerics.spectrum import Conditioning as Scaled
+from lsqfit.numerics.wide import Precision, defined, number, snapped
+from lsqfit.options import NORMS, SystemSpec
+from lsqfit.results.base import Notice, Number
+from lsqfit.results.systems import Conditioning, Method, Solution
+from lsqfit.systems import verdict
+from lsqfit.systems.bounds import Norms, error_bounds, vector_norm
+from lsqfit.systems.engines import Engine, engine_for
+from lsqfit.systems.equations import Equations
+
+_SHORT = 10_000  # the largest denominator that is shown
+
+
+def solve_system(equations: Equations, spec: SystemSpec, check: Matrix | None, *, methods: bool) -> Solution:
+    # A tall pipe is kept only if something will look at its rows again.
+    if check or methods or spec.norm != "2" or spec.b_error is not None:
+        equations.expect_another_pass()
+    engine = engine_for(equations, spec._replace(exact=spec.exact or methods))
+    given = _checked_solution(check, len(engine.x)) if check else None
+    with Precision(engine.bits):
+        tried = [arb(fmpq(top, given.denominator)) for top in given.integers] if given else None
+        relations, norms = engine.relations(), Norms(engine, tried)
+        shared = _shared(equations, engine, norms, spec, relations, None, has_check=bool(given))
+        errors = tried and vector_norm([snapped(a - b) for a, b in zip(tried, engine.x, strict=True)], spec.norm)
+        return Solution(
+            **shared,
+            x=tuple(map(number, engine.x)),
+            kind="minimum-norm" if relations else "unique" if engine.consistent else "least-squares",
+            consistent=engine.consistent,
+            residual_norm=number(engine.residual),
+            null_space=tuple(map(_readable, relations.values())),
+            check_error=defined(errors / vector_norm(engine.x, spec.norm)) if tried else None,
+            methods=_methods(equations, engine) if methods else (),
+            fractions=tuple(_fraction(value, engine) for value in engine.x),
+        )
+
+
+def condition_of(equations: Equations, spec: SystemSpec, *, inverse: bool) -> Conditioning:
+    equations.expect_another_pass()
+    engine = engine_for(equations, spec)
+    size = min(engine.rows, len(engine.x))
+    is_singular = engine.rank < size
+    with Precision(engine.bits):
+        norms, scaled = Norms(engine, None), None if is_singular else engine.scaled()
+        entries = []
+        if inverse:
+            check_size("The inverse", engine.rows, len(engine.x))
+            entries = [
+                [snapped(arb(value)) for value in row]
+                for row in np.hstack([each.inverse for each in engine.pieces()]).tolist()
+            ]
+        relations = engine.relations() if is_singular else {}
+        return Conditioning(
+            **_shared(equations, engine, norms, spec, relations, scaled, has_check=False),
+            condition_numbers={name: None if is_singular else defined(norms.condition(name)) for name in NORMS},
+            matrix_norm=number(norms.matrix(spec.norm)),
+            inverse_norm=None if is_singular else defined(norms.inverse(spec.norm)),
+            scaled_condition_number=scaled and defined(scaled.number),
+            singular_values=(*map(defined, engine.singular_values()), *[0.0] * (size - engine.rank)),
+            digits_lost=None if is_singular else max(0.0, float(norms.condition(spec.norm).log()) / math.log(10)),
+            inverse=tuple(tuple(map(number, row)) for row in entries) if inverse else None,
+            fractions=tuple(tuple(_fraction(value, engine) for value in row) for row in entries),
+        )
+
+
+def _shared(
+    equations: Equations,
+    engine: Engine,
+    norms: Norms,
+    spec: SystemSpec,
+    relations: dict[int, Sequence[Number]],
+    scaled: Scaled | None,
+    *,
+    has_check: bool,
+) -> dict[str, Any]:
+    """The fields of System."""
+    names = equations.columns
+    is_singular = engine.rank < min(engine.rows, len(names))
+    if is_singular:
+        judged = verdict.singular(engine, names, relations)
+    else:
+        condition = norms.condition("2")
+        scaled = scaled or (engine.scaled() if condition > ILL_CONDITIONED else None)
+        judged = verdict.non_singular(engine, names, condition, scaled)
+    bounds, notices = error_bounds(engine, norms, spec, has_b=equations.has_b, has_check=has_check)
+    source = equations.matrix.describe()
+    if equations.b_is_last:
+        source = source._replace(notes=(*source.notes, "b is the last column"))
+        if engine.rows == len(names) + 1:
+            text = "The table is square, yet its last column was taken as b. If it is all A, give b too."
+            notices.append(Notice("b-from-last-column", text))
+    return {
+        "shape": (engine.rows, len(names)),
+        "columns": names,
+        "rank": engine.rank,
+        "norm": spec.norm,
+        "condition_number": None if is_singular else defined(norms.condition(spec.norm)),
+        # Some unit combination of unit columns is shorter than their rounding, which is at most rounding·√n.
+        "condition_at_least": 10.0 ** math.floor(-math.log10(2 * engine.rounding * math.sqrt(len(names))))
+        if engine.rounding
+        else None,
+        "bounds": bounds,
+        "arithmetic": engine.arithmetic,
+        "input": source,
+        "warnings": (*judged.notices, *notices),
+        "verdict": judged.word,
+        "explanation": judged.explanation,
+        "sure_digits": engine.sure_digits(),
+    }
+
+
+def _checked_solution(check: Matrix, unknowns: int) -> Exact:
+    block = check.vector(exact=True)
+    if len(block.places) != unknowns:
+        raise DataError(
+            f"--check has {counted(len(block.places), 'value')}, but the system has {counted(unknowns, 'unknown')}."
+        )
+    return Exact.of_text(block.numbers["b"], block.literals.get("b"))
+
+
+def _methods(equations: Equations, engine: Engine) -> tuple[Method, ...]:
+    from lsqfit.systems.methods import tried_methods
+
+    augmented = equations.dense()
+    assert augmented is not None
+    return tried_methods(augmented, np.array(list(map(float, engine.x))))
+
+
+def _fraction(value: arb, engine: Engine) -> str | None:
+    if engine.arithmetic != "exact" or not abs(value) < 1e6:
+        return None
+    near = Fraction(float(value)).limit_denominator(_SHORT)
+    is_exact = abs(value * near.denominator - near.numerator) < abs(value) * 1e-40
+    return str(near) if is_exact and near.denominator > 1 else None
+
+
+def _readable(vector: Sequence[Number]) -> tuple[Number, ...]:
+    """Small whole numbers if the vector has such a multiple, and a positive first entry."""
+    sign = 1 if next(entry for entry in vector if entry) > 0 else -1
+    multiple = 1
+    for entry in filter(None, vector):
+        near = Fraction(entry).limit_denominator(_SHORT)
+        multiple = math.lcm(multiple, near.denominator)
+        if multiple > _SHORT or not math.isclose(near, entry, rel_tol=1e-13) or abs(float(entry)) > 1e9:
+            return tuple(entry * sign if entry else 0.0 for entry in vector)
+    return tuple(float(round(entry * multiple) * sign) for entry in vector)
