@@ -7,12 +7,10 @@ from lsqfit.errors import DataError, FitError, LsqfitError, UsageError
 
 if TYPE_CHECKING:
     from lsqfit.api.fitting import compare, fit
-    from lsqfit.api.predicting import load
-    from lsqfit.api.systems import cond, solve
-    from lsqfit.results.comparison import Comparison
-    from lsqfit.results.fits import Fit, Groups
-    from lsqfit.results.predictions import Model, Predictions
-    from lsqfit.results.systems import Conditioning, Solution
+    from lsqfit.api.model import Model, load
+    from lsqfit.api.predicting import Predictions
+    from lsqfit.api.results import Comparison, Fit, Groups
+    from lsqfit.api.systems import Conditioning, Solution, cond, solve
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,12 +35,10 @@ __all__ = [
 # Loaded on first use, so that `lsqfit --help` needs no numpy.
 _HOMES = {
     "api.fitting": ("compare", "fit"),
-    "api.predicting": ("load",),
-    "api.systems": ("cond", "solve"),
-    "results.comparison": ("Comparison",),
-    "results.fits": ("Fit", "Groups"),
-    "results.predictions": ("Model", "Predictions"),
-    "results.systems": ("Conditioning", "Solution"),
+    "api.model": ("Model", "load"),
+    "api.predicting": ("Predictions",),
+    "api.results": ("Comparison", "Fit", "Groups"),
+    "api.systems": ("Conditioning", "Solution", "cond", "solve"),
 }
 
 

@@ -32,6 +32,8 @@ class ReadKeywords(TypedDict, total=False):
     missing: Texts
     date_format: str | None
     sheet: str | int | None
+    table: int | Literal["all"] | None
+    not_missing: Texts
     jobs: int | None
     progress: Progress | None
 
@@ -97,6 +99,11 @@ class Reading(NamedTuple):
     missing: tuple[str, ...] = ()
     date_format: str | None = None
     sheet: str | None = None
+    table: int | Literal["all"] | None = None
+    not_missing: tuple[str, ...] = ()  # values that look like codes for missing, and are real
+    wanted: tuple[str, ...] = ()  # the columns that the command must find, by name or number
+    mentioned: tuple[str, ...] = ()  # the names in its formulas, each of which may be a column or a parameter
+    time_unit: str = "day"  # what durations are counted in
     jobs: int | None = None
     progress: Progress | None = None
     scheduler: str | None = None
@@ -294,12 +301,13 @@ def _texts(value: Any, _: str) -> tuple[str, ...]:
 
 
 _CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
-    **dict.fromkeys(("x", "by", "missing"), _texts),
+    **dict.fromkeys(("x", "by", "missing", "not_missing"), _texts),
     **dict.fromkeys(("y", "sigma", "weights", "sheet", "model", "where"), lambda value, _: str(value)),
     **dict.fromkeys(("start", "fix"), lambda value, option: _assignments(value, option, finite)),
     **dict.fromkeys(("a_error", "b_error", "rank_tolerance"), _share),
     "delimiter": lambda value, _: {"tab": "\t", "\\t": "\t", "space": " "}.get(value, value),
     "skip": lambda value, option: whole(value, option, 0),
+    "table": lambda value, option: value if value == "all" else whole(value, option, 1),
     "jobs": lambda value, option: whole(value, option, 1),
     "degree": lambda value, option: value if value == "auto" else whole(value, option, 0, MAX_DEGREE),
     "time_unit": lambda value, option: choice(value, option, TIME_UNITS),

@@ -11,15 +11,15 @@ import numpy as np
 
 from lsqfit import options
 from lsqfit.api.outputs import Outputs, Path
+from lsqfit.api.results import Comparison, Fit, Groups
 from lsqfit.data.dataset import Dataset
 from lsqfit.errors import UsageError
 from lsqfit.fitting.problem import bind
-from lsqfit.fitting.run import Solutions, result_of, solve_groups
+from lsqfit.fitting.run import Solutions, model_of, result_of, solve_groups
 from lsqfit.options import DataKeywords, FitKeywords, Texts
-from lsqfit.results.fits import Fit, Groups
+from lsqfit.results.fits import FitRecord
 
 if TYPE_CHECKING:
-    from lsqfit.results.comparison import Comparison
     from lsqfit.results.picture import Picture
 
 _DATA_FORMATS = ("csv", "tsv", "txt", "dat", "xlsx", "xls", "ods", "parquet", "gz")
@@ -46,7 +46,17 @@ def fit(data: Any = None, *, by: Texts | None = None, **keywords: Unpack[FitKeyw
         if plot or plot_file or residuals:
             dataset.expect_another_pass()
         solutions = solve_groups(dataset, bind(spec, dataset))
-        result = result_of(solutions)
+        record, model = result_of(solutions), model_of(solutions)
+        result: Fit | Groups
+        if isinstance(record, FitRecord):
+            result = Fit._of(record, _model=model)
+        else:
+            alone = {key: model._replace(by=(), predictors={(): each}) for key, each in model.predictors.items()}
+            groups = [
+                each._replace(fit=each.fit and Fit._of(each.fit, _model=alone[tuple(each.group.values())]))
+                for each in record.groups
+            ]
+            result = Groups._of(record, groups=tuple(groups), _model=model)
         if plot or plot_file:
             from lsqfit.fitting.extras.plot import picture_of
 
@@ -56,10 +66,10 @@ def fit(data: Any = None, *, by: Texts | None = None, **keywords: Unpack[FitKeyw
                 outputs.write(
                     plot_file, _figure(picture, plot_file, result.equation if isinstance(result, Fit) else None)
                 )
-        if save and result.fitted.predictors:
+        if save and model.predictors:
             from lsqfit.models.saved import to_json
 
-            outputs.write(save, lambda stream: stream.write(to_json(result.fitted).encode()))
+            outputs.write(save, lambda stream: stream.write(to_json(model).encode()))
         if residuals:
             outputs.write(residuals, lambda stream: _write_residuals(solutions, stream))
     return result
@@ -86,7 +96,7 @@ def compare(
             dataset, spec, options.degrees(degrees), list(dict.fromkeys(options.items(models)))
         )
         if not (plot or plot_file):
-            return result
+            return Comparison._of(result)
         from lsqfit.fitting.extras.plot import picture_of
 
         best = result.best.name
@@ -94,7 +104,7 @@ def compare(
         picture = picture_of(rows, {(): solved[best]}, curves)
         if plot_file:
             outputs.write(plot_file, _figure(picture, plot_file, None))
-        return replace(result, picture=picture if plot else None)
+        return Comparison._of(result, picture=picture if plot else None)
 
 
 def _data_and_options(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

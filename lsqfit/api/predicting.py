@@ -1,58 +1,45 @@
-"""`load`, and predictions from a fitted or loaded model."""
+"""Predictions from a fitted or loaded model."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from lsqfit import options
-from lsqfit.api.outputs import Path
+from lsqfit.api.display import Displayed
 from lsqfit.data.dataset import Dataset
-from lsqfit.data.source import Source
 from lsqfit.errors import UsageError
-from lsqfit.expressions.write import write
-from lsqfit.models.predictor import Fitted
-from lsqfit.models.saved import from_json
+from lsqfit.models.predictor import FittedModel
 from lsqfit.options import PredictKeywords
 from lsqfit.predicting.forecast import Forecast
 from lsqfit.predicting.points import at_points
-from lsqfit.results.predictions import Model, Predictions
+from lsqfit.results.predictions import PredictionsRecord
 
 
-def load(path: Path) -> Model:
-    """Open a model that `--save` or `Fit.save` wrote."""
-    source = Source(os.fspath(path))
-    try:
-        # A data file given by mistake is turned away by its head, however long it is.
-        is_json = source.head().lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
-        fitted = from_json(b"".join(source.pieces()) if is_json else b"", source.name)
-    finally:
-        source.close()
-    equations = tuple(write(each.equation) for each in fitted.predictors.values())
-    return Model(fitted.y, tuple(fitted.first.inputs), fitted.by, equations, fitted)
+class Predictions(Displayed, PredictionsRecord):
+    """What `predict` gives: arrays by name, as in `result["fit"]`."""
 
 
-def predict(fitted: Fitted, data: Any = None, **keywords: Unpack[PredictKeywords]) -> Predictions:
+def predict(fitted: FittedModel, data: Any = None, **keywords: Unpack[PredictKeywords]) -> Predictions:
     given = options.given(keywords, PredictKeywords)
     spec = options.spec_from(given)
     if sum([data is not None, bool(spec.at), bool(spec.at_y)]) != 1:
         raise UsageError("Give one of --at, --at-y, or a file of new rows. Several values go in a comma list.")
     if data is None:
-        return at_points(_at_level(fitted, given), spec.at, spec.at_y)
+        return Predictions._of(at_points(_at_level(fitted, given), spec.at, spec.at_y))
     with forecast(fitted, _as_table(fitted, data, inverse=given.get("inverse", False)), keywords, echo=False) as rows:
         parts = list(rows.map(lambda result, _: result))
     at, columns, groups = (
         {name: np.concatenate([getattr(part, field)[name] for part in parts]) for name in getattr(parts[0], field)}
         for field in ("at", "columns", "groups")
     )
-    return replace(parts[0], at=at, columns=columns, groups=groups, warnings=tuple(rows.warnings))
+    return Predictions._of(parts[0], at=at, columns=columns, groups=groups, warnings=tuple(rows.warnings))
 
 
 @contextmanager
-def forecast(fitted: Fitted, data: Any, keywords: PredictKeywords, *, echo: bool) -> Iterator[Forecast]:
+def forecast(fitted: FittedModel, data: Any, keywords: PredictKeywords, *, echo: bool) -> Iterator[Forecast]:
     """Answers block by block, for input of any length."""
     given = options.given(keywords, PredictKeywords)
     spec = options.spec_from(given)
@@ -62,11 +49,11 @@ def forecast(fitted: Fitted, data: Any, keywords: PredictKeywords, *, echo: bool
         )
 
 
-def _at_level(fitted: Fitted, given: dict[str, Any]) -> Fitted:
+def _at_level(fitted: FittedModel, given: dict[str, Any]) -> FittedModel:
     return fitted._replace(level=options.level(given["level"])) if "level" in given else fitted
 
 
-def _as_table(fitted: Fitted, data: Any, *, inverse: bool) -> Any:
+def _as_table(fitted: FittedModel, data: Any, *, inverse: bool) -> Any:
     """Bare values are those of the model's inputs, in order."""
     if hasattr(data, "items") and np.ndim(data) != 1:
         return (

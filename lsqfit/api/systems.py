@@ -8,14 +8,23 @@ from typing import Any, Unpack
 import numpy as np
 
 from lsqfit import options
+from lsqfit.api.display import Displayed
 from lsqfit.data.cells import is_number
 from lsqfit.data.matrices.matrix import Matrix
 from lsqfit.data.threads import blas_threads, core_count
 from lsqfit.errors import UsageError
 from lsqfit.options import Reading, SystemKeywords
-from lsqfit.results.systems import Conditioning, Solution
+from lsqfit.results.systems import ConditioningRecord, SolutionRecord
 from lsqfit.systems.equations import Equations
 from lsqfit.systems.result import condition_of, solve_system
+
+
+class Solution(Displayed, SolutionRecord):
+    """What `solve` gives."""
+
+
+class Conditioning(Displayed, ConditioningRecord):
+    """What `cond` gives."""
 
 
 def solve(
@@ -31,9 +40,8 @@ def solve(
         check = cells if cells and all(is_number(cell, fractions=True) for cell in cells) else check
     with _matrices(options.reading_from(given), {"A": A, "b": b, "--check": check}) as (matrix, vector, tried):
         assert matrix is not None
-        return solve_system(
-            Equations(matrix, vector, b_is_last=b is None), options.system_spec_from(given), tried, methods=methods
-        )
+        equations = Equations(matrix, vector, b_is_last=b is None)
+        return Solution._of(solve_system(equations, options.system_spec_from(given), tried, methods=methods))
 
 
 def cond(A: Any, *, inverse: bool = False, **keywords: Unpack[SystemKeywords]) -> Conditioning:
@@ -41,7 +49,8 @@ def cond(A: Any, *, inverse: bool = False, **keywords: Unpack[SystemKeywords]) -
     given = options.given(keywords, SystemKeywords)
     with _matrices(options.reading_from(given), {"A": A}) as (matrix,):
         assert matrix is not None
-        return condition_of(Equations(matrix, None, b_is_last=False), options.system_spec_from(given), inverse=inverse)
+        equations = Equations(matrix, None, b_is_last=False)
+        return Conditioning._of(condition_of(equations, options.system_spec_from(given), inverse=inverse))
 
 
 @contextmanager

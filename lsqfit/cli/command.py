@@ -124,10 +124,12 @@ def reading_options(*, dates: bool = True) -> list[click.Option]:
         option("--encoding", metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252."),
         *[
             option("--missing", metavar="TEXT", multiple=True, help="Another mark for a missing value. Repeats."),
+            option("--not-missing", metavar="VALUE", multiple=True, help="A value such as -999 is real. Repeats."),
             option("--date-format", metavar="FORMAT", help="How dates are written, such as '%d/%m/%Y'."),
         ]
         * dates,
         option("--sheet", metavar="SHEET", help="A workbook's sheet, by name or number."),
+        option("--table", metavar="N", help="Which of the file's tables, from 1; all reads them as one."),
     ]
 
 

@@ -17,7 +17,7 @@ from lsqfit.cli.command import refuse_both
 if TYPE_CHECKING:
     from lsqfit.options import Progress
     from lsqfit.render.terminal import Report
-    from lsqfit.results.base import Notice, Result
+    from lsqfit.results.base import Notice, Record
 
 _QUIET_SECONDS = 0.5
 _WARNINGS_OF_A_KIND = 20
@@ -36,7 +36,7 @@ class Output(NamedTuple):
         refuse_both({"--json": as_json, f"--format {chosen}": other, "--get": get, **rivals})
         return Output("json" if as_json else chosen or "table", get, strict)
 
-    def show(self, result: Result) -> None:
+    def show(self, result: Record) -> None:
         if self.format == "table" and not self.get:
             from lsqfit.render.terminal import report
 

@@ -29,14 +29,14 @@ from lsqfit.numerics.solve import solve
 from lsqfit.numerics.wide import Precision, defined, number
 from lsqfit.options import Spec
 from lsqfit.results.base import Key, Notice, Number
-from lsqfit.results.comparison import Candidate, Comparison
+from lsqfit.results.comparison import Candidate, ComparisonRecord
 
 _FOLDS = 5
 _LEAVE_ONE_OUT_ROWS = 50_000
 
 
 class Compared(NamedTuple):
-    result: Comparison
+    result: ComparisonRecord
     rows: Rows
     solved: dict[str, Solved]
 
@@ -96,7 +96,7 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
         name: _candidate(name, each, error) for (name, each), error in zip(solved.items(), errors, strict=True)
     }
     best = best_of(list(solved.values()))
-    result = Comparison(
+    result = ComparisonRecord(
         (
             *(each for name, each in candidates.items() if name not in models),
             *(candidates.get(name, Candidate(name, None)) for name in models),

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from flint import arb
 
 from lsqfit.errors import counted, listing, quoted
-from lsqfit.numerics.solve import Solution
-from lsqfit.numerics.spectrum import Conditioning
+from lsqfit.numerics.solve import LeastSquares
+from lsqfit.numerics.spectrum import ScaledCondition
 from lsqfit.numerics.wide import number
 from lsqfit.results.base import Notice
 from lsqfit.results.relations import spelled_out
 
 
-def dependent_columns(names: Sequence[str], solution: Solution, constant: int | None, rows: int) -> Notice:
+def dependent_columns(names: Sequence[str], solution: LeastSquares, constant: int | None, rows: int) -> Notice:
     cause = (
         f"{counted(rows, 'row')} cannot determine {len(names)} coefficients"
         if rows < len(names)
@@ -26,7 +26,7 @@ def dependent_columns(names: Sequence[str], solution: Solution, constant: int | 
     )
 
 
-def dependent_parameters(names: Sequence[str], solution: Solution) -> Notice:
+def dependent_parameters(names: Sequence[str], solution: LeastSquares) -> Notice:
     vectors: list[list[arb]] = list(solution.relations.values())
     groups = [[name for name, entry in zip(names, vector, strict=True) if not entry.is_zero()] for vector in vectors]
     causes = [
@@ -39,7 +39,7 @@ def dependent_parameters(names: Sequence[str], solution: Solution) -> Notice:
     )
 
 
-def ill_conditioned(names: Sequence[str], conditioning: Conditioning, *, is_polynomial: bool) -> list[Notice]:
+def ill_conditioned(names: Sequence[str], conditioning: ScaledCondition, *, is_polynomial: bool) -> list[Notice]:
     if not conditioning.culprits:
         return []
     size = f"scaled condition number {number(conditioning.number):.3g}"

@@ -1,4 +1,4 @@
-"""From a solved problem, linear or not, to the Fit that users see."""
+"""From a solved problem, linear or not, to the result that users see."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,12 +14,12 @@ from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Solved
 from lsqfit.fitting.statistics import Estimates
-from lsqfit.models.predictor import Fitted
+from lsqfit.models.predictor import FittedModel
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.distributions import chi2_p
 from lsqfit.numerics.wide import Precision, defined, number
 from lsqfit.results.base import Input, Notice
-from lsqfit.results.fits import Coefficient, Description, Fit, LogScale
+from lsqfit.results.fits import Coefficient, Description, FitRecord, LogScale
 
 
 def derived_expressions(problem: Problem) -> dict[str, Node]:
@@ -38,10 +38,10 @@ def derived_expressions(problem: Problem) -> dict[str, Node]:
 
 def report(
     problem: Problem, solved: Solved, source: Input, dropped: int, notices: Sequence[Notice], **extras: Any
-) -> Fit:
+) -> FitRecord:
     solution, likelihood, predictor, dof = solved.solution, solved.likelihood, solved.predictor, solved.dof
     rows, level, sums = likelihood.rows, problem.spec.level, solved.reported_sums
-    fitted = Fitted(problem.y.label, level, problem.request.clock, (), {(): predictor})
+    fitted = FittedModel(problem.y.label, level, problem.request.clock, (), {(): predictor})
     answer_notices: list[Notice] = []
     if problem.spec.at or problem.spec.at_y:
         from lsqfit.predicting.points import answers
@@ -70,7 +70,7 @@ def report(
             extras["r2_uncentered"] = defined(sums.r2_uncentered())
         condition = None if solution.relations else spectrum.condition_number(solution.products, solution.inverse)
         few = too_few_rows(rows, solution.rank, is_perfect=solution.sse.is_zero())
-        return Fit(
+        return FitRecord(
             model=_description(problem, solved.model),
             equation=write(predictor.equation),
             coefficients=tuple(coefficients),
@@ -93,7 +93,8 @@ def report(
             arithmetic="exact" if problem.request.exact else "float64",
             input=source,
             warnings=(*notices, *solved.notices, *few, *answer_notices),
-            fitted=fitted,
+            inputs=problem.inputs,
+            clock=problem.request.clock,
             extras=frozenset(extras),
             **extras,
         )

@@ -17,10 +17,10 @@ from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.result import derived_expressions, report
 from lsqfit.fitting.solved import Solved
 from lsqfit.fitting.summary import Summary, summarise
-from lsqfit.models.predictor import Fitted
+from lsqfit.models.predictor import FittedModel
 from lsqfit.numerics.arrays import Integers
 from lsqfit.results.base import Key, Notice
-from lsqfit.results.fits import Discounted, Fit, Group, Groups
+from lsqfit.results.fits import Discounted, FitRecord, Group, GroupsRecord
 
 _A = TypeVar("_A", bound=Additive)
 _T = TypeVar("_T")
@@ -115,14 +115,14 @@ def _each_group(
     return results, errors
 
 
-def result_of(solutions: Solutions) -> Fit | Groups:
+def result_of(solutions: Solutions) -> FitRecord | GroupsRecord:
     rows = solutions.rows
     problem, dataset = rows.problem, rows.dataset
     source, shared = dataset.describe(problem.request), list(rows.notices)
     if problem.spec.weights and problem.weighting:
         shared += mistaken_weights(problem.weighting.node.text)
 
-    def fit_of(key: Key, notices: list[Notice]) -> Fit:
+    def fit_of(key: Key, notices: list[Notice]) -> FitRecord:
         dropped, extras = solutions.dropped[key], {}
         notices = notices + rows.dropped_notices(dropped)
         if problem.spec.robust:
@@ -149,6 +149,9 @@ def result_of(solutions: Solutions) -> Fit | Groups:
             groups.append(Group(cells, fit))
             found = list(fit.warnings)
         warnings += [Notice(code, f"{group_label(problem.by, key)}: {message}") for code, message in found]
-    predictors = {key: each.predictor for key, each in solutions.solved.items()}
-    fitted = Fitted(problem.y.label, problem.spec.level, problem.request.clock, problem.by, predictors)
-    return Groups(tuple(groups), source, tuple(warnings), fitted)
+    return GroupsRecord(tuple(groups), source, tuple(warnings))
+
+
+def model_of(solutions: Solutions) -> FittedModel:
+    problem, predictors = solutions.rows.problem, {key: each.predictor for key, each in solutions.solved.items()}
+    return FittedModel(problem.y.label, problem.spec.level, problem.request.clock, problem.by, predictors)

@@ -11,14 +11,14 @@ from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.statistics import Estimates, Likelihood, Sums
 from lsqfit.models.curves import Curve
 from lsqfit.models.predictor import Predictor
-from lsqfit.numerics.solve import Solution
+from lsqfit.numerics.solve import LeastSquares
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Notice
 
 
 class Solved(NamedTuple):
     model: Linear | Formula
-    solution: Solution
+    solution: LeastSquares
     estimates: Estimates  # in the user's terms
     sums: Sums  # on the scale that was fitted
     likelihood: Likelihood

@@ -13,7 +13,7 @@ from lsqfit.expressions.evaluate import evaluate_wide
 from lsqfit.expressions.tree import Node, parameter
 from lsqfit.numerics.distributions import two_sided_p
 from lsqfit.numerics.gram import Gram
-from lsqfit.numerics.solve import Solution
+from lsqfit.numerics.solve import LeastSquares
 from lsqfit.numerics.wide import defined, number, snapped
 from lsqfit.results.base import Number
 from lsqfit.results.fits import Coefficient
@@ -89,7 +89,7 @@ class Estimates(NamedTuple):
     fixed: frozenset[str] = frozenset()
 
     @staticmethod
-    def of(names: Sequence[str], values: Sequence[arb], solution: Solution) -> Estimates:
+    def of(names: Sequence[str], values: Sequence[arb], solution: LeastSquares) -> Estimates:
         return Estimates(names, values, solution.inverse, list(solution.relations.values()))
 
     def transformed(self, names: Sequence[str], expressions: Sequence[Node]) -> Estimates:

@@ -1,4 +1,4 @@
-"""Fitted functions that can be evaluated, with their uncertainty, without losing digits."""
+"""FittedModel functions that can be evaluated, with their uncertainty, without losing digits."""
 
 from __future__ import annotations
 

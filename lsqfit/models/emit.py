@@ -9,7 +9,7 @@ from lsqfit.expressions.parse import FUNCTIONS
 from lsqfit.expressions.tree import parameter, substituted
 from lsqfit.expressions.write import Syntax, write
 from lsqfit.models.equation import full_precision
-from lsqfit.models.predictor import Fitted, Predictor
+from lsqfit.models.predictor import FittedModel, Predictor
 
 _C_WORDS = (
     "auto bool break case char const default do double enum extern false float goto inline int long register restrict "
@@ -76,7 +76,7 @@ class _Function(NamedTuple):
         return write(tree, syntax, str), write(shift, syntax, self.arguments.__getitem__)
 
 
-def emit(fitted: Fitted, language: str) -> str:
+def emit(fitted: FittedModel, language: str) -> str:
     """One function, `f`; with groups, `f1`, `f2` and so on."""
     arguments = _identifiers(fitted.first.inputs)
     pieces = []
@@ -106,27 +106,27 @@ def _identifiers(names: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def _python(function: _Function, _: Fitted) -> str:
+def _python(function: _Function, _: FittedModel) -> str:
     body, shift = function.body(_PYTHON)
     lines = [f"def {function.name}({', '.join(function.arguments.values())}):", f'"""{function.remark}"""']
     return "\n    ".join([*lines, *([f"u = {shift}"] if shift else []), f"return {body}"])
 
 
-def _c(function: _Function, _: Fitted) -> str:
+def _c(function: _Function, _: FittedModel) -> str:
     body, shift = function.body(_C)
     arguments = ", ".join(f"double {name}" for name in function.arguments.values())
     lines = [f"/* {function.remark} */\ndouble {function.name}({arguments})\n{{"]
     return "\n    ".join([*lines, *([f"const double u = {shift};"] if shift else []), f"return {body};"]) + "\n}"
 
 
-def _gnuplot(function: _Function, _: Fitted) -> str:
+def _gnuplot(function: _Function, _: FittedModel) -> str:
     # Multiplying by 1.0 keeps an argument such as 3 from being divided as a whole number.
     as_floats = function._replace(arguments={name: f"(1.0*{word})" for name, word in function.arguments.items()})
     body = (as_floats if len(function.arguments) > 1 else function).body(_GNUPLOT, inline=True)[0]
     return f"# {function.remark}\n{function.name}({', '.join(function.arguments.values())}) = {body}"
 
 
-def _excel(function: _Function, _: Fitted) -> str:
+def _excel(function: _Function, _: FittedModel) -> str:
     """The inputs are read from A2, B2, ..."""
     cells = {name: f"{_column_letters(place)}2" for place, name in enumerate(function.arguments)}
     return "=" + function._replace(arguments=cells).body(_EXCEL, inline=True)[0].replace(" ", "")
@@ -136,7 +136,7 @@ def _column_letters(place: int) -> str:
     return (_column_letters(place // 26 - 1) if place >= 26 else "") + chr(ord("A") + place % 26)
 
 
-def _latex(function: _Function, fitted: Fitted) -> str:
+def _latex(function: _Function, fitted: FittedModel) -> str:
     equation = f"{_latex_name(fitted.y)} = {write(function.predictor.equation, _LATEX, _latex_name)}"
     return f"% {function.remark}\n{equation}" if fitted.by or fitted.clock else equation
 
@@ -147,7 +147,7 @@ def _latex_name(name: str) -> str:
     return r"\textrm{" + "".join(_LATEX_ESCAPES.get(sign, sign) for sign in name if sign.isprintable()) + "}"
 
 
-_WRITERS: dict[str, Callable[[_Function, Fitted], str]] = {
+_WRITERS: dict[str, Callable[[_Function, FittedModel], str]] = {
     "python": _python,
     "c": _c,
     "excel": _excel,

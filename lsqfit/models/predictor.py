@@ -92,7 +92,7 @@ class Predictor(NamedTuple):
         return np.asarray(np.logical_or.reduce(outside))
 
 
-class Fitted(NamedTuple):
+class FittedModel(NamedTuple):
     """All that a saved model holds."""
 
     y: str
@@ -106,7 +106,7 @@ class Fitted(NamedTuple):
         """Any group tells the inputs and the weighting, which all share."""
         return next(iter(self.usable().predictors.values()))
 
-    def usable(self) -> Fitted:
+    def usable(self) -> FittedModel:
         if not self.predictors:
             raise FitError("No group could be fitted, so there is no model.")
         return self

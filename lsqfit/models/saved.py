@@ -13,7 +13,7 @@ from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
-from lsqfit.models.predictor import Fitted, Predictor, Weighting
+from lsqfit.models.predictor import FittedModel, Predictor, Weighting
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Clock
 
@@ -21,7 +21,7 @@ FORMAT, VERSION = "lsqfit-model", 1
 _MOST_BITS = 1 << 20
 
 
-def to_json(fitted: Fitted) -> str:
+def to_json(fitted: FittedModel) -> str:
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -34,7 +34,7 @@ def to_json(fitted: Fitted) -> str:
     return json.dumps({**content, "checksum": _checksum(content)}, indent=1, allow_nan=False) + "\n"
 
 
-def from_json(data: bytes, name: str) -> Fitted:
+def from_json(data: bytes, name: str) -> FittedModel:
     try:
         content = json.loads(data)
         if content["format"] != FORMAT:
@@ -48,7 +48,7 @@ def from_json(data: bytes, name: str) -> Fitted:
             raise ValueError
         clock = content["clock"] and Clock(**content["clock"] | {"nanoseconds": int(content["clock"]["nanoseconds"])})
         predictors = {tuple(group["key"]): _predictor(group) for group in content["groups"]}
-        return Fitted(content["y"], content["level"], clock, tuple(content["by"]), predictors)
+        return FittedModel(content["y"], content["level"], clock, tuple(content["by"]), predictors)
     except DataError:
         raise
     except (ArithmeticError, AttributeError, LookupError, LsqfitError, RecursionError, TypeError, ValueError):

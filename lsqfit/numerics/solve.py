@@ -16,7 +16,7 @@ from lsqfit.numerics.wide import Precision, diagonal, number, objects, snapped, 
 _MOST_WORK = 5e12  # about half a minute, at bits^1.5 a product
 
 
-class Solution(NamedTuple):
+class LeastSquares(NamedTuple):
     """The least-squares solution of least norm. Compute with its numbers under `Precision(bits)`."""
 
     estimates: list[arb]
@@ -36,7 +36,7 @@ class Solution(NamedTuple):
         return {dependent: list(map(number, vector)) for dependent, vector in self.relations.items()}
 
 
-def solve(gram: Gram) -> Solution:
+def solve(gram: Gram) -> LeastSquares:
     pivots = rank.exactly_independent(gram.products)
     independent = [column for column in pivots if column < gram.width]
     sizes = [entry.bit_length() for entry in diagonal(gram.products) if entry] or [0]
@@ -54,7 +54,7 @@ def solve(gram: Gram) -> Solution:
             bits *= 2
 
 
-def _solve_at(bits: int, gram: Gram, independent: list[int], *, perfect: bool) -> Solution:
+def _solve_at(bits: int, gram: Gram, independent: list[int], *, perfect: bool) -> LeastSquares:
     size = gram.width
     full = objects(arb_mat(gram.products) / gram.denominator)
     products = wide(full[:size, :size])
@@ -84,7 +84,9 @@ def _solve_at(bits: int, gram: Gram, independent: list[int], *, perfect: bool) -
     if relations:
         spread = _least_norm(np.array(list(relations.values()), object), kept, bits)
         estimates, inverse = spread * estimates, spread * inverse * spread.transpose()
-    return Solution(list(map(snapped, estimates.entries())), sse, products, inverse, relations, len(independent), bits)
+    return LeastSquares(
+        list(map(snapped, estimates.entries())), sse, products, inverse, relations, len(independent), bits
+    )
 
 
 def _inverse(matrix: arb_mat, bits: int) -> arb_mat:

@@ -17,7 +17,7 @@ from lsqfit.numerics.wide import floats, objects, wide
 ILL_CONDITIONED = 1e4
 
 
-class Conditioning(NamedTuple):
+class ScaledCondition(NamedTuple):
     number: arb
     culprits: list[int]  # if ill-conditioned, the columns that make up the weakest direction
 
@@ -37,11 +37,11 @@ def condition_number(products: arb_mat, inverse: arb_mat) -> arb:
     return largest_singular_value(products) * largest_singular_value(inverse)
 
 
-def unit_conditioning(products: arb_mat, inverse: arb_mat, constant: int | None) -> Conditioning:
+def unit_conditioning(products: arb_mat, inverse: arb_mat, constant: int | None) -> ScaledCondition:
     """κ with every column scaled to unit length, after centring if one column is the constant."""
     columns = [j for j in range(products.nrows()) if j != constant]
     if len(columns) < 2:
-        return Conditioning(arb(1), [])
+        return ScaledCondition(arb(1), [])
     entries, inverted = objects(products), objects(inverse)[np.ix_(columns, columns)]
     centred = entries[np.ix_(columns, columns)]
     if constant is not None:
@@ -53,7 +53,7 @@ def unit_conditioning(products: arb_mat, inverse: arb_mat, constant: int | None)
     return _conditioning(wide(centred / scales), wide(inverted * scales), columns)
 
 
-def chebyshev_conditioning(products: arb_mat, inverse: arb_mat, frame: Frame) -> Conditioning:
+def chebyshev_conditioning(products: arb_mat, inverse: arb_mat, frame: Frame) -> ScaledCondition:
     """κ with the columns, which are successive powers of x, replaced by Chebyshev polynomials on the frame."""
     degree = products.nrows() - 1
     there, back = arb_mat(chebyshev_in_powers(frame, degree)), arb_mat(powers_in_chebyshev(frame, degree))
@@ -61,12 +61,12 @@ def chebyshev_conditioning(products: arb_mat, inverse: arb_mat, frame: Frame) ->
     return _conditioning(shifted, back * inverse * back.transpose(), range(degree + 1))
 
 
-def _conditioning(products: arb_mat, inverse: arb_mat, columns: Sequence[int]) -> Conditioning:
+def _conditioning(products: arb_mat, inverse: arb_mat, columns: Sequence[int]) -> ScaledCondition:
     number = condition_number(products, inverse)
     if not number > ILL_CONDITIONED:
-        return Conditioning(number, [])
+        return ScaledCondition(number, [])
     weakest = np.linalg.eigh(_normalised(inverse)[0])[1][:, -1]
-    return Conditioning(number, [columns[j] for j in prominent(weakest)])
+    return ScaledCondition(number, [columns[j] for j in prominent(weakest)])
 
 
 def prominent(direction: Floats) -> list[int]:

@@ -11,10 +11,10 @@ from lsqfit.data.groups import groups_in
 from lsqfit.data.places import Tally, raise_first_fault
 from lsqfit.data.table import Block, Request
 from lsqfit.errors import UsageError, counted, listing
-from lsqfit.models.predictor import Fitted
+from lsqfit.models.predictor import FittedModel
 from lsqfit.predicting.points import Answerer
 from lsqfit.results.base import Notice
-from lsqfit.results.predictions import Annotated, Predictions
+from lsqfit.results.predictions import Annotated, PredictionsRecord
 
 _PRECISE_ROWS = 2000
 _T = TypeVar("_T")
@@ -24,7 +24,7 @@ class Forecast:
     """Answers for every row of a table, block by block. `x` and `y` name columns that the model knows otherwise."""
 
     def __init__(
-        self, fitted: Fitted, dataset: Dataset, *, inverse: bool, x: Sequence[str], y: str | None, echo: bool
+        self, fitted: FittedModel, dataset: Dataset, *, inverse: bool, x: Sequence[str], y: str | None, echo: bool
     ) -> None:
         self._answerer, self._dataset = Answerer(fitted, inverse=inverse), dataset
         chooser = Chooser(dataset.table())
@@ -55,7 +55,7 @@ class Forecast:
         self.titles = dataset.titles()
         self.warnings: list[Notice] = []  # complete once `map` has run out
 
-    def map(self, render: Callable[[Predictions, Annotated], _T]) -> Iterator[_T]:
+    def map(self, render: Callable[[PredictionsRecord, Annotated], _T]) -> Iterator[_T]:
         def answered(block: Block) -> tuple[_T, Sequence[Tally], Sequence[Notice]]:
             result, annotated, tallies = self._answer(block)
             return render(result, annotated), tallies, block.notices
@@ -74,7 +74,7 @@ class Forecast:
                 )
             )
 
-    def _answer(self, block: Block) -> tuple[Predictions, Annotated, list[Tally]]:
+    def _answer(self, block: Block) -> tuple[PredictionsRecord, Annotated, list[Tally]]:
         raise_first_fault(self._dataset, block)
         answerer = self._answerer
         sources = self._sources.items()

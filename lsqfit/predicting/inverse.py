@@ -14,7 +14,7 @@ from lsqfit.numerics.roots import bracketed_roots
 _GRIDS = (4097, 65_537, 1_048_577)  # points across the data's range, until they resolve the curve's turns
 
 
-class Solutions(NamedTuple):
+class Readings(NamedTuple):
     """One entry for each solution, or one with x NaN for a y that has none."""
 
     rows: Integers  # which y
@@ -56,7 +56,7 @@ class Inverter:
                     break
 
     @np.errstate(all="ignore")
-    def solve(self, y: Floats, known: Mapping[str, Floats], level: float) -> Solutions:
+    def solve(self, y: Floats, known: Mapping[str, Floats], level: float) -> Readings:
         """Every solution within the data's range; failing that, the nearest outside. `known` serves the weights."""
         target = self._predictor.on_fitted_scale(y)
         rows, x = self._roots(self._inside, target, np.arange(len(y)))
@@ -80,7 +80,7 @@ class Inverter:
 
         others = {name: values[rows] for name, values in known.items()}
         low, high = (self._limit(x, target[rows], others, level, side) for side in (-1, 1))
-        return Solutions(rows, x, low, high, self._predictor.extrapolates(Points({self._input: x})))
+        return Readings(rows, x, low, high, self._predictor.extrapolates(Points({self._input: x})))
 
     def _curve(self, x: Floats) -> Floats:
         return self._predictor.curve.evaluate(Points({self._input: x})).value

@@ -13,11 +13,11 @@ from lsqfit.data.table import Block
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.evaluate import Points
 from lsqfit.expressions.tree import leaves
-from lsqfit.models.predictor import Fitted
+from lsqfit.models.predictor import FittedModel
 from lsqfit.numerics.arrays import Floats, Integers, Objects
 from lsqfit.predicting.inverse import Inverter
 from lsqfit.results.base import Key, Notice
-from lsqfit.results.predictions import Predictions
+from lsqfit.results.predictions import PredictionsRecord
 
 _FORWARD = ("fit", "std_error", "confidence_low", "confidence_high", "prediction_low", "prediction_high")
 
@@ -25,7 +25,7 @@ _FORWARD = ("fit", "std_error", "confidence_low", "confidence_high", "prediction
 class Answerer:
     """Answers for blocks whose columns have the model's own names."""
 
-    def __init__(self, fitted: Fitted, *, inverse: bool) -> None:
+    def __init__(self, fitted: FittedModel, *, inverse: bool) -> None:
         self.fitted, self.inverse, self.inputs = fitted, inverse, tuple(fitted.first.inputs)
         if inverse and len(self.inputs) > 1:
             raise UsageError(f"Reading x from y needs a model with one input; this one has {listing(self.inputs)}.")
@@ -72,10 +72,10 @@ class Answerer:
 
     def result(
         self, block: Block, columns: dict[str, Objects], groups: dict[str, Objects], notices: Sequence[Notice] = ()
-    ) -> Predictions:
+    ) -> PredictionsRecord:
         at = {} if self.inverse else {name: block.numbers[name] for name in self.inputs}
         fitted = self.fitted
-        return Predictions(at, columns, groups, self.inputs, fitted.y, fitted.level, fitted.clock, tuple(notices))
+        return PredictionsRecord(at, columns, groups, self.inputs, fitted.y, fitted.level, fitted.clock, tuple(notices))
 
     def notices(self, outside: str | None, unanswered: str | None) -> list[Notice]:
         """The arguments say which points are concerned, if any."""
@@ -102,7 +102,7 @@ class Answerer:
         return np.asarray(~np.isfinite(columns["x" if self.inverse else "fit"]))
 
 
-def at_points(fitted: Fitted, at: Sequence[Mapping[str, str]], at_y: Sequence[float]) -> Predictions:
+def at_points(fitted: FittedModel, at: Sequence[Mapping[str, str]], at_y: Sequence[float]) -> PredictionsRecord:
     """Every group's answer for each of `at` or, without those, of `at_y`."""
     answerer = Answerer(fitted, inverse=not at)
     points = _points(answerer, at) if at else Points({fitted.y: np.array(at_y, float)})
@@ -126,7 +126,7 @@ def at_points(fitted: Fitted, at: Sequence[Mapping[str, str]], at_y: Sequence[fl
 
 
 def answers(
-    fitted: Fitted, at: Sequence[Mapping[str, str]], at_y: Sequence[float]
+    fitted: FittedModel, at: Sequence[Mapping[str, str]], at_y: Sequence[float]
 ) -> tuple[dict[str, Any], list[Notice]]:
     """A fit's own `predictions` and `inverse`, and their warnings."""
     results = {"predictions": at_points(fitted, at, ())} if at else {}

@@ -3,28 +3,28 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lsqfit.results.base import Result
-from lsqfit.results.comparison import Comparison
-from lsqfit.results.fits import Fit, Groups, Inverse
-from lsqfit.results.predictions import Predictions
-from lsqfit.results.systems import Conditioning, Solution
+from lsqfit.results.base import Record
+from lsqfit.results.comparison import ComparisonRecord
+from lsqfit.results.fits import FitRecord, GroupsRecord, Inverse
+from lsqfit.results.predictions import PredictionsRecord
+from lsqfit.results.systems import ConditioningRecord, SolutionRecord
 
 _GROUP_FIGURES = ("n", "dropped", "rank", "dof", "sse", "residual_sd", "r2", "adjusted_r2", "equation")
 
 
-def columns_of(result: Result) -> dict[str, Sequence[Any]]:
-    if isinstance(result, Fit):
+def columns_of(result: Record) -> dict[str, Sequence[Any]]:
+    if isinstance(result, FitRecord):
         return _columns([*_answer_rows(result)] or [each._asdict() for each in (*result.coefficients, *result.derived)])
-    if isinstance(result, Groups):
+    if isinstance(result, GroupsRecord):
         return _group_columns(result)
-    if isinstance(result, Comparison):
+    if isinstance(result, ComparisonRecord):
         return _columns([each._asdict() | {"best": each is result.best} for each in result.candidates])
-    if isinstance(result, Predictions):
+    if isinstance(result, PredictionsRecord):
         return _side_by_side(result.groups, result.at, result.columns)
-    if isinstance(result, Solution):
+    if isinstance(result, SolutionRecord):
         null = {f"null_{number}": vector for number, vector in enumerate(result.null_space, 1)}
         return {"name": result.columns, "x": result.x, **null}
-    assert isinstance(result, Conditioning)
+    assert isinstance(result, ConditioningRecord)
     if result.inverse:
         return {f"c{number}": column for number, column in enumerate(zip(*result.inverse, strict=True), 1)}
     names = ("rank", "norm", "condition_number", "condition_at_least", "matrix_norm", "inverse_norm")
@@ -34,14 +34,14 @@ def columns_of(result: Result) -> dict[str, Sequence[Any]]:
     return _columns([{"rows": result.shape[0], "columns": result.shape[1], **row, **kinds, **bounds}])
 
 
-def _answer_rows(fit: Fit) -> list[dict[str, Any]]:
+def _answer_rows(fit: FitRecord) -> list[dict[str, Any]]:
     """What --at and --at-y asked for takes the coefficients' place."""
     forward = [_side_by_side(each.at, dict(list(each._asdict().items())[1:])) for each in fit.predictions]
-    fields = Inverse._fields if fit.fitted.clock else Inverse._fields[:-1]
+    fields = Inverse._fields if fit.clock else Inverse._fields[:-1]
     return [*forward, *(dict(zip(fields, each, strict=False)) for each in fit.inverse)]
 
 
-def _group_columns(result: Groups) -> dict[str, Sequence[Any]]:
+def _group_columns(result: GroupsRecord) -> dict[str, Sequence[Any]]:
     rows = []
     for group, fit, error in result.groups:
         figures: dict[str, Any] = {}

@@ -10,17 +10,17 @@ from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, digits_beside, p_value, percent, share, shown
 from lsqfit.render.predictions import About, answer_grid, missing_interval_note
 from lsqfit.results.base import Input
-from lsqfit.results.fits import Coefficient, Fit, Groups
+from lsqfit.results.fits import Coefficient, FitRecord, GroupsRecord
 
 if TYPE_CHECKING:
-    from lsqfit.results.comparison import Comparison
+    from lsqfit.results.comparison import ComparisonRecord
 
 
 def how_read(source: Input) -> Section:
     return [Paragraph(f"Read with: {'; '.join(source.notes)}.", "dim")] if source.notes else []
 
 
-def fit_sections(fit: Fit) -> Iterator[Section]:
+def fit_sections(fit: FitRecord) -> Iterator[Section]:
     rows = counted(fit.n, "row") + (f", {fit.dropped:,} dropped" if fit.dropped else "")
     yield [
         Paragraph(f"{fit.model.y} = {fit.equation}", "bold", is_equation=True),
@@ -35,7 +35,7 @@ def fit_sections(fit: Fit) -> Iterator[Section]:
     yield from _answers([((), fit)], ())
 
 
-def _about(fit: Fit, rows: str, kind: str | None = None) -> Section:
+def _about(fit: FitRecord, rows: str, kind: str | None = None) -> Section:
     model = fit.model
     kinds = {
         "line": "Line",
@@ -54,7 +54,7 @@ def _about(fit: Fit, rows: str, kind: str | None = None) -> Section:
     return found
 
 
-def _coefficients(title: str, coefficients: Sequence[Coefficient], fit: Fit) -> Grid:
+def _coefficients(title: str, coefficients: Sequence[Coefficient], fit: FitRecord) -> Grid:
     rows = [
         [
             each.name,
@@ -69,7 +69,7 @@ def _coefficients(title: str, coefficients: Sequence[Coefficient], fit: Fit) -> 
     return Grid([title, "estimate", "std error", f"{percent(fit.level)} low", f"{percent(fit.level)} high", "p"], rows)
 
 
-def _facts(fit: Fit) -> list[tuple[str, str]]:
+def _facts(fit: FitRecord) -> list[tuple[str, str]]:
     weighted = "weighted " * bool(fit.model.weighting)
     facts = [
         (f"{weighted}SSE", shown(fit.sse)),
@@ -99,7 +99,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     ]
 
 
-def _conditioning(fit: Fit) -> str:
+def _conditioning(fit: FitRecord) -> str:
     if fit.condition_number is None or fit.scaled_condition_number is None:
         return "Rank-deficient: the data fixes the fitted values, but not every coefficient."
     if any(each.code == "ill-conditioned" for each in fit.warnings):
@@ -111,9 +111,9 @@ def _conditioning(fit: Fit) -> str:
     return "Well conditioned: the data tells the coefficients apart."
 
 
-def _answers(fits: Sequence[tuple[Sequence[str], Fit]], by: Sequence[str]) -> Iterator[Section]:
+def _answers(fits: Sequence[tuple[Sequence[str], FitRecord]], by: Sequence[str]) -> Iterator[Section]:
     first = fits[0][1]
-    about = About(first.model.y, tuple(first.fitted.first.inputs), first.level, first.fitted.clock)
+    about = About(first.model.y, first.inputs, first.level, first.clock)
     for entries in (
         [(key, each) for key, fit in fits for each in getattr(fit, kind)] for kind in ("predictions", "inverse")
     ):
@@ -121,7 +121,7 @@ def _answers(fits: Sequence[tuple[Sequence[str], Fit]], by: Sequence[str]) -> It
             yield [answer_grid(by, entries, about), *missing_interval_note([each for _, each in entries])]
 
 
-def group_sections(result: Groups) -> Iterator[Section]:
+def group_sections(result: GroupsRecord) -> Iterator[Section]:
     fits = [(list(each.group.values()), each.fit) for each in result.groups if each.fit]
     by = list(result.groups[0].group)
     if not fits:
@@ -145,7 +145,7 @@ def group_sections(result: Groups) -> Iterator[Section]:
     yield from _answers(fits, by)
 
 
-def _group_cells(fit: Fit, names: Sequence[str]) -> list[str]:
+def _group_cells(fit: FitRecord, names: Sequence[str]) -> list[str]:
     named = {each.name: each for each in (*fit.coefficients, *fit.derived)}
     cells = [f"{fit.n:,}"]
     for each in map(named.get, names):
@@ -153,7 +153,7 @@ def _group_cells(fit: Fit, names: Sequence[str]) -> list[str]:
     return [*cells, shown(fit.reduced_chi2 if "chi2" in fit.extras else fit.residual_sd, 3), shown(fit.r2, 4)]
 
 
-def comparison_sections(result: Comparison) -> Iterator[Section]:
+def comparison_sections(result: ComparisonRecord) -> Iterator[Section]:
     title = f"{result.y} against {listing(result.x)}: {counted(result.n, 'row')}"
     yield [Paragraph(title, "bold"), *how_read(result.input)]
     rows = [

@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from lsqfit.errors import DataError, UsageError, listing, quoted
-from lsqfit.results.base import Notice, Result, plain
+from lsqfit.results.base import Notice, Record, plain
 
 # A spreadsheet runs a cell that starts like this, unless it is only a number or a dash. RE2 reads both too.
 FORMULA_START = r"^[=+\-@\t\r]"
@@ -30,7 +30,7 @@ def as_json(value: Any) -> str:
     return "{\n" + ",\n".join(f"  {_encode(key)}: {spread(entry)}" for key, entry in value.items()) + "\n}\n"
 
 
-def json_pieces(blocks: Iterable[Result], warnings: Sequence[Notice]) -> Iterator[str]:
+def json_pieces(blocks: Iterable[Record], warnings: Sequence[Notice]) -> Iterator[str]:
     """Blocks of predictions as one JSON object. `warnings` is read only after the last block."""
     separator, rest = "", {}
     for number, block in enumerate(blocks):
@@ -41,7 +41,7 @@ def json_pieces(blocks: Iterable[Result], warnings: Sequence[Notice]) -> Iterato
     yield "\n  ]," + as_json(rest | {"warnings": plain(warnings)})[1:]
 
 
-def as_csv(result: Result) -> str:
+def as_csv(result: Record) -> str:
     from lsqfit.render.columns import columns_of
 
     columns = columns_of(result)
@@ -63,7 +63,7 @@ def _cell(value: Any) -> str:
     return "" if value is None else f"{value:e}" if isinstance(value, Decimal) else str(value).lower()
 
 
-def bare_values(result: Result, name: str) -> str:
+def bare_values(result: Record, name: str) -> str:
     """What --get prints: a line for each group, prediction or entry of a list."""
     whole = result.to_dict()
     found = [value for record in whole.get("groups", [whole]) for value in _look_up(record, name)]

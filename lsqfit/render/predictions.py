@@ -12,7 +12,7 @@ from lsqfit.render.layout import Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, percent, shown
 from lsqfit.results.base import Clock
 from lsqfit.results.fits import Inverse, Prediction
-from lsqfit.results.predictions import Annotated, Predictions, echoed_columns
+from lsqfit.results.predictions import Annotated, PredictionsRecord, echoed_columns
 
 _MOST_DISPLAYED = 200
 
@@ -47,7 +47,7 @@ def missing_interval_note(entries: Sequence[Prediction | Inverse]) -> Section:
     return [Paragraph(text, "dim")] if any(map(lacks_interval, entries)) else []
 
 
-def prediction_sections(result: Predictions) -> Iterator[Section]:
+def prediction_sections(result: PredictionsRecord) -> Iterator[Section]:
     head, more = result.head(_MOST_DISPLAYED), len(result["extrapolated"]) - _MOST_DISPLAYED
     entries: Sequence[Prediction | Inverse] = head.predictions or head.inverse
     keys = list(zip(*head.groups.values(), strict=True)) or [()] * len(entries)
@@ -59,7 +59,7 @@ def prediction_sections(result: Predictions) -> Iterator[Section]:
         yield [Paragraph(f"... and {counted(more, 'more row')}, which CSV and JSON include.", "dim")]
 
 
-def annotated_section(result: Predictions, block: Annotated, titles: Sequence[str]) -> Section:
+def annotated_section(result: PredictionsRecord, block: Annotated, titles: Sequence[str]) -> Section:
     """Rows of a file, with their answers."""
     echo = list(zip(*echoed_columns(block.echo), strict=True))
     echo = echo if block.rows is None else [echo[row] for row in block.rows.tolist()]
@@ -71,7 +71,7 @@ def annotated_section(result: Predictions, block: Annotated, titles: Sequence[st
     return [grid, *missing_interval_note(entries)]
 
 
-def _about(result: Predictions) -> About:
+def _about(result: PredictionsRecord) -> About:
     return About(result.y, result.x, result.level, result.clock)
 
 

@@ -7,14 +7,14 @@ from lsqfit.render.fits import how_read
 from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import shown
 from lsqfit.results.base import Number
-from lsqfit.results.systems import Conditioning, Solution, System
+from lsqfit.results.systems import ConditioningRecord, SolutionRecord, System
 
 _NORMS = {"1": "1-norm", "2": "2-norm", "inf": "∞-norm", "fro": "Frobenius norm"}
 _DIGITS = 13
 _MOST_VECTORS = 8
 
 
-def solution_sections(result: Solution) -> Iterator[Section]:
+def solution_sections(result: SolutionRecord) -> Iterator[Section]:
     rows, columns = result.shape
     sizes = f"{counted(rows, 'equation')}, {counted(columns, 'unknown')}; {result.arithmetic} arithmetic."
     yield [Paragraph(_case(result), "bold"), Paragraph(sizes, "dim"), *how_read(result.input)]
@@ -42,7 +42,7 @@ def solution_sections(result: Solution) -> Iterator[Section]:
         yield [Grid(["method", "", *names[:count], "correct digits"], lines, keys=2)]
 
 
-def _case(result: Solution) -> str:
+def _case(result: SolutionRecord) -> str:
     if result.kind == "unique":
         return "The system has exactly one solution."
     if result.kind == "least-squares":
@@ -55,7 +55,7 @@ def _case(result: Solution) -> str:
     return f"The system is inconsistent. This is the least-squares solution of least norm; adding {free} fits as well."
 
 
-def conditioning_sections(result: Conditioning) -> Iterator[Section]:
+def conditioning_sections(result: ConditioningRecord) -> Iterator[Section]:
     rows, columns = result.shape
     title = f"Condition number ({_NORMS[result.norm]}): {_condition(result.condition_number, result)}"
     about = f"{rows:,} × {columns:,}, rank {result.rank}; {result.arithmetic} arithmetic."

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from lsqfit.render.layout import Line, Page, Paragraph, Section
-from lsqfit.results.base import Result
-from lsqfit.results.fits import Fit, Groups
+from lsqfit.results.base import Record
+from lsqfit.results.fits import FitRecord, GroupsRecord
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderResult
@@ -34,7 +34,7 @@ class Report:
         return (line for part in self._parts for line in part.lines(page))
 
 
-def report(result: Result, *, with_warnings: bool = False) -> Report:
+def report(result: Record, *, with_warnings: bool = False) -> Report:
     sections = list(_sections(result))
     if picture := getattr(result, "picture", None):
         from lsqfit.render.sketch import Sketch
@@ -47,23 +47,23 @@ def report(result: Result, *, with_warnings: bool = False) -> Report:
     return Report(sections)
 
 
-def _sections(result: Result) -> Iterator[Section]:
+def _sections(result: Record) -> Iterator[Section]:
     from lsqfit.render import fits
 
-    if isinstance(result, Fit):
+    if isinstance(result, FitRecord):
         return fits.fit_sections(result)
-    if isinstance(result, Groups):
+    if isinstance(result, GroupsRecord):
         return fits.group_sections(result)
     from lsqfit.render import predictions, systems
-    from lsqfit.results.comparison import Comparison
-    from lsqfit.results.predictions import Predictions
-    from lsqfit.results.systems import Conditioning, Solution
+    from lsqfit.results.comparison import ComparisonRecord
+    from lsqfit.results.predictions import PredictionsRecord
+    from lsqfit.results.systems import ConditioningRecord, SolutionRecord
 
-    if isinstance(result, Comparison):
+    if isinstance(result, ComparisonRecord):
         return fits.comparison_sections(result)
-    if isinstance(result, Predictions):
+    if isinstance(result, PredictionsRecord):
         return predictions.prediction_sections(result)
-    if isinstance(result, Solution):
+    if isinstance(result, SolutionRecord):
         return systems.solution_sections(result)
-    assert isinstance(result, Conditioning)
+    assert isinstance(result, ConditioningRecord)
     return systems.conditioning_sections(result)

@@ -6,14 +6,9 @@ import math
 from dataclasses import fields, is_dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from lsqfit.options import TIME_UNITS
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
-    from rich.console import RenderableType
 
 Number: TypeAlias = float | Decimal  # a Decimal only beyond float64's range
 Key: TypeAlias = tuple[str, ...]  # a group's cells in the --by columns; empty without --by
@@ -59,37 +54,16 @@ class Input(NamedTuple):
     notes: tuple[str, ...] = ()  # in words, whatever was not obvious
 
 
-def methods() -> ModuleType:
-    """The code behind the convenience methods, loaded when one is called."""
-    from lsqfit.api import methods
-
-    return methods
-
-
-class Result:
+class Record:
     """A frozen dataclass whose fields are the JSON keys, except those declared with `repr=False`."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {name: plain(getattr(self, name)) for name in self._keys()}
 
-    def to_frame(self) -> DataFrame:
-        """What `--format csv` prints."""
-        return methods().frame(self)
-
     def _keys(self) -> list[str]:
         assert is_dataclass(self)
         return [field.name for field in fields(self) if field.repr]
-
-    def __repr__(self) -> str:
-        return str(methods().text(self))
-
-    def _repr_html_(self) -> str:
-        return str(methods().html(self))
-
-    def __rich__(self) -> RenderableType:
-        renderable: RenderableType = methods().renderable(self)
-        return renderable
 
 
 def plain(value: Any) -> Any:
@@ -101,4 +75,4 @@ def plain(value: Any) -> Any:
         return {key: plain(entry) for key, entry in value.items()}
     if isinstance(value, Decimal):
         return f"{value:e}"
-    return value.to_dict() if isinstance(value, Result) else value
+    return value.to_dict() if isinstance(value, Record) else value

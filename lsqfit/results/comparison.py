@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lsqfit.results.base import Input, Notice, Number, Result
+from lsqfit.results.base import Input, Notice, Number, Record
 from lsqfit.results.picture import Picture
 
 
@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Result):
+class ComparisonRecord(Record):
     candidates: tuple[Candidate, ...]
     best: Candidate
     chosen_by: str  # "bic_corrected" or "perfect fit"

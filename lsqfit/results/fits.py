@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
-from lsqfit.results.base import Input, Notice, Number, Result, methods, plain
-
-if TYPE_CHECKING:
-    from lsqfit.models.predictor import Fitted
-    from lsqfit.options import PredictKeywords
-    from lsqfit.results.picture import Picture
-    from lsqfit.results.predictions import Predictions
+from lsqfit.results.base import Clock, Input, Notice, Number, Record, plain
+from lsqfit.results.picture import Picture
 
 
 class Coefficient(NamedTuple):
@@ -71,26 +65,8 @@ class Discounted(NamedTuple):
     line: int
 
 
-class Predicting:
-    """What can be done with a fitted or a loaded model."""
-
-    fitted: Fitted
-
-    def predict(self, data: Any = None, **keywords: Unpack[PredictKeywords]) -> Predictions:
-        """As `lsqfit predict`. `data` is a path, a DataFrame, a mapping of columns, or the values of a single input."""
-        predictions: Predictions = methods().predict(self.fitted, data, **keywords)
-        return predictions
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        methods().save(self.fitted, path, getattr(self, "input", Input(())).files)
-
-    def emit(self, language: str) -> str:
-        """The fitted function in 'python', 'c', 'excel', 'latex' or 'gnuplot'."""
-        return str(methods().emit(self.fitted, language))
-
-
 @dataclass(frozen=True, repr=False)
-class Fit(Result, Predicting):
+class FitRecord(Record):
     """docs/statistics.md defines each figure."""
 
     model: Description
@@ -115,7 +91,8 @@ class Fit(Result, Predicting):
     arithmetic: str
     input: Input
     warnings: tuple[Notice, ...]
-    fitted: Fitted = field(repr=False, compare=False)
+    inputs: tuple[str, ...] = field(repr=False)  # the columns that the model reads
+    clock: Clock | None = field(repr=False)
     extras: frozenset[str] = field(repr=False)  # which of the fields below the options called for
     r2_uncentered: Number | None = None
     log_scale: LogScale | None = None
@@ -136,16 +113,15 @@ class Fit(Result, Predicting):
 
 class Group(NamedTuple):
     group: dict[str, str]
-    fit: Fit | None
+    fit: FitRecord | None
     error: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
-class Groups(Result, Predicting):
+class GroupsRecord(Record):
     groups: tuple[Group, ...]
     input: Input
     warnings: tuple[Notice, ...]
-    fitted: Fitted = field(repr=False, compare=False)
     picture: Picture | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:

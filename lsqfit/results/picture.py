@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from lsqfit.numerics.arrays import Floats
+    from numpy.typing import NDArray
+
     from lsqfit.results.base import Clock
+
+    Floats = NDArray[Any]
 
 
 class Dots(NamedTuple):

@@ -4,27 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lsqfit.results.base import Clock, Notice, Result, plain
-from lsqfit.results.fits import Inverse, Predicting, Prediction
+from lsqfit.results.base import Clock, Notice, Record, plain
+from lsqfit.results.fits import Inverse, Prediction
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from lsqfit.models.predictor import Fitted
-
-
-@dataclass(frozen=True)
-class Model(Predicting):
-    """A saved model, as `lsqfit.load` gives it."""
-
-    y: str
-    x: tuple[str, ...]
-    by: tuple[str, ...]
-    equations: tuple[str, ...]  # one for each group
-    fitted: Fitted = field(repr=False, compare=False)
 
 
 class Annotated(NamedTuple):
@@ -42,7 +29,7 @@ def echoed_columns(echo: Sequence[Any]) -> list[list[str]]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Predictions(Result):
+class PredictionsRecord(Record):
     """Held as arrays, with NaN where there is no value: `result["fit"]`. The JSON keys are built from them."""
 
     at: Mapping[str, NDArray[Any]]  # the inputs; empty when x is read from y
@@ -57,7 +44,7 @@ class Predictions(Result):
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.columns[name]
 
-    def head(self, rows: int) -> Predictions:
+    def head(self, rows: int) -> PredictionsRecord:
         at, columns, groups = (
             {name: values[:rows] for name, values in part.items()} for part in (self.at, self.columns, self.groups)
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lsqfit.results.base import Input, Notice, Number, Result
+from lsqfit.results.base import Input, Notice, Number, Record
 
 
 class Bounds(NamedTuple):
@@ -22,7 +22,7 @@ class Method(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class System(Result):
+class System(Record):
     """What both commands report."""
 
     shape: tuple[int, int]
@@ -41,7 +41,7 @@ class System(Result):
 
 
 @dataclass(frozen=True, repr=False)
-class Solution(System):
+class SolutionRecord(System):
     x: tuple[Number, ...]
     kind: str
     consistent: bool
@@ -53,7 +53,7 @@ class Solution(System):
 
 
 @dataclass(frozen=True, repr=False)
-class Conditioning(System):
+class ConditioningRecord(System):
     condition_numbers: dict[str, Number | None]
     matrix_norm: Number
     inverse_norm: Number | None

@@ -56,7 +56,7 @@ class Engine(Protocol):
 
     def singular_values(self) -> list[arb]: ...
 
-    def scaled(self) -> spectrum.Conditioning: ...
+    def scaled(self) -> spectrum.ScaledCondition: ...
 
     def sure_digits(self) -> int: ...
 
@@ -129,13 +129,13 @@ class WideEngine:
     def singular_values(self) -> list[arb]:
         return spectrum.singular_values(self._solution.products, self._solution.inverse, self.rank) if self.rank else []
 
-    def scaled(self) -> spectrum.Conditioning:
+    def scaled(self) -> spectrum.ScaledCondition:
         if self.rank == len(self.x):
             return spectrum.unit_conditioning(self._solution.products, self._solution.inverse, None)
         products = objects(self._solution.products)
         sizes = np.array([entry.sqrt() if entry > 0 else arb(1) for entry in products.diagonal()], object)
         values = spectrum.leading_singular_values(wide(products / np.outer(sizes, sizes)), self.rank)
-        return spectrum.Conditioning(values[0] / values[-1], [])
+        return spectrum.ScaledCondition(values[0] / values[-1], [])
 
     def sure_digits(self) -> int:
         return 15 if self._exact or self.rank < len(self.x) else _digits_left(float(self.scaled().number))
@@ -181,10 +181,10 @@ class DenseEngine:
         found = [arb(value if value > 1e-12 * values[0] else "nan") for value in values]
         return [*found[:-1], 1 / self.two_norms()[1]] if found else []
 
-    def scaled(self) -> spectrum.Conditioning:
+    def scaled(self) -> spectrum.ScaledCondition:
         number, weakest = self._dense.scaled_condition()
         is_weak = number > spectrum.ILL_CONDITIONED
-        return spectrum.Conditioning(
+        return spectrum.ScaledCondition(
             arb(number), spectrum.prominent(weakest) if is_weak and weakest is not None else []
         )
 

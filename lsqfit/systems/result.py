@@ -11,12 +11,11 @@ from flint import arb, fmpq
 from lsqfit.data.matrices.matrix import Matrix, check_size
 from lsqfit.errors import DataError, counted
 from lsqfit.numerics.exact import Exact
-from lsqfit.numerics.spectrum import ILL_CONDITIONED
-from lsqfit.numerics.spectrum import Conditioning as Scaled
+from lsqfit.numerics.spectrum import ILL_CONDITIONED, ScaledCondition
 from lsqfit.numerics.wide import Precision, defined, number, snapped
 from lsqfit.options import NORMS, SystemSpec
 from lsqfit.results.base import Notice, Number
-from lsqfit.results.systems import Conditioning, Method, Solution
+from lsqfit.results.systems import ConditioningRecord, Method, SolutionRecord
 from lsqfit.systems import verdict
 from lsqfit.systems.bounds import Norms, error_bounds, vector_norm
 from lsqfit.systems.engines import Engine, engine_for
@@ -25,7 +24,7 @@ from lsqfit.systems.equations import Equations
 _SHORT = 10_000  # the largest denominator that is shown
 
 
-def solve_system(equations: Equations, spec: SystemSpec, check: Matrix | None, *, methods: bool) -> Solution:
+def solve_system(equations: Equations, spec: SystemSpec, check: Matrix | None, *, methods: bool) -> SolutionRecord:
     # A tall pipe is kept only if something will look at its rows again.
     if check or methods or spec.norm != "2" or spec.b_error is not None:
         equations.expect_another_pass()
@@ -36,7 +35,7 @@ def solve_system(equations: Equations, spec: SystemSpec, check: Matrix | None, *
         relations, norms = engine.relations(), Norms(engine, tried)
         shared = _shared(equations, engine, norms, spec, relations, None, has_check=bool(given))
         errors = tried and vector_norm([snapped(a - b) for a, b in zip(tried, engine.x, strict=True)], spec.norm)
-        return Solution(
+        return SolutionRecord(
             **shared,
             x=tuple(map(number, engine.x)),
             kind="minimum-norm" if relations else "unique" if engine.consistent else "least-squares",
@@ -49,7 +48,7 @@ def solve_system(equations: Equations, spec: SystemSpec, check: Matrix | None, *
         )
 
 
-def condition_of(equations: Equations, spec: SystemSpec, *, inverse: bool) -> Conditioning:
+def condition_of(equations: Equations, spec: SystemSpec, *, inverse: bool) -> ConditioningRecord:
     equations.expect_another_pass()
     engine = engine_for(equations, spec)
     size = min(engine.rows, len(engine.x))
@@ -64,7 +63,7 @@ def condition_of(equations: Equations, spec: SystemSpec, *, inverse: bool) -> Co
                 for row in np.hstack([each.inverse for each in engine.pieces()]).tolist()
             ]
         relations = engine.relations() if is_singular else {}
-        return Conditioning(
+        return ConditioningRecord(
             **_shared(equations, engine, norms, spec, relations, scaled, has_check=False),
             condition_numbers={name: None if is_singular else defined(norms.condition(name)) for name in NORMS},
             matrix_norm=number(norms.matrix(spec.norm)),
@@ -83,7 +82,7 @@ def _shared(
     norms: Norms,
     spec: SystemSpec,
     relations: dict[int, Sequence[Number]],
-    scaled: Scaled | None,
+    scaled: ScaledCondition | None,
     *,
     has_check: bool,
 ) -> dict[str, Any]:

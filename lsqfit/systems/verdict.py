@@ -7,7 +7,7 @@ import numpy as np
 from flint import arb
 
 from lsqfit.errors import listing
-from lsqfit.numerics.spectrum import ILL_CONDITIONED, Conditioning
+from lsqfit.numerics.spectrum import ILL_CONDITIONED, ScaledCondition
 from lsqfit.numerics.wide import number
 from lsqfit.results.base import Notice, Number
 from lsqfit.results.relations import spelled_out
@@ -27,7 +27,7 @@ def singular(engine: Engine, names: Sequence[str], relations: Mapping[int, Seque
     return Verdict("singular", text, (Notice("rank-deficient", dependence),))
 
 
-def non_singular(engine: Engine, names: Sequence[str], condition: arb, scaled: Conditioning | None) -> Verdict:
+def non_singular(engine: Engine, names: Sequence[str], condition: arb, scaled: ScaledCondition | None) -> Verdict:
     """`scaled` may be left out where κ is small."""
     if scaled is None or not condition > ILL_CONDITIONED:
         return Verdict("fine", "The matrix is well conditioned: errors grow little on their way to x.")

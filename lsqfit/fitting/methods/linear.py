@@ -21,7 +21,7 @@ from lsqfit.numerics.bases import Frame
 from lsqfit.numerics.exact import Exact, exact_gram, ratio
 from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.reduce import float_gram
-from lsqfit.numerics.solve import Solution, solve
+from lsqfit.numerics.solve import LeastSquares, solve
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Key
 
@@ -93,8 +93,8 @@ def _column_names(model: Linear) -> list[str]:
 
 
 def _conditioning(
-    solution: Solution, x_range: tuple[float, float] | None, intercept: int | None
-) -> spectrum.Conditioning:
+    solution: LeastSquares, x_range: tuple[float, float] | None, intercept: int | None
+) -> spectrum.ScaledCondition:
     if x_range is None:
         return spectrum.unit_conditioning(solution.products, solution.inverse, intercept)
     low, high = x_range
@@ -103,7 +103,7 @@ def _conditioning(
     )
 
 
-def _curve(model: Linear, solution: Solution, ranges: Sequence[tuple[float, float]]) -> LinearCurve:
+def _curve(model: Linear, solution: LeastSquares, ranges: Sequence[tuple[float, float]]) -> LinearCurve:
     """The solution, spread over all columns of the design."""
     width, slots = model.design.width, [slot for _, slot in model.free]
     coefficients, inverse, null_vectors = solution.estimates, solution.inverse, list(solution.relations.values())

@@ -26,7 +26,7 @@ from lsqfit.numerics import spectrum
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.reduce import float_gram
-from lsqfit.numerics.solve import Solution, solve
+from lsqfit.numerics.solve import LeastSquares, solve
 from lsqfit.numerics.wide import Precision, floats
 
 _FAR = 3  # data this many ranges from zero gets an origin of its own
@@ -133,7 +133,7 @@ def _jacobian_gram(objective: Objective, parameters: Floats, exact: Floats | Non
     return total._replace(rounding=rounding), reaches
 
 
-def _curve(shape: Shape, parameters: Floats, solution: Solution) -> FormulaCurve:
+def _curve(shape: Shape, parameters: Floats, solution: LeastSquares) -> FormulaCurve:
     factor = spectrum.cholesky(solution.inverse, solution.rank).astype(float)
     null_vectors = floats(arb_mat(list(solution.relations.values()))).reshape(-1, len(parameters))
     values = {each.text: value for each, value in zip(shape.parameters, parameters.tolist(), strict=True)}

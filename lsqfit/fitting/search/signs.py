@@ -14,7 +14,7 @@ from lsqfit.numerics.arrays import Floats, spread_rows
 def conventional(objective: Objective, parameters: Floats, given: Collection[int]) -> Floats:
     """Positive widths, frequencies and amplitudes, and phases within ±π. Parameters in `given` keep their sign."""
     shape, phases = objective.shape, _phases(objective.shape)
-    # Fitted to its own values, so that the test for "the same curve" is sharp.
+    # FittedModel to its own values, so that the test for "the same curve" is sharp.
     sample = objective.take(spread_rows(len(objective.y), 400))
     sample = sample._replace(y=sample.y - sample.residuals(parameters) / sample.roots)
     movable = [place for place in shape.nonlinear if place not in given]
