@@ -2,61 +2,75 @@
 
 import numpy as np
 
-from lsqfit.fitting.search.objective import Objective, Trials, least_squares, normalise
+from lsqfit.fitting.search.objective import Objective, Projection, Trials, least_squares, normalise, ranks
 from lsqfit.models.curves import usable_slopes
-from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.arrays import Floats, Integers, Mask
 
-_SETTLED = 1e-9  # the share of the SSE that a full step must still promise
 _HALVED_EVERY = 8
 
 
-def descend(objective: Objective, starts: Floats, steps: int, survivors: int = 6) -> Trials:
-    """Every few steps, the worse half of the trials that are still moving is given up, down to `survivors`."""
-    trials, residuals, columns = objective.projected(starts)
-    nonlinear, floor = objective.shape.nonlinear, objective.rounding()
+def descend(
+    objective: Objective,
+    starts: Floats,
+    steps: int,
+    *,
+    groups: Integers | None = None,
+    held: Mask | None = None,
+    survivors: int | None = None,
+    tolerance: float = 1e-9,
+) -> Trials:
+    """Where each start leads, in the order of the starts.
+
+    `groups` says whose rows each trial is fitted to, and `held` which of its parameters keep their start values.
+    A trial stops when a full step promises less than `tolerance` of its SSE. With `survivors`, the worse half of a
+    group's moving trials is given up every few steps, down to that number.
+    """
+    shape = objective.shape
+    groups = np.zeros(len(starts), np.int64) if groups is None else groups
+    held = np.zeros(starts.shape, bool) if held is None else np.broadcast_to(held, starts.shape)
+    best = objective.of_groups(groups).projected(starts, held)
+    floor = np.atleast_1d(objective.rounding())[groups]
     damping, streak = np.full(len(starts), 1e-2), np.ones(len(starts))
-    moving = np.flatnonzero(np.isfinite(trials.sse)) if nonlinear else np.zeros(0, np.int64)
+    moving = np.flatnonzero(np.isfinite(best.sse) & ~held[:, shape.nonlinear].all(axis=1))
     for step in range(1, steps + 1):
-        if step % _HALVED_EVERY == 0:
-            moving = moving[np.argsort(trials.sse[moving])[: max(survivors, len(moving) // 2)]]
+        if survivors and step % _HALVED_EVERY == 0:
+            moving = moving[np.lexsort((best.sse[moving], groups[moving]))]
+            kept = np.maximum(survivors, np.bincount(groups[moving]) // 2)
+            moving = moving[ranks(groups[moving]) < kept[groups[moving]]]
         if not len(moving):
             break
-        moves, promise, least = _steps(
-            objective, trials.parameters[moving], residuals[moving], columns[moving], damping[moving]
-        )
-        tried = trials.parameters[moving]
-        tried[:, nonlinear] += moves
-        new, new_residuals, new_columns = objective.projected(tried)
-        better = new.sse < trials.sse[moving]
-        won = moving[better]
-        trials.parameters[won], trials.sse[won] = new.take(better)
-        residuals[won], columns[won] = new_residuals[better], new_columns[better]
+        rows, here = objective.of_groups(groups[moving]), Projection(*(part[moving] for part in best))
+        moves, promise, least = _steps(rows, here, held[moving], damping[moving])
+        here.parameters[:, shape.nonlinear] += moves
+        tried = rows.projected(here.parameters, held[moving])
+        better = tried.sse < here.sse
+        for kept_part, tried_part in zip(best, tried, strict=True):
+            kept_part[moving[better]] = tried_part[better]
         # A run of successes lowers the damping ever faster, to cross the gaps in a wide spectrum.
         streak[moving] = np.where(better, streak[moving] * 3, 1)
         damping[moving] = np.where(
             better, np.maximum(damping[moving] / streak[moving], 1e-16), np.maximum(damping[moving] * 6, least)
         )
-        moving = moving[(promise > _SETTLED * trials.sse[moving] + floor) & (damping[moving] < 1e7)]
-    return trials.ranked()
+        moving = moving[(promise > tolerance * best.sse[moving] + floor[moving]) & (damping[moving] < 1e7)]
+    return Trials(best.parameters, best.sse, groups)
 
 
-def _steps(
-    objective: Objective, parameters: Floats, residuals: Floats, columns: Floats, damping: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _steps(objective: Objective, here: Projection, held: Mask, damping: Floats) -> tuple[Floats, Floats, Floats]:
     """The damped steps, the fall in SSE that undamped ones promise, and the least damping that would matter."""
-    shape = objective.shape
-    slopes = usable_slopes(objective.values([shape.slopes[place] for place in shape.nonlinear], parameters))
+    shape, residuals = objective.shape, here.residuals[:, :, None]
+    slopes = usable_slopes(objective.values([shape.slopes[place] for place in shape.nonlinear], here.parameters))
     if shape.linear:
-        slopes -= least_squares(columns, slopes).transpose(0, 2, 1) @ columns
+        slopes -= least_squares(here.columns, slopes).mT @ here.columns
+    is_still = held[:, shape.nonlinear]
     if np.isfinite([shape.low, shape.high]).any():
-        pull, here = (slopes @ residuals[:, :, None])[:, :, 0], parameters[:, shape.nonlinear]
-        slopes[
-            ((here <= shape.low[shape.nonlinear]) & (pull < 0)) | ((here >= shape.high[shape.nonlinear]) & (pull > 0))
-        ] = 0
+        pull, values = (slopes @ residuals)[:, :, 0], here.parameters[:, shape.nonlinear]
+        is_still |= np.where(pull < 0, values <= shape.low[shape.nonlinear], values >= shape.high[shape.nonlinear])
+    slopes[is_still] = 0
     slopes = usable_slopes(slopes)
     lengths = normalise(slopes)
-    curvatures, axes = np.linalg.eigh(np.nan_to_num(slopes @ slopes.transpose(0, 2, 1)))
+    curvatures, axes = np.linalg.eigh(usable_slopes(slopes @ slopes.mT))
     curvatures = np.maximum(curvatures, 1e-15)
-    pulls = (axes.transpose(0, 2, 1) @ (slopes @ residuals[:, :, None]))[:, :, 0]
+    pulls = (axes.mT @ (slopes @ residuals))[:, :, 0]
     moves = (axes @ (pulls / (curvatures + damping[:, None]))[:, :, None])[:, :, 0] / lengths
+    moves[is_still] = 0
     return moves, (pulls**2 / curvatures).sum(axis=1), np.maximum(curvatures[:, 0] / 3, 1e-12)

@@ -38,7 +38,11 @@ def explore(objective: Objective, known: Mapping[int, float], progress: Progress
         return [sample.screened(source.draw(each)).ranked() for each in given]
 
     (first,) = draws(min(2400, _DRAWS_PER_PARAMETER * (1 + len(shape.nonlinear))), misfit, [known])
-    found = _distinct(descend(sample, _promising(first, _DESCENTS), 40), sample) if len(first.sse) else first
+    found = (
+        _distinct(descend(sample, _promising(first, _DESCENTS), 40, survivors=6).ranked(), sample)
+        if len(first.sse)
+        else first
+    )
     groups = [group for group in _groups(shape) if not group & known.keys()]
     patience = idle = min(5, len(shape.nonlinear)) if groups and shape.nonlinear[1:] and len(found.sse) else 0
     for number in range(_MOST_ROUNDS):
@@ -54,12 +58,16 @@ def explore(objective: Objective, known: Mapping[int, float], progress: Progress
         redrawn = draws(_REDRAWS, objective.residuals(parent), kept) + draws(2 * _REDRAWS, misfit, [known])
         starts = [_promising(each, max(3, _DESCENTS // len(redrawn))) for each in redrawn]
         before = found.sse[0]
-        found = _distinct(Trials.joined([found, descend(sample, np.vstack([parent, *starts]), 30)]).ranked(), sample)
+        found = _distinct(
+            Trials.joined([found, descend(sample, np.vstack([parent, *starts]), 30, survivors=6)]).ranked(), sample
+        )
         idle = patience if found.sse[0] < before * (1 - 1e-3) else idle - 1
     if not len(found.sse):
         return found
     larger = objective.take(_sample(objective, standing_out, _REFINING_ROWS))
-    found = _distinct(descend(larger, found.parameters, 60 if len(larger.y) < 2000 else 16, survivors=3), larger)
+    found = _distinct(
+        descend(larger, found.parameters, 60 if len(larger.y) < 2000 else 16, survivors=3).ranked(), larger
+    )
     found = _without_aliases(found, larger) if periodogram and len(found.sse) > 1 else found
     if len(larger.y) == len(objective.y) or not len(found.sse):
         return found
@@ -97,7 +105,7 @@ def _distinct(ranked: Trials, objective: Objective) -> Trials:
 
 def _without_aliases(ranked: Trials, objective: Objective) -> Trials:
     """On x that is nearly even, an alias may win by chance. Of curves too alike to tell, keep the slowest."""
-    residuals = objective.projected(ranked.parameters)[1]
+    residuals = objective.projected(ranked.parameters).residuals
     apart = ((residuals[:, None] - residuals) ** 2).sum(axis=2)
     roughness = _roughness(objective, ranked.parameters)
     is_alias = (apart < _INDISTINCT * ranked.sse[0] / len(objective.y)) & (roughness[:, None] > 1.05 * roughness)

@@ -10,15 +10,17 @@ from lsqfit.numerics.arrays import EPSILON, Floats
 SINGULAR = 1e-12  # the relative rounding that a Jacobian's columns are allowed
 
 
-class Optimum(NamedTuple):
+class Endpoint(NamedTuple):
+    """Where one descent ended, which need not be a minimum."""
+
     parameters: Floats
     sse: float
     drifting: int | None  # the parameter that is furthest from settled; None once all are
 
 
-def polished(objective: Objective, start: Floats) -> Optimum:
+def polished(objective: Objective, start: Floats) -> Endpoint:
     """Gauss–Newton steps until they stop shrinking. They see the optimum to twice the digits that the SSE does."""
-    shape, best, previous = objective.shape, Optimum(start, np.inf, 0), np.inf
+    shape, best, previous = objective.shape, Endpoint(start, np.inf, 0), np.inf
     parameters, dof, grain = start, max(1, len(objective.y) - len(start)), np.sqrt(objective.rounding())
     for _ in range(300):
         residuals, jacobian = objective.condensed(parameters)
@@ -35,7 +37,7 @@ def polished(objective: Objective, start: Floats) -> Optimum:
         sd = np.sqrt(sse / dof)
         is_settled = size <= 1e-4 * sd + min(noise, 1e-2 * sd + 1e3 * grain)
         relative = np.abs(move) / (np.abs(parameters * lengths) + 1e-300)
-        best, previous = Optimum(parameters, sse, None if is_settled else int(relative.argmax())), size
+        best, previous = Endpoint(parameters, sse, None if is_settled else int(relative.argmax())), size
         parameters = np.clip(parameters + move / lengths, shape.low, shape.high)
         if size <= 1e-13 * sd or (len(objective.y) > 100_000 and size <= 1e-6 * sd):
             return best._replace(parameters=parameters)

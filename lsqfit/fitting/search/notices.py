@@ -9,7 +9,7 @@ from lsqfit.errors import listing
 from lsqfit.expressions.evaluate import Points, evaluate_wide, float_columns
 from lsqfit.expressions.tree import Node, in_order, parameter
 from lsqfit.fitting.search.objective import Objective
-from lsqfit.fitting.search.optimum import Found
+from lsqfit.fitting.search.optimum import BestFit
 from lsqfit.fitting.search.origin import Moved
 from lsqfit.models.curves import FormulaCurve
 from lsqfit.numerics.arrays import Floats, spread_rows
@@ -19,7 +19,7 @@ from lsqfit.results.base import Notice
 
 
 def optimum_notices(
-    objective: Objective, found: Found, curve: FormulaCurve, move: Moved, sd: float
+    objective: Objective, found: BestFit, curve: FormulaCurve, move: Moved, sd: float
 ) -> Iterator[Notice]:
     at_bounds = objective.shape.at_bounds(found.parameters)
     if at_bounds.any():

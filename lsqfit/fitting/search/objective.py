@@ -51,108 +51,169 @@ class Shape(NamedTuple):
 
 
 class Trials(NamedTuple):
-    """Sets of parameters, as rows. An undefined one has an infinite SSE."""
+    """Sets of parameters, as rows, each tried on one group of the data. An undefined one has an infinite SSE."""
 
     parameters: Floats
     sse: Floats
+    groups: Integers
 
     def take(self, chosen: Integers | Mask | slice) -> Trials:
-        return Trials(self.parameters[chosen], self.sse[chosen])
+        return Trials(self.parameters[chosen], self.sse[chosen], self.groups[chosen])
 
     def ranked(self) -> Trials:
-        order = np.argsort(self.sse, kind="stable")
+        """The defined trials, group by group, and the best of each group first."""
+        order = np.lexsort((self.sse, self.groups))
         return self.take(order[np.isfinite(self.sse[order])])
+
+    def best(self, count: int = 1) -> Trials:
+        """The first of each group's ranked trials."""
+        return self.take(ranks(self.groups) < count)
 
     @staticmethod
     def joined(parts: Sequence[Trials]) -> Trials:
-        return Trials(np.concatenate([part.parameters for part in parts]), np.concatenate([part.sse for part in parts]))
+        return Trials(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def ranks(groups: Integers) -> Integers:
+    """For sorted group numbers, the place of each within its group."""
+    return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
 class Objective(NamedTuple):
-    """`roots` are scaled so that the largest weighted y is near 1, which keeps every sum within range."""
+    """The rows of one group or, with a leading axis, of many groups.
+
+    Groups are padded to one length by repeating a row with a weight of 0. Where a method takes many sets of
+    parameters, one group serves them all, and many groups serve one each: `of_groups` lines them up.
+    """
 
     shape: Shape
     columns: Mapping[Node, Floats]
     y: Floats
-    roots: Floats
+    roots: Floats  # √w, scaled so that the largest weighted y is near 1, which keeps every sum within range
 
     def take(self, rows: Integers | Mask | slice) -> Objective:
-        return Objective(
-            self.shape, {name: values[rows] for name, values in self.columns.items()}, self.y[rows], self.roots[rows]
-        )
+        return self.mapped(lambda values: values[..., rows])
+
+    def of_groups(self, groups: Integers | Mask | slice | int) -> Objective:
+        return self if self.y.ndim == 1 else self.mapped(lambda values: values[groups])
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> Objective:
+        columns = {name: change(values) for name, values in self.columns.items()}
+        return Objective(self.shape, columns, change(self.y), change(self.roots))
 
     @property
     def x(self) -> Floats:
         """The first input."""
         return next(iter(self.columns.values()))
 
+    @property
+    def length(self) -> int:
+        """The rows of a group, with its padding."""
+        return int(self.y.shape[-1])
+
     def values(self, nodes: Sequence[Node], parameters: Floats) -> Floats:
         """Weighted values, indexed by trial, node and row."""
-        found = np.empty((len(parameters), len(nodes), len(self.y)))
+        found = np.empty((len(parameters), len(nodes), self.length))
         named = dict(zip(self.shape.parameters, parameters.T[:, :, None], strict=True))
-        step = max(1024, _TILE // len(parameters))
-        for start in range(0, len(self.y), step):
-            rows = slice(start, start + step)
+        step = max(1024, _TILE // max(1, len(parameters)))
+        for start in range(0, self.length, step):
+            rows = (..., slice(start, start + step))
             results = evaluate(nodes, named | {name: values[rows] for name, values in self.columns.items()})
             for place, result in enumerate(results):
-                np.multiply(result, self.roots[rows], out=found[:, place, rows])
+                np.multiply(result, self.roots[rows], out=found[:, place][rows])
         return found
 
     def residuals(self, parameters: Floats) -> Floats:
-        return np.asarray(self.y * self.roots - self.values([self.shape.formula], parameters[None])[0, 0])
+        """For one set of parameters, or for many as rows."""
+        fitted = self.values([self.shape.formula], np.atleast_2d(parameters))[:, 0]
+        return np.asarray(self.y * self.roots - (fitted if parameters.ndim > 1 else fitted[0]))
 
     def linearised(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """The residuals, and the Jacobian with one row for each parameter."""
-        found = self.values([self.shape.formula, *self.shape.slopes], parameters[None])[0]
-        return self.y * self.roots - found[0], usable_slopes(found[1:])
+        """The residuals, and the Jacobian with one row for each parameter. For one set of parameters, or many."""
+        found = self.values([self.shape.formula, *self.shape.slopes], np.atleast_2d(parameters))
+        found = found if parameters.ndim > 1 else found[0]
+        return self.y * self.roots - found[..., 0, :], usable_slopes(found[..., 1:, :])
 
     def condensed(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Like `linearised`, for callers that need only inner products."""
-        columns = self._shortened(lambda part: np.vstack(part.linearised(parameters)))
-        return columns[0], columns[1:]
+
+        def stacked(part: Objective) -> Floats:
+            residuals, jacobian = part.linearised(parameters)
+            return np.concatenate([residuals[..., None, :], jacobian], axis=-2)
+
+        columns = self._shortened(stacked)
+        return columns[..., 0, :], columns[..., 1:, :]
 
     def _shortened(self, columns_of: Callable[[Objective], Floats]) -> Floats:
         """Long columns give way to short ones with the same inner products, which spares memory."""
-        if len(self.y) <= _TILE:
+        if self.length <= _TILE:
             return columns_of(self)
-        parts = (self.take(slice(start, start + _TILE // 2)) for start in range(0, len(self.y), _TILE // 2))
+        parts = (self.take(slice(start, start + _TILE // 2)) for start in range(0, self.length, _TILE // 2))
         return np.concatenate([triangle(columns_of(part).mT).mT for part in parts], axis=-1)
 
-    def rounding(self) -> float:
-        """The SSE that the rounding of y alone would leave."""
-        return float((32 * EPSILON * np.linalg.norm(self.y * self.roots)) ** 2)
+    def rounding(self) -> Floats:
+        """For each group, the SSE that the rounding of y alone would leave."""
+        return np.asarray((32 * EPSILON) ** 2 * squares(self.y * self.roots))
 
-    def projected(self, parameters: Floats, *, shortened: bool = False) -> tuple[Trials, Floats, Floats]:
-        """Give each trial its best linear parameters. Also returns the residuals, and the unit linear columns."""
-        shape, parameters = self.shape, np.clip(parameters, self.shape.low, self.shape.high)
+    def projected(self, parameters: Floats, held: Mask | None = None, *, shortened: bool = False) -> Projection:
+        """Give each trial its best linear parameters, except those that `held` marks for it."""
+        shape = self.shape
+        parameters = np.clip(parameters, shape.low, shape.high)
 
         def linear_problem(part: Objective) -> Floats:
             found = part.values([shape.rest, *(shape.slopes[place] for place in shape.linear)], parameters)
-            found[:, 0] = part.y * part.roots - found[:, 0]
+            np.subtract(part.y * part.roots, found[:, 0], out=found[:, 0])
             return found
 
         found = self._shortened(linear_problem) if shortened else linear_problem(self)
         residuals, columns = found[:, 0], found[:, 1:]
         if shape.linear:
-            sizes = normalise(columns)
-            best = least_squares(columns, residuals[:, None])[:, :, 0] / sizes
-            parameters[:, shape.linear] = np.clip(best, shape.low[shape.linear], shape.high[shape.linear])
-            residuals -= ((parameters[:, shape.linear] * sizes)[:, None] @ columns)[:, 0]
-        sse = np.einsum("ij,ij->i", residuals, residuals)
-        return (
-            Trials(parameters, np.where(np.isfinite(sse) & np.isfinite(parameters).all(axis=1), sse, np.inf)),
-            residuals,
-            columns,
-        )
+            is_set = np.zeros(columns.shape[:2], bool) if held is None else held[:, shape.linear]
+            parameters[:, shape.linear] = _fit_linear(shape, columns, residuals, parameters[:, shape.linear], is_set)
+        sse = squares(residuals)
+        sse[~np.isfinite(sse + parameters.sum(axis=1))] = np.inf
+        return Projection(parameters, sse, residuals, columns)
 
-    def screened(self, parameters: Floats) -> Trials:
-        step = max(1, _TILE // len(self.y))
-        return Trials.joined(
-            [
-                self.projected(parameters[start : start + step], shortened=True)[0]
-                for start in range(0, len(parameters), step)
-            ]
-        )
+    def screened(self, parameters: Floats, groups: Integers | None = None, held: Mask | None = None) -> Trials:
+        """The SSE of each trial with its best linear parameters. `groups` says whose rows each is tried on."""
+        groups = np.zeros(len(parameters), np.int64) if groups is None else groups
+        found = Trials(np.empty(parameters.shape), np.empty(len(parameters)), groups)
+        step = max(1, _TILE // self.length)
+        for start in range(0, len(parameters), step):
+            part = slice(start, start + step)
+            found.parameters[part], found.sse[part], *_ = self.of_groups(groups[part]).projected(
+                parameters[part], None if held is None else held[part], shortened=True
+            )
+        return found
+
+
+class Projection(NamedTuple):
+    parameters: Floats
+    sse: Floats
+    residuals: Floats
+    columns: Floats  # of the linear parameters, at unit length; 0 for one that is held or at a bound
+
+
+def _fit_linear(shape: Shape, columns: Floats, residuals: Floats, values: Floats, is_set: Mask) -> Floats:
+    """The linear parameters' values. Their share is taken out of `residuals`, and `columns` are scaled, in place."""
+    low, high, sizes = shape.low[shape.linear], shape.high[shape.linear], normalise(columns)
+    is_done = np.zeros_like(is_set)
+    while True:
+        if is_set.any():
+            residuals -= (np.where(is_set, values * sizes, 0)[:, None] @ columns)[:, 0]
+            columns[is_set], is_done = 0, is_done | is_set
+        shares = least_squares(columns, residuals[:, None])[:, :, 0]
+        best = np.where(is_done, values, shares / sizes)
+        # One that would pass a bound is set there, and the others are fitted again.
+        values, is_set = np.clip(best, low, high), (best < low) | (best > high)
+        if not is_set.any():
+            residuals -= (shares[:, None] @ columns)[:, 0]
+            return values
+
+
+def squares(values: Floats) -> Floats:
+    """The sum of squares along the last axis."""
+    return np.asarray(np.einsum("...i,...i->...", values, values))
 
 
 def normalise(columns: Floats) -> Floats:

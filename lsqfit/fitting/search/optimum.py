@@ -7,7 +7,7 @@ import numpy as np
 
 from lsqfit.errors import FitError
 from lsqfit.fitting.search.explore import explore
-from lsqfit.fitting.search.finish import Optimum, by_trust_region, polished
+from lsqfit.fitting.search.finish import Endpoint, by_trust_region, polished
 from lsqfit.fitting.search.objective import Objective, Trials
 from lsqfit.fitting.search.signs import conventional
 from lsqfit.numerics.arrays import Floats, spread_rows
@@ -17,13 +17,15 @@ AS_GOOD = 3.84  # in residual variances: a rise in SSE that a 5% test would not 
 _TRUST_REGION_ROWS = 20_000
 
 
-class Found(NamedTuple):
+class BestFit(NamedTuple):
+    """The minimum that is reported, out of all the endpoints that the search reached."""
+
     parameters: Floats
     rivals: Floats  # other minima that fit as well
     start_overruled: bool
 
 
-def find_optimum(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> Found:
+def find_optimum(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> BestFit:
     """Start values choose among minima that fit alike. They cannot hold the fit at a worse one."""
     started = _from_start(objective, start, progress) if start else None
     trials = explore(objective, {}, progress)
@@ -45,14 +47,14 @@ def find_optimum(objective: Objective, start: Mapping[int, float], progress: Pro
             f"The fit does not converge: it goes on improving as {name} drifts (it reached {value:.3g}), so the data "
             "does not pin this model down. Try a simpler model, or hold a parameter with --fix or --bounds."
         )
-    return Found(best.parameters, trials.parameters[trials.sse <= _as_good(objective, best.sse)], overruled)
+    return BestFit(best.parameters, trials.parameters[trials.sse <= _as_good(objective, best.sse)], overruled)
 
 
 def _as_good(objective: Objective, sse: float) -> float:
     return sse * (1 + AS_GOOD / max(1, len(objective.y) - len(objective.shape.parameters))) + objective.rounding()
 
 
-def _first_settled(objective: Objective, trials: Trials) -> Optimum:
+def _first_settled(objective: Objective, trials: Trials) -> Endpoint:
     """The lowest minimum. A valley that never ends gives way to a true minimum that fits as well."""
     lowest = finished(objective, conventional(objective, trials.parameters[0], ()))
     if lowest.drifting is not None:
@@ -62,7 +64,7 @@ def _first_settled(objective: Objective, trials: Trials) -> Optimum:
     return lowest
 
 
-def finished(objective: Objective, parameters: Floats) -> Optimum:
+def finished(objective: Objective, parameters: Floats) -> Endpoint:
     """Gauss–Newton mostly suffices, and spares loading scipy."""
     optimum = polished(objective, parameters)
     if optimum.drifting is None:
@@ -70,7 +72,7 @@ def finished(objective: Objective, parameters: Floats) -> Optimum:
     return polished(objective, by_trust_region(objective, optimum.parameters))
 
 
-def _from_start(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> Optimum | None:
+def _from_start(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> Endpoint | None:
     shape = objective.shape
     if not start.keys() >= set(shape.nonlinear):
         trials = explore(objective, start, progress)
@@ -80,3 +82,6 @@ def _from_start(objective: Objective, start: Mapping[int, float], progress: Prog
     if len(start) < len(parameters):
         parameters = np.nan_to_num(sample.screened(parameters[None]).parameters[0])
     return finished(objective, by_trust_region(sample, parameters))
+
+
+Found = BestFit
