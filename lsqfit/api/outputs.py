@@ -18,7 +18,12 @@ Destination: TypeAlias = Path | IO[bytes]
 class Outputs:
     """In a `with` block, each file is written beside its place; leaving the block without an error moves them in."""
 
-    def __init__(self, destinations: Iterable[Destination | None], inputs: Sequence[str] = ()) -> None:
+    def __init__(self, destinations: Iterable[Destination | None] = (), inputs: Sequence[str] = ()) -> None:
+        self._drafts: dict[str, str | None] = {}  # each with its place, once it is complete
+        self.reserve(destinations, inputs)
+
+    def reserve(self, destinations: Iterable[Destination | None], inputs: Sequence[str] = ()) -> None:
+        """Refuse, before any work is done, the names that must not or cannot be written."""
         paths = [os.fspath(each) for each in destinations if isinstance(each, str | os.PathLike)]
         read = set(filter(None, map(_identity, inputs)))
         for path in paths:
@@ -30,7 +35,6 @@ class Outputs:
                 raise UsageError(f"{path} is given for two outputs. Give each its own name.")
             if path == "-" or os.path.isdir(path) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
                 raise UsageError(f"Cannot write {path}: give the name of a file, in a folder that exists.")
-        self._drafts: dict[str, str | None] = {}  # each with its place, once it is complete
 
     def __enter__(self) -> Outputs:
         return self

@@ -1,16 +1,19 @@
-"""Commands whose help opens with examples and groups its options, and the options that they share."""
+"""A click command built from the table of options, with help that opens with examples and groups its options."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import click
 
-from lsqfit.errors import UsageError
+from lsqfit.errors import UsageError, quoted
 from lsqfit.options import PLOT_FORMATS
+from lsqfit.options.rows import Option, flag_of
+from lsqfit.options.table import SECTIONS, options_of
 
 _ELSEWHERE_CALLED = {
+    "--xerr": "--sigma-x",
     "--yerr": "--sigma",
     "--order": "--degree",
     "--export": "--emit",
@@ -20,23 +23,17 @@ _ELSEWHERE_CALLED = {
 }
 
 
-def option(*names: str, help: str, metavar: str | None = None, **settings: Any) -> click.Option:
-    """Values stay text here: lsqfit.options checks them, for the command line and for Python alike."""
-    is_flag = metavar is None and "type" not in settings
-    return click.Option(names, help=help, metavar=metavar, **({"is_flag": True} if is_flag else {}), **settings)
-
-
 class Command(click.Command):
-    def __init__(
-        self,
-        name: str,
-        callback: Callable[..., None],
-        arguments: Iterable[click.Argument],
-        groups: Mapping[str, Sequence[click.Option]],
-    ) -> None:
-        options = [each for group in groups.values() for each in group]
-        super().__init__(name, callback=callback, params=[*arguments, *options], help=callback.__doc__)
-        self._groups = groups
+    """Its function gets the options that were given, as text: lsqfit.options checks them."""
+
+    def __init__(self, function: Callable[..., None], *arguments: click.Argument) -> None:
+        self._rows = dict(options_of(function.__name__))
+        self._sections = {
+            section: [_click_option(name, row) for name, row in self._rows.items() if row.section == section]
+            for section in SECTIONS
+        }
+        options = [each for section in self._sections.values() for each in section]
+        super().__init__(function.__name__, callback=function, params=[*arguments, *options], help=function.__doc__)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ours = {name for each in self.params for name in each.opts}
@@ -47,10 +44,35 @@ class Command(click.Command):
                 raise click.UsageError(f"There is no {argument}. Did you mean {_ELSEWHERE_CALLED[argument]}?", ctx)
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        for name, row in self._rows.items():
+            if given := ctx.params.pop(name):
+                ctx.params[name] = given if row.repeats and len(given) > 1 else _only(given, flag_of(name))
+        return super().invoke(ctx)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, options in self._groups.items():
-            with formatter.section(title):
-                formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
+        for title, options in self._sections.items():
+            if options:
+                with formatter.section(title):
+                    formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
+
+
+def _click_option(name: str, row: Option) -> click.Option:
+    """Each collects all its values, since click would silently keep the last."""
+    flag, is_switch = flag_of(name), row.metavar is None
+    if is_switch and row.default is None:
+        flag += "/--no-" + name
+    help = row.help + " Repeats." * row.repeats
+    return click.Option([flag], help=help, metavar=row.metavar, is_flag=is_switch, multiple=True, default=())
+
+
+def _only(values: Sequence[Any], flag: str) -> Any:
+    first, *others = dict.fromkeys(values)
+    if others and isinstance(first, bool):
+        raise UsageError(f"Give {flag} or --no-{flag[2:]}, not both.")
+    if others:
+        raise UsageError(f"{flag} is given twice, as {quoted(first)} and {quoted(others[0])}. It takes one value.")
+    return first
 
 
 def require_input(paths: Sequence[str | None]) -> None:
@@ -69,85 +91,5 @@ def files_argument() -> click.Argument:
     return click.Argument(["files"], nargs=-1, metavar="[FILE]...", type=click.Path())
 
 
-def column_options() -> list[click.Option]:
-    return [
-        option(
-            "-x",
-            metavar="COLUMN",
-            multiple=True,
-            help="The input: a name, a number or an expression. Repeat it, or give a comma list, for several.",
-        ),
-        option("-y", metavar="COLUMN", help="The response, likewise."),
-        option("--sigma", metavar="COLUMN", help="Standard deviations of y, taken as absolute."),
-        option("--scale-errors", help="Take --sigma as relative, and scale errors by the scatter."),
-        option("--weights", metavar="COLUMN", help="Relative weights, such as '1/conc^2'."),
-        option("--where", metavar="CONDITION", help="Use only these rows: 't > 5 and site == \"a\"'."),
-        option(
-            "--time-unit",
-            metavar="UNIT",
-            help="What dates are counted in: second, minute, hour, day (the default) or year.",
-        ),
-    ]
-
-
-def point_options() -> list[click.Option]:
-    return [
-        option("--at", metavar="X", multiple=True, help="Predict y here; a=1,b=2 for several inputs. Repeats."),
-        option(
-            "--at-y", metavar="Y", multiple=True, help="Find the x that gives this y. Repeats, or takes a comma list."
-        ),
-    ]
-
-
-def plot_options() -> list[click.Option]:
-    return [
-        option("--plot", help="Draw data, curve and residuals in the terminal."),
-        option("--plot-file", metavar="FILE", help="Draw a figure, as .png, .svg or .pdf."),
-    ]
-
-
-def output_options() -> list[click.Option]:
-    return [
-        option("--format", type=click.Choice(["table", "json", "csv"]), help="The default is table."),
-        option("--json", help="Short for --format json."),
-        option("--get", metavar="NAME", help="Print one bare number, such as slope or sse."),
-        option("--strict", help="Exit with status 1 if there is a warning."),
-    ]
-
-
-def reading_options(*, dates: bool = True) -> list[click.Option]:
-    return [
-        option("--delimiter", metavar="CHAR", help="The separator: a character, tab or space."),
-        option("--decimal", metavar="CHAR", help="The decimal mark: . or ,"),
-        option("--header/--no-header", default=None, help="Whether the first row names the columns."),
-        option("--skip", metavar="LINES", help="Ignore this many lines at the top."),
-        option("--encoding", metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252."),
-        *[
-            option("--missing", metavar="TEXT", multiple=True, help="Another mark for a missing value. Repeats."),
-            option("--not-missing", metavar="VALUE", multiple=True, help="A value such as -999 is real. Repeats."),
-            option("--date-format", metavar="FORMAT", help="How dates are written, such as '%d/%m/%Y'."),
-        ]
-        * dates,
-        option("--sheet", metavar="SHEET", help="A workbook's sheet, by name or number."),
-        option("--table", metavar="N", help="Which of the file's tables, from 1; all reads them as one."),
-    ]
-
-
-def running_options(*, exact: bool = True, cluster: bool = False) -> list[click.Option]:
-    return [
-        *[option("--exact", help="Use exact arithmetic however large the input is.")] * exact,
-        option("--jobs", metavar="N", help="Use at most N cores."),
-        *[option("--scheduler", metavar="ADDRESS", help="Have this Dask cluster read the files.")] * cluster,
-    ]
-
-
-def bound_options() -> list[click.Option]:
-    return [
-        option("--norm", metavar="NORM", help="1, 2 (the default), inf or fro."),
-        option("--b-error", metavar="REL", help="Bound the error in x that this relative error in b causes."),
-        option("--a-error", metavar="REL", help="The same for a relative error in A."),
-        option("--rank-tolerance", metavar="REL", help="Take the entries to be this uncertain when deciding the rank."),
-    ]
-
-
-READING = "Reading (worked out from the file unless given)"
+def path_argument(name: str, *, required: bool = False) -> click.Argument:
+    return click.Argument([name], required=required, type=click.Path())

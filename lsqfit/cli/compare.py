@@ -1,7 +1,6 @@
 from typing import Any
 
 from lsqfit.cli import command
-from lsqfit.cli.command import option
 from lsqfit.cli.output import Output, progress_bar
 
 
@@ -18,7 +17,7 @@ def compare(files: tuple[str, ...], **options: Any) -> None:
     judged on the same rows and in y's units.
     """
     command.require_input(files)
-    output = Output.take(options, **{"--plot": options["plot"]})
+    output = Output.take(options, **{"--plot": options.get("plot")})
     from lsqfit.api.fitting import compare
 
     with progress_bar() as progress:
@@ -27,21 +26,4 @@ def compare(files: tuple[str, ...], **options: Any) -> None:
     output.finish(result.warnings)
 
 
-COMMAND = command.Command(
-    "compare",
-    compare,
-    [command.files_argument()],
-    {
-        "Candidates (degrees 0 to 10 unless given)": [
-            option("--degrees", metavar="LIST", multiple=True, help="Polynomial degrees, such as 0-10 or 1,2,5."),
-            option(
-                "--models", metavar="LIST", multiple=True, help="Named models or formulas, as for lsqfit fit --model."
-            ),
-            option("--through-origin", help="Leave out the intercept."),
-        ],
-        "Columns and rows": command.column_options(),
-        "Output": [*command.plot_options(), *command.output_options()],
-        command.READING: command.reading_options(),
-        "Running": command.running_options(cluster=True),
-    },
-)
+COMMAND = command.Command(compare, command.files_argument())

@@ -1,9 +1,6 @@
 from typing import Any
 
-import click
-
 from lsqfit.cli import command
-from lsqfit.cli.command import option
 from lsqfit.cli.output import Output, progress_bar
 
 
@@ -29,17 +26,4 @@ def cond(matrix: str | None, **options: Any) -> None:
     output.finish(result.warnings)
 
 
-COMMAND = command.Command(
-    "cond",
-    cond,
-    [click.Argument(["matrix"], required=False, type=click.Path())],
-    {
-        "Norms and bounds": [
-            *command.bound_options(),
-            option("--inverse", help="Print the inverse, or the pseudo-inverse."),
-        ],
-        "Output": command.output_options(),
-        command.READING: command.reading_options(dates=False),
-        "Running": command.running_options(),
-    },
-)
+COMMAND = command.Command(cond, command.path_argument("matrix"))

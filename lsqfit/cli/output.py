@@ -8,11 +8,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lsqfit.cli.command import refuse_both
+from lsqfit.options.table import Printing
 
 if TYPE_CHECKING:
     from lsqfit.options import Progress
@@ -23,18 +24,22 @@ _QUIET_SECONDS = 0.5
 _WARNINGS_OF_A_KIND = 20
 
 
-class Output(NamedTuple):
-    format: str
-    get: str | None
-    strict: bool
-
+class Output(Printing):
     @staticmethod
     def take(options: dict[str, Any], **rivals: object) -> Output:
         """Remove the output options from `options`. `rivals` are the command's other claims on standard output."""
-        as_json, get, strict, chosen = (options.pop(name) for name in ("json", "get", "strict", "format"))
-        other = chosen not in (None, "table") and not (as_json and chosen == "json")
-        refuse_both({"--json": as_json, f"--format {chosen}": other, "--get": get, **rivals})
-        return Output("json" if as_json else chosen or "table", get, strict)
+        given = Output.of(options)
+        for name in vars(given):
+            options.pop(name, None)
+        has_format = given.format != "table" and not (given.json and given.format == "json")
+        claims = {
+            "--json": given.json,
+            f"--format {given.format}": has_format,
+            "--get": given.get,
+            "--emit": given.emit,
+        }
+        refuse_both(claims | rivals)
+        return given._replace(format="json") if given.json else given
 
     def show(self, result: Record) -> None:
         if self.format == "table" and not self.get:
@@ -45,7 +50,7 @@ class Output(NamedTuple):
         from lsqfit.render import machine
 
         if self.get:
-            write(machine.bare_values(result, self.get))
+            write("".join(machine.bare_values(result, name) for name in self.get))
         else:
             write(machine.as_json(result.to_dict()) if self.format == "json" else machine.as_csv(result))
 

@@ -3,10 +3,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from lsqfit.cli import command
-from lsqfit.cli.command import option
 from lsqfit.cli.output import Output, display, progress_bar, write
 
 if TYPE_CHECKING:
@@ -25,7 +22,7 @@ def predict(model: str, file: str | None, **options: Any) -> None:
     MODEL comes from lsqfit fit --save. FILE, or standard input, holds new rows under the model's column names. They
     are streamed, and keep all their columns. A * marks a value outside the range that was fitted.
     """
-    has_points = bool(options["at"] or options["at_y"])
+    has_points = "at" in options or "at_y" in options
     if not has_points:
         command.require_input([file])
     output = Output.take(options)
@@ -67,20 +64,4 @@ def _stream_table(rows: Forecast) -> None:
         display(Report([section]))
 
 
-COMMAND = command.Command(
-    "predict",
-    predict,
-    [click.Argument(["model"], type=click.Path()), click.Argument(["file"], required=False, type=click.Path())],
-    {
-        "What to find": [
-            *command.point_options(),
-            option("--inverse", help="Read y from the rows, and find x."),
-            option("--level", metavar="SHARE", help="The confidence of intervals; the default is the model's."),
-            option("-x", metavar="COLUMN", multiple=True, help="The inputs' columns, if FILE names them otherwise."),
-            option("-y", metavar="COLUMN", help="The same for y, with --inverse."),
-        ],
-        "Output": command.output_options(),
-        command.READING: command.reading_options(),
-        "Running": command.running_options(exact=False),
-    },
-)
+COMMAND = command.Command(predict, command.path_argument("model", required=True), command.path_argument("file"))

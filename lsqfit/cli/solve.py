@@ -1,9 +1,6 @@
 from typing import Any
 
-import click
-
 from lsqfit.cli import command
-from lsqfit.cli.command import option
 from lsqfit.cli.output import Output, progress_bar
 
 
@@ -29,18 +26,4 @@ def solve(matrix: str | None, vector: str | None, **options: Any) -> None:
     output.finish(result.warnings)
 
 
-COMMAND = command.Command(
-    "solve",
-    solve,
-    [click.Argument([name], required=False, type=click.Path()) for name in ("matrix", "vector")],
-    {
-        "How far to trust x": [
-            *command.bound_options(),
-            option("--check", metavar="X", help="Judge a solution from elsewhere: -1.01,1.01 or a file."),
-            option("--methods", help="Show what normal equations, QR and SVD give in float32 and float64."),
-        ],
-        "Output": command.output_options(),
-        command.READING: command.reading_options(dates=False),
-        "Running": command.running_options(),
-    },
-)
+COMMAND = command.Command(solve, command.path_argument("matrix"), command.path_argument("vector"))

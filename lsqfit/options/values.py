@@ -1,0 +1,211 @@
+"""Converters from what a caller wrote to a checked value. Each takes the value, and the option's flag for messages."""
+
+import codecs
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from lsqfit.errors import UsageError, quoted
+
+MAX_DEGREE = 100
+MAX_TERMS = 500
+TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "year": 31557600}
+NORMS = ("1", "2", "inf", "fro")
+ERROR_KINDS = ("auto", "classical", "hc3", "correlated")
+PLOT_FORMATS = ("png", "svg", "pdf")
+LANGUAGES = ("python", "c", "excel", "latex", "gnuplot")
+
+Converter: TypeAlias = Callable[[Any, str], Any]
+_T = TypeVar("_T")
+
+
+def split_list(text: str) -> list[str]:
+    """Split at the commas that are outside brackets, backticks and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(r'`[^`]*`|"[^"]*"|[^(),`"]+|.', text):
+        depth += (token == "(") - (token == ")")
+        if token == "," and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts if part.strip()]
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """One value or many, as a tuple."""
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
+
+
+def items(value: Any) -> tuple[str, ...]:
+    """The parts of one comma list, or of many."""
+    return tuple(part for each in several(value) for part in split_list(str(each)))
+
+
+def as_given(value: Any, _: str) -> Any:
+    return value
+
+
+def text(value: Any, flag: str) -> str:
+    """Empty text is refused: it is usually a shell variable that was never set."""
+    if not str(value).strip():
+        raise UsageError(f"{flag} was given an empty value.")
+    return str(value)
+
+
+def texts(value: Any, flag: str) -> tuple[str, ...]:
+    return tuple(text(each, flag) for each in several(value))
+
+
+def comma_list(value: Any, flag: str) -> tuple[str, ...]:
+    return items(texts(value, flag))
+
+
+def cells(value: Any, _: str) -> tuple[str, ...]:
+    """What a table's cells may hold, which includes nothing."""
+    return tuple(map(str, several(value)))
+
+
+def conditions(value: Any, flag: str) -> str | None:
+    """One condition that holds where all the given ones do."""
+    found = texts(value, flag)
+    return found[0] if len(found) == 1 else " and ".join(f"({each})" for each in found) or None
+
+
+def finite(value: Any, flag: str) -> float:
+    try:
+        result = float(value)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise UsageError(f"{flag} takes a finite number, not {quoted(str(value))}.")
+    return result
+
+
+def numbers(value: Any, flag: str) -> tuple[float, ...]:
+    return tuple(finite(item, flag) for item in comma_list(value, flag))
+
+
+def relative_size(value: Any, flag: str) -> float:
+    if finite(value, flag) < 0:
+        raise UsageError(f"{flag} is a relative size and cannot be negative.")
+    return float(value)
+
+
+def level(value: Any, flag: str = "--level") -> float:
+    if not 1e-6 <= finite(value, flag) < 1:
+        raise UsageError(f"{flag} takes a share between 0 and 1, such as 0.95, not {value}.")
+    return float(value)
+
+
+def whole(low: int, high: float = math.inf, *, or_word: str | None = None) -> Converter:
+    limit = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+    wanted = f"a whole number {limit}" + (f", or {or_word}" if or_word else "")
+
+    def convert(value: Any, flag: str) -> int | str:
+        if str(value) == or_word:
+            return str(value)
+        if not re.fullmatch(r"\d{1,18}", str(value)) or not low <= int(value) <= high:
+            raise UsageError(f"{flag} takes {wanted}, not {quoted(str(value))}.")
+        return int(value)
+
+    return convert
+
+
+def choice(value: Any, flag: str, choices: Iterable[str]) -> str:
+    if str(value) not in choices:
+        raise UsageError(f"{flag} takes one of {', '.join(choices)}, not {quoted(str(value))}.")
+    return str(value)
+
+
+def one_of(choices: Iterable[str]) -> Converter:
+    return lambda value, flag: choice(value, flag, choices)
+
+
+def degrees(value: Any, flag: str = "--degrees") -> tuple[int, ...]:
+    """'0-4,7', or whole numbers."""
+    found: set[int] = set()
+    for item in comma_list(value, flag):
+        ends = [whole(0, MAX_DEGREE)(end.strip(), flag) for end in item.split("-", 1)]
+        found.update(range(min(ends), max(ends) + 1))
+    return tuple(sorted(found))
+
+
+def points(value: Any, flag: str = "--at") -> tuple[Mapping[str, str], ...]:
+    """Each of `2.5`, `'wt=3,hp=150'` and `{'wt': 3, 'hp': 150}` is one point; `'1,2'` is two."""
+    found: list[Mapping[str, str]] = []
+    for point in several(value):
+        if isinstance(point, Mapping) or "=" in str(point):
+            found.append(assignments(text)(point, flag))
+        elif re.search("[A-Za-z]{3}", str(point)):  # the comma of 'Mar 5, 2024' parts nothing
+            found.append({"": str(point)})
+        else:
+            found += [{"": part} for part in comma_list(point, flag)]
+    return tuple(found)
+
+
+def assignments(convert: Callable[[Any, str], _T]) -> Callable[[Any, str], dict[str, _T]]:
+    """For 'a=1,b=2', or a mapping."""
+
+    def convert_all(value: Any, flag: str) -> dict[str, _T]:
+        if isinstance(value, Mapping):
+            return {str(name): convert(setting, flag) for name, setting in value.items()}
+        found = {}
+        for item in comma_list(value, flag):
+            name, _, setting = item.rpartition("=")
+            name = name.strip().strip("`")
+            if not name or name in found:
+                raise UsageError(f"{flag} takes name=value, each name once, not {quoted(item)}.")
+            found[name] = convert(setting.strip(), flag)
+        return found
+
+    return convert_all
+
+
+def interval(value: Any, flag: str) -> tuple[float, float]:
+    ends = value.split(":") if isinstance(value, str) else several(value)
+    if len(ends) == 2:
+        low, high = (
+            side * math.inf if end is None or str(end).strip(" +-") in ("", "inf") else finite(end, flag)
+            for end, side in zip(ends, (-1, 1), strict=True)
+        )
+        if low < high:
+            return low, high
+    raise UsageError(f"{flag} takes name=low:high with low below high (either may be empty), not {quoted(str(value))}.")
+
+
+def delimiter(value: Any, flag: str) -> str:
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, str(value))
+    if len(mark) != 1 or mark in '"\r\n':
+        raise UsageError(f"{flag} takes one character, 'tab' or 'space'.")
+    return mark
+
+
+def decimal_mark(value: Any, flag: str) -> str:
+    if value not in (".", ","):
+        raise UsageError(f"{flag} takes '.' or ','.")
+    return str(value)
+
+
+def encoding(value: Any, flag: str) -> str:
+    try:
+        "".encode(value)  # turns away codecs that are not for text, such as zip
+        return codecs.lookup(value).name
+    except (LookupError, UnicodeError):
+        raise UsageError(f"Unknown {flag} {value!r}. Try utf-8, cp1252, utf-16-le or gbk.") from None
+
+
+def destination(value: Any, flag: str) -> Any:
+    """A path, or an open stream."""
+    return text(value, flag) if isinstance(value, str) else value
+
+
+def extension(path: str | os.PathLike[str]) -> str:
+    return os.path.splitext(path)[1][1:].lower()
+
+
+def figure_path(value: Any, flag: str) -> Any:
+    if extension(value) not in PLOT_FORMATS:
+        raise UsageError(f"{flag} takes a name that ends in .png, .svg or .pdf.")
+    return value
