@@ -1,14 +1,16 @@
 """Exact derivatives of expression trees, and what they reveal about a formula."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 
+from lsqfit.expressions.functions import FUNCTIONS
+from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import (
     ONE,
-    TWO,
     ZERO,
     Node,
     call,
+    column,
     constant,
     fold,
     in_order,
@@ -17,32 +19,23 @@ from lsqfit.expressions.tree import (
     over,
     plus,
     power,
+    substituted,
     times,
+    total,
 )
 
-
-def _square(u: Node) -> Node:
-    return power(u, TWO)
+_ARGUMENTS = tuple(map(column, "abcde"))  # as the table of functions calls them
 
 
-_SLOPES: dict[str, Callable[[Node], Node]] = {
-    "exp": lambda u: call("exp", u),
-    "log": lambda u: over(ONE, u),
-    "log10": lambda u: over(ONE, times(u, call("log", constant(10)))),
-    "log2": lambda u: over(ONE, times(u, call("log", TWO))),
-    "sqrt": lambda u: over(ONE, times(TWO, call("sqrt", u))),
-    "abs": lambda u: over(u, call("abs", u)),
-    "sin": lambda u: call("cos", u),
-    "cos": lambda u: negative(call("sin", u)),
-    "tan": lambda u: over(ONE, _square(call("cos", u))),
-    "asin": lambda u: over(ONE, call("sqrt", minus(ONE, _square(u)))),
-    "acos": lambda u: negative(over(ONE, call("sqrt", minus(ONE, _square(u))))),
-    "atan": lambda u: over(ONE, plus(ONE, _square(u))),
-    "sinh": lambda u: call("cosh", u),
-    "cosh": lambda u: call("sinh", u),
-    "tanh": lambda u: over(ONE, _square(call("cosh", u))),
-    "erf": lambda u: times(over(TWO, call("sqrt", Node("pi"))), call("exp", negative(_square(u)))),
-}
+@cache
+def _slopes_of(function: str) -> list[Node]:
+    return [parse(text, function, is_ours=True) for text in FUNCTIONS[function].slopes.split(";")]
+
+
+def _chain_rule(node: Node, inner_slopes: list[Node]) -> Node:
+    arguments = dict(zip(_ARGUMENTS, node.args, strict=False))
+    pairs = zip(_slopes_of(node.op), inner_slopes, strict=True)
+    return total(times(substituted(outer, arguments), inner) for outer, inner in pairs if inner is not ZERO)
 
 
 @lru_cache(maxsize=4096)
@@ -50,8 +43,10 @@ def derivative(root: Node, leaf: Node) -> Node:
     def slope(node: Node, slopes: list[Node]) -> Node:
         if all(inner is ZERO for inner in slopes):
             return ONE if node is leaf else ZERO
-        if len(slopes) == 1:
-            return negative(slopes[0]) if node.op == "neg" else times(_SLOPES[node.op](node.args[0]), slopes[0])
+        if node.op in FUNCTIONS:
+            return _chain_rule(node, slopes)
+        if node.op == "neg":
+            return negative(slopes[0])
         (a, b), (da, db) = node.args, slopes
         match node.op:
             case "+":
@@ -68,11 +63,18 @@ def derivative(root: Node, leaf: Node) -> Node:
     return fold(root, slope)
 
 
+def step_parameters(formula: Node) -> set[Node]:
+    """Parameters that move a jump, as x0 does in (x > x0). Derivatives are blind to that effect."""
+    steps = [node for node in in_order(formula) if node.op in FUNCTIONS and FUNCTIONS[node.op].is_step]
+    return {node for node in in_order(*steps) if node.op == "parameter"}
+
+
 def linear_parameters(formula: Node, parameters: Sequence[Node]) -> list[Node]:
     """Parameters in which the formula is linear all at once: none appears in the derivative by any of them."""
     linear: list[Node] = []
+    in_steps = step_parameters(formula)
     for candidate in parameters:
-        involved = set(in_order(derivative(formula, candidate)))
+        involved = in_steps.union(in_order(derivative(formula, candidate)))
         if candidate not in involved and involved.isdisjoint(linear):
             linear.append(candidate)
     return linear

@@ -3,16 +3,28 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, reduce
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from flint import arb
 
-from lsqfit.expressions.parse import FUNCTIONS
-from lsqfit.expressions.tree import Node, column, in_order, leaves
-from lsqfit.numerics.arrays import Floats, Objects
+from lsqfit.expressions.functions import COMPARISONS, FUNCTIONS
+from lsqfit.expressions.tree import Node, column, in_order, label, leaves
+from lsqfit.numerics.arrays import Floats, Integers, Mask, Objects
 from lsqfit.numerics.exact import FUNCTION_BITS, Exact
 from lsqfit.numerics.wide import Precision
+
+
+class Coded(Protocol):
+    """A column of text: row i holds values[codes[i]]."""
+
+    @property
+    def codes(self) -> Integers: ...
+
+    @property
+    def values(self) -> Sequence[str]: ...
+
+    def _replace(self, *, codes: Integers) -> Self: ...
 
 
 class Columns(Protocol):
@@ -23,16 +35,26 @@ class Columns(Protocol):
     def literals(self) -> Mapping[str, Objects]:
         """The decimal text of the columns that kept it."""
 
+    @property
+    def labels(self) -> Mapping[str, Coded]: ...
+
 
 class Points(NamedTuple):
     numbers: Mapping[str, Floats]
     literals: Mapping[str, Objects] = {}
+    labels: Mapping[str, Coded] = {}
 
 
-def _erf(values: Any) -> Any:
-    from scipy.special import erf
+def row_count(points: Columns) -> int:
+    return len(next(iter([*points.numbers.values(), *(each.codes for each in points.labels.values())])))
 
-    return erf(values)
+
+def some_rows(points: Columns, rows: Mask | Integers | slice) -> Points:
+    return Points(
+        {name: values[rows] for name, values in points.numbers.items()},
+        {name: texts[rows] for name, texts in points.literals.items()},
+        {name: each._replace(codes=each.codes[rows]) for name, each in points.labels.items()},
+    )
 
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -41,27 +63,29 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
     "^": operator.pow,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
     "neg": operator.neg,
-    "abs": abs,
+    # These join the parts of a condition, and give masks. An undefined comparison does not hold.
     "not": np.logical_not,
-    "and": lambda *parts: reduce(np.logical_and, parts),
+    "and": lambda *parts: reduce(np.logical_and, [part == 1 for part in parts]),
     "or": lambda *parts: reduce(np.logical_or, parts),
 }
-_FLOAT = (
-    {name: getattr(np, name, None) for name in FUNCTIONS} | _OPERATORS | {"erf": _erf, "pi": lambda: np.float64(np.pi)}
-)
-_WIDE = {
-    **{name: np.frompyfunc(operator.methodcaller(name), 1, 1) for name in FUNCTIONS},
-    **{f"log{base}": np.frompyfunc(operator.methodcaller("log_base", base), 1, 1) for base in (2, 10)},
-    **_OPERATORS,
-    "pi": arb.pi,
-}
+_FLOAT = {name: row.value for name, row in FUNCTIONS.items()} | _OPERATORS | {"pi": lambda: np.float64(np.pi)}
+_WIDE = {name: np.frompyfunc(row.wide, row.arity, 1) for name, row in FUNCTIONS.items()} | _OPERATORS | {"pi": arb.pi}
+
+
+def _texts_compared(sign: str, left: Any, right: Any, number: type) -> Any:
+    """1 or 0 for each row. Quoted text is compared with each distinct value of a column, not with each row."""
+    outcomes = np.array([number(0), number(1)])
+    columns = [side for side in (left, right) if hasattr(side, "codes")]
+
+    def texts(side: Any) -> Any:
+        if not hasattr(side, "codes"):
+            return side
+        distinct = np.array(side.values, object)
+        return distinct if len(columns) == 1 else distinct[side.codes]
+
+    found = outcomes[np.asarray(COMPARISONS[sign](texts(left), texts(right)), np.intp)]
+    return found[columns[0].codes] if len(columns) == 1 else found
 
 
 @lru_cache(maxsize=1024)
@@ -72,9 +96,13 @@ def _steps(roots: tuple[Node, ...]) -> list[Node]:
 def _run(roots: Sequence[Node], values: Mapping[Node, Any], functions: Mapping[str, Any], number: type) -> list[Any]:
     results = dict(values)
     for node in _steps(tuple(roots)):
+        if node in results:
+            continue
         if node.op in ("number", "text"):
             results[node] = number(node.text) if node.op == "number" else node.text
-        elif node not in results:
+        elif node.op in COMPARISONS and node.args[0].op in ("label", "text"):
+            results[node] = _texts_compared(node.op, results[node.args[0]], results[node.args[1]], number)
+        else:
             results[node] = functions[node.op](*[results[argument] for argument in node.args])
     return [results[root] for root in roots]
 
@@ -92,15 +120,18 @@ def evaluate_wide(roots: Sequence[Node], values: Mapping[Node, Any]) -> list[Any
 
 
 def leaf_values(points: Columns) -> dict[Node, Any]:
-    return {column(name): values for name, values in points.numbers.items()}
+    return {column(name): values for name, values in points.numbers.items()} | _label_values(points)
+
+
+def _label_values(points: Columns) -> dict[Node, Any]:
+    return {label(name): texts for name, texts in points.labels.items()}
 
 
 def float_columns(roots: Sequence[Node], points: Columns, parameters: Mapping[Node, Any] | None = None) -> list[Floats]:
     if all(root.op == "column" for root in roots):
         return [points.numbers[root.text] for root in roots]
-    rows = len(next(iter(points.numbers.values())))
     results = evaluate(roots, {**leaf_values(points), **(parameters or {})})
-    return [result if np.ndim(result) else np.full(rows, result) for result in results]
+    return [result if np.ndim(result) else np.full(row_count(points), result) for result in results]
 
 
 def exact_columns(roots: Sequence[Node], points: Columns) -> list[Exact]:
@@ -114,9 +145,8 @@ def exact_columns(roots: Sequence[Node], points: Columns) -> list[Exact]:
                 column(name): np.array(list(map(arb, typed[name].integers)), object) / arb(typed[name].denominator)
                 for name in leaves("column", *computed)
             }
-            for root, wide, rough in zip(
-                computed, evaluate_wide(computed, balls), float_columns(computed, points), strict=True
-            ):
+            wide_columns = evaluate_wide(computed, balls | _label_values(points))
+            for root, wide, rough in zip(computed, wide_columns, float_columns(computed, points), strict=True):
                 # A ball that touches the edge of a domain, as in sqrt(x - 0.1), gives no number.
                 pairs = zip(np.broadcast_to(np.array(wide, object), rough.shape), rough.tolist(), strict=True)
                 found[root] = Exact.of_wide([ball if ball.is_finite() else arb(value) for ball, value in pairs], rough)

@@ -4,20 +4,23 @@ import ast
 import math
 import re
 import unicodedata
+from functools import partial, reduce
+from typing import NamedTuple
 
-from lsqfit.errors import UsageError, quoted
-from lsqfit.expressions.tree import Node, column
+from lsqfit.errors import UsageError, counted, quoted
+from lsqfit.expressions.functions import FUNCTIONS, PUBLIC
+from lsqfit.expressions.tree import Node, call, column, label, times
 
 MAX_TOKENS = 5000
 MAX_NESTING = 60
-_TRIGONOMETRIC = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
-FUNCTIONS = ("log", "ln", "log10", "log2", "exp", "sqrt", "abs", *_TRIGONOMETRIC, "erf")
 NAME = r"[^\W\d][\w.]*"
 COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 
+_DATE = r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?:[T ][0-9]{1,2}:[0-9:.]+(?:Z|[-+][0-9:]{4,5})?)?(?![\w.])"
 _TOKEN = (
-    rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<function>{NAME})(?=\s*\()|(?P<name>{NAME})"
-    r"""|`(?P<column>(?:[^`]|``)+)`|(?P<text>"[^"]*"|'[^']*')|(?P<sign>\*\*|[<>=!]=|[-+*/^()<>=−×])|(?P<other>\S))"""
+    rf"\s*(?:(?P<date>{_DATE})|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    rf"|(?P<function>{NAME})(?=\s*\()|(?P<name>{NAME})|`(?P<column>(?:[^`]|``)+)`"
+    r"""|(?P<text>"(?:[^"]|"")*"|'(?:[^']|'')*')|(?P<sign>\*\*|[<>=!]=|[-+*/^(),<>=−×])|(?P<other>\S))"""
 )
 _SPELLINGS = {"^": "**", "−": "-", "×": "*", "=": "=="}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
@@ -36,90 +39,144 @@ def parse(text: str, option: str, *, condition: bool = False, is_ours: bool = Fa
     """
     tokens, depth = (20 * MAX_TOKENS, -2 * MAX_NESTING) if is_ours else (MAX_TOKENS, 0)
     try:
-        source, stand_ins = _as_python(text, tokens, depth, condition=condition)
+        source, stand_ins = _as_python(text, tokens, depth, condition=condition, is_ours=is_ours)
         try:
             body = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError):
             raise _NotAllowedError(
                 f"it is incomplete, or an operator is missing, as in 2x for 2*x. {_BACKTICKS}"
             ) from None
-        return _condition(body, stand_ins, depth) if condition else _value(body, stand_ins, depth)
+        reader = _Reader(stand_ins, is_ours)
+        return reader.condition(body, depth) if condition else reader.value(body, depth)
     except _NotAllowedError as reason:
         raise UsageError(f"{option} {quoted(text)} cannot be read: {reason}.") from None
 
 
-def _as_python(text: str, most_tokens: int, depth: int, *, condition: bool) -> tuple[str, dict[str, Node]]:
+def _as_python(
+    text: str, most_tokens: int, depth: int, *, condition: bool, is_ours: bool
+) -> tuple[str, dict[str, Node]]:
     """Swap leaves for stand-ins: `ast` would reject `lambda`, rewrite `µ` and round numbers."""
     words: list[str] = []
     stand_ins: dict[str, Node] = {}
+    outermost = depth
     for count, match in enumerate(re.finditer(_TOKEN, text.strip())):
         kind = match.lastgroup or "other"
         word = match[kind]
-        depth += (word == "(") - (word == ")")
+        if kind == "sign":
+            depth += (word == "(") - (word == ")")
+            if word == "=" and depth == outermost and not condition:
+                raise _NotAllowedError("'=' has no place here; give the right-hand side alone, or compare with '=='")
         if count >= most_tokens or depth > MAX_NESTING:
             raise _NotAllowedError(f"the limits are {MAX_TOKENS:,} symbols and {MAX_NESTING} levels of nesting")
         if kind == "sign" or (condition and kind in ("name", "function") and word in _LOGIC):
             words.append(_SPELLINGS.get(word, word))
         else:
             words.append(f"_{count}")
-            stand_ins[words[-1]] = _leaf(kind, word)
+            stand_ins[words[-1]] = _function(word, is_ours=is_ours) if kind == "function" else _leaf(kind, word)
     return " ".join(words), stand_ins
+
+
+def _function(word: str, *, is_ours: bool) -> Node:
+    name = "log" if word == "ln" else word
+    if name != "factor" and name not in (FUNCTIONS if is_ours else PUBLIC):
+        raise _NotAllowedError(f"{quoted(word)} is not one of the functions ln, {', '.join(PUBLIC)}. {_BACKTICKS}")
+    return Node("function", text=name)
 
 
 def _leaf(kind: str, word: str) -> Node:
     if kind == "other":
         raise _NotAllowedError(f"{quoted(word)} is not allowed. {_BACKTICKS}")
-    if kind == "function":
-        if word not in FUNCTIONS:
-            raise _NotAllowedError(f"{quoted(word)} is not one of the functions {', '.join(FUNCTIONS)}. {_BACKTICKS}")
-        return Node("log" if word == "ln" else word)
     if kind == "number":
         if math.isinf(float(word)) or len(word) > 400:
             raise _NotAllowedError(f"{quoted(word)} is too large")
         return Node("number", text=word if float(word) else "0")
+    if kind == "date":
+        return Node("text", text=word)
     if kind == "text":
-        return Node("text", text=unicodedata.normalize("NFC", word[1:-1].strip()))
+        quote = word[0]
+        return Node("text", text=unicodedata.normalize("NFC", word[1:-1].replace(2 * quote, quote).strip()))
     return Node("pi") if (kind, word) == ("name", "pi") else column(word.replace("``", "`"))
 
 
-def _value(node: ast.expr, stand_ins: dict[str, Node], depth: int, *, text_allowed: bool = False) -> Node:
+def _check_nesting(depth: int) -> None:
     if depth > MAX_NESTING:
         raise _NotAllowedError(f"the limit is {MAX_NESTING} levels of nesting")
-    # A long sum is a deep tree but no deep nesting, so its spine is walked in a loop.
-    terms = []
-    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-        terms.append((_ARITHMETIC[type(node.op)], _value(node.right, stand_ins, depth + 1)))
-        node = node.left
-    match node:
-        case ast.Name(id=name) if stand_ins[name].op != "text" or (text_allowed and not terms):
-            result = stand_ins[name]
-        case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
-            result = Node(_ARITHMETIC[type(op)], tuple(_value(side, stand_ins, depth + 1) for side in (left, right)))
-        case ast.UnaryOp(ast.USub() | ast.UAdd() as op, operand):
-            result = _value(operand, stand_ins, depth + 1)
-            result = Node("neg", (result,)) if isinstance(op, ast.USub) else result
-        case ast.Call(ast.Name(id=name), [argument], []) if stand_ins[name].op in FUNCTIONS:
-            result = Node(stand_ins[name].op, (_value(argument, stand_ins, depth + 1),))
-        case ast.Compare():
-            raise _NotAllowedError("'=' and comparisons have no place here; give the right-hand side alone")
-        case _:
-            raise _NotAllowedError(f"use numbers, names, + - * / ^ and functions of one argument. {_BACKTICKS}")
-    for op_text, term in reversed(terms):
-        result = Node(op_text, (result, term))
-    return result
 
 
-def _condition(node: ast.expr, stand_ins: dict[str, Node], depth: int) -> Node:
-    if depth > MAX_NESTING:
-        raise _NotAllowedError(f"the limit is {MAX_NESTING} levels of nesting")
-    match node:
-        case ast.BoolOp(op, values):
-            parts = tuple(_condition(value, stand_ins, depth + 1) for value in values)
-            return Node("and" if isinstance(op, ast.And) else "or", parts)
-        case ast.UnaryOp(ast.Not(), operand):
-            return Node("not", (_condition(operand, stand_ins, depth + 1),))
-        case ast.Compare(left, ops, rest):
-            sides = [_value(side, stand_ins, depth + 1, text_allowed=True) for side in (left, *rest)]
-            pairs = zip(ops, sides, sides[1:], strict=False)
-            return Node("and", tuple(Node(COMPARISONS[type(op)], (a, b)) for op, a, b in pairs))
-    raise _NotAllowedError("it must compare something, as in 'x > 0 and site == \"north\"'")
+class _Reader(NamedTuple):
+    """From Python's tree to ours."""
+
+    stand_ins: dict[str, Node]
+    is_ours: bool
+
+    def condition(self, node: ast.expr, depth: int) -> Node:
+        _check_nesting(depth)
+        match node:
+            case ast.BoolOp(op, values):
+                parts = [self.condition(value, depth + 1) for value in values]
+                return call("and" if isinstance(op, ast.And) else "or", *parts)
+            case ast.UnaryOp(ast.Not(), operand):
+                return call("not", self.condition(operand, depth + 1))
+            case ast.Compare():
+                return call("and", *self._comparisons(node, depth))
+        raise _NotAllowedError("it must compare something, as in 'x > 0 and site == \"north\"'")
+
+    def value(self, node: ast.expr, depth: int) -> Node:
+        _check_nesting(depth)
+        # A long sum is a deep tree but no deep nesting, so its spine is walked in a loop.
+        terms = []
+        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            terms.append((_ARITHMETIC[type(node.op)], self.value(node.right, depth + 1)))
+            node = node.left
+        result = self._term(node, depth)
+        for sign, term in reversed(terms):
+            result = call(sign, result, term)
+        return result
+
+    def _term(self, node: ast.expr, depth: int) -> Node:
+        inner = partial(self.value, depth=depth + 1)
+        match node:
+            case ast.Name(id=name) if self.stand_ins[name].op == "text":
+                text = quoted(self.stand_ins[name].text)
+                raise _NotAllowedError(f"{text} is text or a date, which can only be compared with a column")
+            case ast.Name(id=name):
+                return self.stand_ins[name]
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return call(_ARITHMETIC[type(op)], inner(left), inner(right))
+            case ast.UnaryOp(ast.USub(), operand):
+                return call("neg", inner(operand))
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return inner(operand)
+            case ast.Call(ast.Name(id=name), arguments, []) if self.stand_ins[name].op == "function":
+                return _applied(self.stand_ins[name].text, list(map(inner, arguments)))
+            case ast.Compare():
+                return reduce(times, self._comparisons(node, depth))
+        raise _NotAllowedError(f"use numbers, names, + - * / ^, comparisons and functions. {_BACKTICKS}")
+
+    def _comparisons(self, node: ast.Compare, depth: int) -> list[Node]:
+        """Each link of a chain such as 0 < x <= 1."""
+        sides = [
+            self.stand_ins[side.id] if isinstance(side, ast.Name) else self.value(side, depth + 1)
+            for side in (node.left, *node.comparators)
+        ]
+        links = []
+        for op, *pair in zip(node.ops, sides, sides[1:], strict=False):
+            is_text = any(side.op in ("text", "factor") for side in pair)
+            # What we wrote had been bound to a table, so its dates are numbers already.
+            links.append(call(COMPARISONS[type(op)], *(map(_as_label, pair) if is_text and self.is_ours else pair)))
+        return links
+
+
+def _as_label(side: Node) -> Node:
+    return side if side.op == "text" else label((side.args[0] if side.op == "factor" else side).text)
+
+
+def _applied(name: str, arguments: list[Node]) -> Node:
+    if name == "factor":
+        if [argument.op for argument in arguments] != ["column"]:
+            raise _NotAllowedError("factor takes the name of one column, as in factor(cyl)")
+    elif name in ("min", "max") and len(arguments) > 2:
+        return reduce(partial(call, name), arguments)
+    elif len(arguments) != FUNCTIONS[name].arity:
+        raise _NotAllowedError(f"{name} takes {counted(FUNCTIONS[name].arity, 'argument')}, not {len(arguments)}")
+    return call(name, *arguments)

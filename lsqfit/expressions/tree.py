@@ -39,6 +39,11 @@ def column(name: str) -> Node:
     return Node("column", text=name)
 
 
+def label(name: str) -> Node:
+    """A column that is read as text."""
+    return Node("label", text=name)
+
+
 def parameter(name: str) -> Node:
     return Node("parameter", text=name)
 
@@ -53,8 +58,13 @@ def constant(value: float | Decimal, digits: int | None = None) -> Node:
 ZERO, ONE, TWO = (Node("number", text=text) for text in "012")
 
 
-def call(function: str, argument: Node) -> Node:
-    return Node(function, (argument,))
+def call(function: str, *arguments: Node) -> Node:
+    return Node(function, arguments)
+
+
+def level(name: str, text: str) -> Node:
+    """1 in the rows where a column holds this text, and 0 in the others."""
+    return call("==", label(name), Node("text", text=text))
 
 
 def negative(a: Node) -> Node:

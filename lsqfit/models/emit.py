@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from lsqfit.expressions.parse import FUNCTIONS
+from lsqfit.expressions.functions import FUNCTIONS
 from lsqfit.expressions.tree import parameter, substituted
 from lsqfit.expressions.write import Syntax, write
 from lsqfit.models.equation import full_precision
@@ -30,27 +30,17 @@ def _latex_number(text: str) -> str:
     return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
 
 
-_PYTHON = Syntax({"abs": "abs({0})"}, "math.{name}({0})", "{0}**{1}", pi="math.pi", number=_as_float)
-_C = Syntax({"abs": "fabs({0})", "^": "pow({0}, {1})"}, pi="3.141592653589793", number=_as_float)
-_GNUPLOT = Syntax({"log2": "(log({0})/log(2.0))"}, power="{0}**{1}", number=_as_float)
-# Excel squares the sign in -x^2, and its LOG is to base 10.
-_EXCEL = Syntax(
-    {"^": "POWER({0},{1})", "log": "LN({0})", "log2": "LOG({0},2)"}, "{NAME}({0})", pi="PI()", number=str.upper
-)
+def _calls(language: str) -> dict[str, str]:
+    return {name: form for name, row in FUNCTIONS.items() if (form := getattr(row, language))}
+
+
+_PYTHON = Syntax(_calls("python"), "{0}**{1}", pi="math.pi", number=_as_float)
+_C = Syntax(_calls("c") | {"^": "pow({0}, {1})"}, pi="3.141592653589793", number=_as_float)
+_GNUPLOT = Syntax(_calls("gnuplot"), power="{0}**{1}", number=_as_float)
+# Excel squares the sign in -x^2.
+_EXCEL = Syntax(_calls("excel") | {"^": "POWER({0},{1})"}, pi="PI()", number=str.upper)
 _LATEX = Syntax(
-    {
-        "/": r"\frac{{{0}}}{{{1}}}",
-        "sqrt": r"\sqrt{{{0}}}",
-        "abs": r"\left|{0}\right|",
-        **{
-            name: command + r"\left({0}\right)"
-            for name, command in [
-                *[("log", r"\ln"), ("log10", r"\log_{{10}}"), ("log2", r"\log_{{2}}"), ("erf", r"\mathrm{{erf}}")],
-                *[(f"a{name}", rf"\arc{name}") for name in ("sin", "cos", "tan")],
-            ]
-        },
-    },
-    r"\{name}\left({0}\right)",
+    _calls("latex") | {"/": r"\frac{{{0}}}{{{1}}}"},
     "{0}^{{{1}}}",
     r"{0} \cdot {1}",
     r"\left({0}\right)",
