@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsqfit.fitting.search.objective import Objective, Projection, Trials, least_squares, normalise, ranks
+from lsqfit.fitting.search.objective import Objective, Trials, least_squares, normalise, ranks
 from lsqfit.models.curves import usable_slopes
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
@@ -28,8 +28,7 @@ def descend(
     shape = objective.shape
     groups = np.zeros(len(starts), np.int64) if groups is None else groups
     held = np.zeros(starts.shape, bool) if held is None else np.broadcast_to(held, starts.shape)
-    best = objective.of_groups(groups).projected(starts, held)
-    floor = np.atleast_1d(objective.rounding())[groups]
+    best, floor = objective.screened(starts, groups, held), np.atleast_1d(objective.rounding())[groups]
     damping, streak = np.full(len(starts), 1e-2), np.ones(len(starts))
     moving = np.flatnonzero(np.isfinite(best.sse) & ~held[:, shape.nonlinear].all(axis=1))
     for step in range(1, steps + 1):
@@ -39,38 +38,36 @@ def descend(
             moving = moving[ranks(groups[moving]) < kept[groups[moving]]]
         if not len(moving):
             break
-        rows, here = objective.of_groups(groups[moving]), Projection(*(part[moving] for part in best))
-        moves, promise, least = _steps(rows, here, held[moving], damping[moving])
+        here = best.take(moving)
+        moves, promise, least = _steps(objective.of_groups(here.groups), here.parameters, held[moving], damping[moving])
         here.parameters[:, shape.nonlinear] += moves
-        tried = rows.projected(here.parameters, held[moving])
+        tried = objective.screened(here.parameters, here.groups, held[moving])
         better = tried.sse < here.sse
-        for kept_part, tried_part in zip(best, tried, strict=True):
-            kept_part[moving[better]] = tried_part[better]
+        best.parameters[moving[better]], best.sse[moving[better]] = tried.parameters[better], tried.sse[better]
         # A run of successes lowers the damping ever faster, to cross the gaps in a wide spectrum.
         streak[moving] = np.where(better, streak[moving] * 3, 1)
         damping[moving] = np.where(
             better, np.maximum(damping[moving] / streak[moving], 1e-16), np.maximum(damping[moving] * 6, least)
         )
         moving = moving[(promise > tolerance * best.sse[moving] + floor[moving]) & (damping[moving] < 1e7)]
-    return Trials(best.parameters, best.sse, groups)
+    return best
 
 
-def _steps(objective: Objective, here: Projection, held: Mask, damping: Floats) -> tuple[Floats, Floats, Floats]:
+def _steps(objective: Objective, parameters: Floats, held: Mask, damping: Floats) -> tuple[Floats, Floats, Floats]:
     """The damped steps, the fall in SSE that undamped ones promise, and the least damping that would matter."""
-    shape, residuals = objective.shape, here.residuals[:, :, None]
-    slopes = usable_slopes(objective.values([shape.slopes[place] for place in shape.nonlinear], here.parameters))
-    if shape.linear:
-        slopes -= least_squares(here.columns, slopes).mT @ here.columns
-    is_still = held[:, shape.nonlinear]
-    if np.isfinite([shape.low, shape.high]).any():
-        pull, values = (slopes @ residuals)[:, :, 0], here.parameters[:, shape.nonlinear]
-        is_still |= np.where(pull < 0, values <= shape.low[shape.nonlinear], values >= shape.high[shape.nonlinear])
-    slopes[is_still] = 0
-    slopes = usable_slopes(slopes)
+    shape = objective.shape
+    residuals, jacobian = objective.condensed(parameters)
+    is_still = held | shape.pressed(parameters, residuals, jacobian)
+    jacobian[is_still] = 0
+    slopes = jacobian[:, shape.nonlinear]
+    if shape.linear:  # they follow each step, and so make up for a part of it
+        columns = jacobian[:, shape.linear]
+        normalise(columns)
+        slopes = usable_slopes(slopes - least_squares(columns, slopes).mT @ columns)
     lengths = normalise(slopes)
     curvatures, axes = np.linalg.eigh(usable_slopes(slopes @ slopes.mT))
     curvatures = np.maximum(curvatures, 1e-15)
-    pulls = (axes.mT @ (slopes @ residuals))[:, :, 0]
+    pulls = (axes.mT @ (slopes @ residuals[:, :, None]))[:, :, 0]
     moves = (axes @ (pulls / (curvatures + damping[:, None]))[:, :, None])[:, :, 0] / lengths
-    moves[is_still] = 0
+    moves[is_still[:, shape.nonlinear]] = 0
     return moves, (pulls**2 / curvatures).sum(axis=1), np.maximum(curvatures[:, 0] / 3, 1e-12)

@@ -11,11 +11,14 @@ from functools import lru_cache
 import numpy as np
 
 from lsqfit.expressions.evaluate import evaluate
+from lsqfit.expressions.functions import COMPARISONS
 from lsqfit.expressions.tree import Node, factors, in_order, summands
 from lsqfit.fitting.search.objective import Objective
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 PERIODIC = ("sin", "cos", "tan")
+CHOICES = ("min", "max", *COMPARISONS)  # they change their course where their arguments meet
+_OF_POSITIVE = ("log", "log10", "log2", "log1p", "gamma", "lgamma")
 
 
 @lru_cache(maxsize=4096)
@@ -24,19 +27,29 @@ def parameters_in(node: Node) -> frozenset[Node]:
 
 
 @lru_cache(maxsize=4096)
-def _has_data(node: Node) -> bool:
+def has_data(node: Node) -> bool:
     return any(each.op == "column" for each in in_order(node))
 
 
 class Draws:
-    """The objective's rows are sorted by x. `misfit` says where features are still wanted, `frequencies` which."""
+    """`count` draws for each group, whose rows are sorted by x.
+
+    `misfit` says in which rows features are still wanted, and `frequencies` which waves.
+    """
 
     def __init__(
         self, objective: Objective, rng: np.random.Generator, count: int, misfit: Floats, frequencies: Floats
     ) -> None:
-        self._objective, self._rng, self._count, self._frequencies = objective, rng, count, frequencies
-        squares = np.nan_to_num((misfit / (np.abs(misfit).max() or 1)) ** 2) + 1e-30
-        self._chances = 0.3 / len(misfit) + 0.7 * squares / squares.sum()
+        self._objective, self._rng, self._frequencies = objective.mapped(np.ravel), rng, frequencies
+        misfit, is_row = np.atleast_2d(misfit), np.atleast_2d(objective.roots) > 0
+        self.groups = np.repeat(np.arange(len(misfit)), count)
+        self._count = count = len(self.groups)
+        # The groups' rows are laid end to end. These are the ends of each draw's own, without the padding.
+        self._first = self.groups * objective.length
+        self._last = self._first + (objective.length - 1 - is_row[:, ::-1].argmax(axis=1))[self.groups]
+        squares = np.nan_to_num((misfit / np.abs(misfit).max(axis=1, keepdims=True)) ** 2) + 1e-30
+        chances = 0.3 * is_row / is_row.sum(axis=1, keepdims=True) + 0.7 * squares / squares.sum(axis=1, keepdims=True)
+        self._cumulated_chances = np.cumsum(chances)  # each group's add up to 1
         self._values: dict[Node, Floats] = {}
         self._anchor = self._probe = np.zeros(count, np.int64)  # a feature's row, and another some way off
         self._varying = np.zeros(count, bool)  # where the target is for the change between them, not for a value
@@ -45,7 +58,7 @@ class Draws:
         shape = self._objective.shape
         self._values = {shape.parameters[place]: np.full(self._count, value) for place, value in known.items()}
         for sign, term in summands(shape.formula):
-            self._anchor = self._rng.choice(len(self._chances), self._count, p=self._chances)
+            self._move_anchor()
             self._move_probe(varying=0)
             self._aim(term, sign * self._objective.y[self._anchor] * self._sizes(0.5, 2))
         drawn = np.column_stack([self._values[each] for each in shape.parameters])
@@ -67,28 +80,47 @@ class Draws:
                 self._aim_power(node.args[0], node.args[1], target)
             case "sqrt" | "abs":
                 self._aim(node.args[0], target**2 if node.op == "sqrt" else np.abs(target))
+            case _ if len(node.args) > 1:
+                self._aim_arguments(node, target)
             case _:
                 self._aim_argument(node.op, node.args[0])
 
     def _aim_argument(self, function: str, argument: Node) -> None:
         """Whatever the target for a function's value, its argument belongs where the function does its bending."""
         before = self._varying
-        self._move_probe(varying=1 if function in PERIODIC else 0 if function.startswith(("log", "as", "ac")) else 0.5)
-        if function in PERIODIC and _has_data(argument):
+        self._move_probe(
+            varying=1 if function in PERIODIC else 0 if function in (*_OF_POSITIVE, "asin", "acos") else 0.5
+        )
+        if function in PERIODIC and has_data(argument):
             x = self._objective.x
             change = self._rng.choice(self._frequencies, self._count) * (x[self._probe] - x[self._anchor])
             target = np.where(self._chance(0.8), change, np.sign(change) * self._sizes(0.1, 10))
         elif function in ("asin", "acos"):
             target = self._sizes(0.05, 1)
         else:
-            target = self._sizes(0.05, 10) * self._signs(
-                1 if function.startswith("log") else 0.35 if function == "exp" else 0.6
-            )
+            positive = 1 if function in _OF_POSITIVE else 0.35 if function in ("exp", "expm1") else 0.6
+            target = self._sizes(0.05, 10) * self._signs(positive)
         self._aim(argument, target)
         self._varying = before
 
+    def _aim_arguments(self, node: Node, target: Floats) -> None:
+        """The two sides of a choice should meet within the data. Other arguments, such as widths, are of like size."""
+        first, *others = sorted(node.args, key=lambda each: (not has_data(each), not self._is_set(each)))
+        before, self._varying = self._varying, np.zeros(self._count, bool)
+        if node.op in CHOICES:
+            self._move_anchor()
+            self._move_probe(varying=0)
+            if self._is_set(others[0]):
+                level = self._at(others[0], self._anchor)
+                target = np.where(level == 0, target, level)
+        self._aim(first, target)
+        for other in others:
+            alike = np.abs(self._at(first, self._probe)) * self._sizes(0.1, 3)
+            self._aim(other, self._location([(1, first)]) if node.op in CHOICES else alike)
+        self._varying = before
+
     def _aim_power(self, base: Node, exponent: Node, target: Floats) -> None:
-        if _has_data(exponent):
+        if has_data(exponent):
             if self._is_set(exponent):  # r^x is exp(x·ln r)
                 self._aim(base, np.exp(self._sizes(0.05, 10) * self._signs(0.5) / self._measure(exponent)))
             else:
@@ -101,7 +133,7 @@ class Draws:
         """Factors with a size of their own go first, and the last one makes up the target."""
         parts = sorted(
             factors(node),
-            key=lambda part: (not self._is_set(part[1]), not self._is_sized(part[1]), not _has_data(part[1])),
+            key=lambda part: (not self._is_set(part[1]), not self._is_sized(part[1]), not has_data(part[1])),
         )
         known: Floats = np.ones(self._count)
         for place, (order, factor) in enumerate(parts):
@@ -112,19 +144,19 @@ class Draws:
     def _aim_sum(self, node: Node, target: Floats) -> None:
         terms = sorted(
             summands(node),
-            key=lambda term: (not self._is_set(term[1]), not self._is_sized(term[1]), not _has_data(term[1])),
+            key=lambda term: (not self._is_set(term[1]), not self._is_sized(term[1]), not has_data(term[1])),
         )
         for place, (sign, term) in enumerate(terms):
             earlier = terms[:place]
             if self._is_set(term):
                 continue
-            if not earlier or not _has_data(node):
+            if not earlier or not has_data(node):
                 self._aim(term, sign * (target - self._total(earlier, self._probe)))
                 continue
             before, self._varying = self._varying, np.zeros(self._count, bool)
             level = np.abs(self._total(earlier, self._probe))
             alike = level * self._sizes(0.02, 50) * self._signs(0.75)
-            if not _has_data(term) and any(_has_data(other) for _, other in earlier):
+            if not has_data(term) and any(has_data(other) for _, other in earlier):
                 location = self._location(earlier)
                 cancels = self._chance(0.85 if sign < 0 or before.any() else 0.4) & (location != 0)
                 alike = np.where(cancels, -sign * location, alike)
@@ -134,21 +166,25 @@ class Draws:
     def _location(self, terms: list[tuple[int, Node]]) -> Floats:
         """A value that the terms take at the anchor or near it or, now and then, beyond either end of the data."""
         here, there = self._total(terms, self._anchor), self._total(terms, self._probe)
-        first, last = (self._total(terms, np.full(self._count, row)) for row in (0, -1))
+        first, last = (self._total(terms, row) for row in (self._first, self._last))
         beyond = (last - first) * self._sizes(0.003, 10)
         inside = here + (there - here) * self._rng.normal(0, 0.3, self._count) * self._chance(0.6)
         return np.where(self._chance(0.8), inside, np.where(self._chance(0.5), first - beyond, last + beyond))
 
+    def _move_anchor(self) -> None:
+        rows = np.searchsorted(self._cumulated_chances, self.groups + self._rng.random(self._count))
+        self._anchor = np.clip(rows, self._first, self._last)
+
     def _move_probe(self, *, varying: float) -> None:
-        rows = len(self._chances)
-        offset = np.ceil(self._sizes(0.7, max(rows - 1, 1))).astype(np.int64) * self._signs(0.5).astype(np.int64)
-        outside = (self._anchor + offset < 0) | (self._anchor + offset >= rows)
-        self._probe = np.clip(self._anchor + np.where(outside, -offset, offset), 0, rows - 1)
+        distance = np.ceil(self._sizes(0.7, np.maximum(self._last - self._first, 1)))
+        offset = (distance * self._signs(0.5)).astype(np.int64)
+        outside = (self._anchor + offset < self._first) | (self._anchor + offset > self._last)
+        self._probe = np.clip(self._anchor + np.where(outside, -offset, offset), self._first, self._last)
         self._varying = self._chance(varying)
 
     def _measure(self, node: Node) -> Floats:
         value = self._at(node, self._probe)
-        if not _has_data(node):
+        if not has_data(node):
             return value
         change = value - self._at(node, self._anchor)
         return np.where((self._varying & (change != 0)) | (value == 0), change, value)
@@ -168,7 +204,9 @@ class Draws:
         if self._is_set(node) or node.op == "parameter":
             return self._is_set(node)
         if node.op in ("+", "-"):
-            return _has_data(node) and any(self._is_sized(term) for _, term in summands(node))
+            return has_data(node) and any(self._is_sized(term) for _, term in summands(node))
+        if node.op in ("min", "max", "hypot"):
+            return any(has_data(each) and self._is_sized(each) for each in node.args)
         if node.op in ("*", "/"):
             return all(map(self._is_sized, node.args))
         return self._is_sized(node.args[0]) if node.op in ("neg", "^", "sqrt", "abs") else True
@@ -182,8 +220,8 @@ class Draws:
             instead = low + np.abs(values - low) if np.isfinite(low) else high - np.abs(high - values)
         return np.where((values < low) | (values > high), instead, values)
 
-    def _sizes(self, low: float, high: float) -> Floats:
-        return np.exp(self._rng.uniform(np.log(low), np.log(high), self._count))
+    def _sizes(self, low: float, high: float | Integers) -> Floats:
+        return np.asarray(low * np.exp(np.log(high / low) * self._rng.random(self._count)))
 
     def _signs(self, positive: float) -> Floats:
         return np.where(self._chance(positive), 1.0, -1.0)

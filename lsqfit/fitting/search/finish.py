@@ -1,13 +1,17 @@
-"""Take one set of parameters to the bottom of its minimum, and say whether there is a bottom."""
+"""Take parameters to the bottom of their minimum by Gauss–Newton steps, and say whether those steps settle."""
+
+from __future__ import annotations
 
 from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.fitting.search.objective import Objective, normalise
-from lsqfit.numerics.arrays import EPSILON, Floats
+from lsqfit.fitting.search.breaks import Pins
+from lsqfit.fitting.search.objective import Objective, normalise, squares
+from lsqfit.numerics.arrays import EPSILON, Floats, Mask
 
 SINGULAR = 1e-12  # the relative rounding that a Jacobian's columns are allowed
+_MANY_ROWS = 100_000  # with more, a step is dear, and a millionth of a standard error is close enough
 
 
 class Endpoint(NamedTuple):
@@ -16,71 +20,67 @@ class Endpoint(NamedTuple):
     parameters: Floats
     sse: float
     drifting: int | None  # the parameter that is furthest from settled; None once all are
+    pins: Pins | None = None  # the kinks and edges that it rests on
 
 
-def polished(objective: Objective, start: Floats) -> Endpoint:
-    """Gauss–Newton steps until they stop shrinking. They see the optimum to twice the digits that the SSE does."""
-    shape, best, previous = objective.shape, Endpoint(start, np.inf, 0), np.inf
-    parameters, dof, grain = start, max(1, len(objective.y) - len(start)), np.sqrt(objective.rounding())
+class Endpoints(NamedTuple):
+    """The same for many descents."""
+
+    parameters: Floats
+    sse: Floats
+    is_settled: Mask
+    moves: Floats  # the next step
+
+
+def polished(objective: Objective, start: Floats, pins: Pins | None = None) -> Endpoint:
+    tolerance = 1e-6 if objective.dof > _MANY_ROWS else 1e-13
+    (parameters,), (sse,), (is_settled,), (moves,) = all_polished(objective, start[None], tolerance, pins)
+    drifting = None if is_settled else int(np.argmax(np.abs(moves) / (np.abs(parameters) + 1e-300)))
+    return Endpoint(parameters, float(sse), drifting, pins)
+
+
+def all_polished(objective: Objective, starts: Floats, tolerance: float, pins: Pins | None = None) -> Endpoints:
+    """For each group, steps until they stop shrinking or are under `tolerance` of a standard error.
+
+    They see the optimum to twice the digits that the SSE does.
+    """
+    shape, count = objective.shape, len(starts)
+    best = Endpoints(starts.copy(), np.full(count, np.inf), np.zeros(count, bool), np.zeros(starts.shape))
+    dof, grains = np.broadcast_to(objective.dof, count), np.broadcast_to(np.sqrt(objective.rounding()), count)
+    groups, parameters, previous = np.arange(count), starts, np.full(count, np.inf)
     for _ in range(300):
-        residuals, jacobian = objective.condensed(parameters)
-        sse, lengths = float(residuals @ residuals), normalise(jacobian)
-        noise = grain + 8 * EPSILON * np.abs(parameters * lengths).sum()
-        if not np.isfinite(sse + noise) or np.sqrt(sse) > np.sqrt(best.sse) * (1 + 1e-12) + noise:
+        parameters = np.clip(pins.reached_from(parameters) if pins else parameters, shape.low, shape.high)
+        residuals, jacobian = objective.of_groups(groups).condensed(parameters)
+        sse, lengths, grain = squares(residuals), normalise(jacobian), grains[groups]
+        noise = grain + 8 * EPSILON * np.abs(parameters * lengths).sum(axis=1)
+        is_no_worse = np.isfinite(sse + noise) & (np.sqrt(sse) <= np.sqrt(best.sse[groups]) * (1 + 1e-12) + noise)
+        residuals[~is_no_worse], jacobian[~is_no_worse] = 0, 0
+        is_pressed = shape.pressed(parameters, residuals, jacobian)
+        jacobian[is_pressed] = 0
+        moves, size = _steps(pins.along(parameters, jacobian, lengths) if pins else jacobian, residuals)
+        moves, sd = np.where(is_pressed, 0, moves / lengths), np.sqrt(sse / dof[groups])
+        is_settled = size <= 1e-4 * sd + np.minimum(noise, 1e-2 * sd + 1e3 * grain)
+        is_gain, is_close = is_no_worse & (size < previous), size <= tolerance * sd
+        # A step so small needs no check.
+        reached = np.clip(parameters + moves * (is_close & (pins is None))[:, None], shape.low, shape.high)
+        for kept, new in zip(best, (reached, sse, is_settled, moves), strict=True):
+            kept[groups[is_gain]] = new[is_gain]
+        goes_on = is_gain & ~is_close
+        if not goes_on.any():
             break
-        pull = jacobian @ residuals
-        free = ~(((parameters <= shape.low) & (pull < 0)) | ((parameters >= shape.high) & (pull > 0)))
-        move = np.zeros(len(start))
-        move[free], size = _step(jacobian if free.all() else jacobian[free], residuals)
-        if size >= previous:
-            break
-        sd = np.sqrt(sse / dof)
-        is_settled = size <= 1e-4 * sd + min(noise, 1e-2 * sd + 1e3 * grain)
-        relative = np.abs(move) / (np.abs(parameters * lengths) + 1e-300)
-        best, previous = Endpoint(parameters, sse, None if is_settled else int(relative.argmax())), size
-        parameters = np.clip(parameters + move / lengths, shape.low, shape.high)
-        if size <= 1e-13 * sd or (len(objective.y) > 100_000 and size <= 1e-6 * sd):
-            return best._replace(parameters=parameters)
+        groups, parameters, previous = groups[goes_on], (parameters + moves)[goes_on], size[goes_on]
     return best
 
 
-def _step(jacobian: Floats, residuals: Floats) -> tuple[Floats, float]:
-    """The least-squares step, and how far it moves the fitted values."""
-    if not len(jacobian):
-        return np.zeros(0), 0.0
-    products = jacobian @ jacobian.T
-    curvatures = np.linalg.eigvalsh(products)
-    if curvatures[0] > 1e-9 * curvatures[-1]:
-        move = np.linalg.solve(products, jacobian @ residuals)
-    else:
-        move = np.linalg.lstsq(jacobian.T, residuals, rcond=SINGULAR)[0]
-    return move, float(np.linalg.norm(move @ jacobian))
+def _steps(jacobian: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+    """The least-squares steps for unit columns, and how far each moves the fitted values."""
+    inverse = inverse_products(jacobian)
+    moves = inverse @ (jacobian @ residuals[:, :, None])
+    if (is_hard := ~(np.abs(inverse).sum(axis=(1, 2)) < 1e9)).any():
+        moves[is_hard] = np.linalg.pinv(jacobian[is_hard].mT, rtol=SINGULAR) @ residuals[is_hard, :, None]
+    return moves[:, :, 0], np.sqrt(squares((moves.mT @ jacobian)[:, 0]))
 
 
-def by_trust_region(objective: Objective, start: Floats) -> Floats:
-    """scipy's `least_squares`, on scaled parameters: unscaled, it takes a small one for converged."""
-    from scipy.optimize import least_squares
-
-    shape, start = objective.shape, np.clip(start, objective.shape.low, objective.shape.high)
-    residuals, jacobian = objective.linearised(start)
-    if not np.isfinite(residuals @ residuals):
-        return start
-    scales = np.where(start != 0, np.abs(start), 1 / normalise(jacobian))
-    try:
-        found = least_squares(
-            lambda scaled: -objective.residuals(scaled * scales),
-            start / scales,
-            lambda scaled: objective.linearised(scaled * scales)[1].T * scales,
-            (shape.low / scales, shape.high / scales),
-            ftol=1e-15,
-            xtol=1e-15,
-            gtol=None,
-            max_nfev=max(100, min(2000, 20_000_000 // len(residuals))),
-        )
-    except (ValueError, np.linalg.LinAlgError):  # it met values that are not finite
-        return start
-    parameters: Floats = found.x * scales
-    # Its iterates only approach a bound.
-    for bound in (shape.low, shape.high):
-        parameters = np.where(np.abs(parameters - bound) <= 1e-9 * scales, bound, parameters)
-    return parameters
+def inverse_products(columns: Floats) -> Floats:
+    """(JᵀJ)⁻¹ for unit columns. A slight ridge makes that of dependent ones huge, where it would be an error."""
+    return np.linalg.inv(columns @ columns.mT + 1e-13 * np.eye(columns.shape[-2]))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask, triangle
 from lsqfit.numerics.norms import lengths
 
 _TILE = 1 << 15  # values in one array, so that intermediate results stay in the cache
+_PART = 1 << 13  # rows
+_TRIALS_IN_A_PASS = 16
+_T = TypeVar("_T")
 
 
 class Shape(NamedTuple):
@@ -30,7 +34,7 @@ class Shape(NamedTuple):
     high: Floats
 
     @staticmethod
-    def of(formula: Node, bounds: Mapping[str, tuple[float, float]]) -> Shape:
+    def of(formula: Node, bounds: Mapping[str, Sequence[float]]) -> Shape:
         parameters = [parameter(name) for name in leaves("parameter", formula)]
         # Which parameters can be linear together depends on which are asked first.
         linear = max((linear_parameters(formula, order) for order in (parameters, parameters[::-1])), key=len)
@@ -48,6 +52,13 @@ class Shape(NamedTuple):
 
     def at_bounds(self, parameters: Floats) -> Mask:
         return (parameters <= self.low) | (parameters >= self.high)
+
+    def pressed(self, parameters: Floats, residuals: Floats, jacobian: Floats) -> Mask:
+        """For many trials, the parameters that are at a bound and would fit better beyond it."""
+        if not (at_bounds := self.at_bounds(parameters)).any():
+            return at_bounds
+        pull = (jacobian @ residuals[:, :, None])[:, :, 0]
+        return np.where(pull < 0, parameters <= self.low, parameters >= self.high)
 
 
 class Trials(NamedTuple):
@@ -79,6 +90,14 @@ def ranks(groups: Integers) -> Integers:
     return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
+class Source(NamedTuple):
+    """All the rows of a group, when only a sample of them is in memory."""
+
+    rows: int
+    squares: float  # of the weighted y
+    fold: Callable[[Callable[[Objective], Any], Callable[[Any, Any], Any]], Any]  # one pass: map its parts, and merge
+
+
 class Objective(NamedTuple):
     """The rows of one group or, with a leading axis, of many groups.
 
@@ -90,6 +109,7 @@ class Objective(NamedTuple):
     columns: Mapping[Node, Floats]
     y: Floats
     roots: Floats  # √w, scaled so that the largest weighted y is near 1, which keeps every sum within range
+    source: Source | None = None  # if given, sums run over its rows, and those above are a sample of them
 
     def take(self, rows: Integers | Mask | slice) -> Objective:
         return self.mapped(lambda values: values[..., rows])
@@ -101,6 +121,13 @@ class Objective(NamedTuple):
         columns = {name: change(values) for name, values in self.columns.items()}
         return Objective(self.shape, columns, change(self.y), change(self.roots))
 
+    @staticmethod
+    def joined(parts: Sequence[Objective]) -> Objective:
+        """The rows of several parts of one group."""
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+        y, roots = np.concatenate([part.y for part in parts]), np.concatenate([part.roots for part in parts])
+        return Objective(parts[0].shape, columns, y, roots)
+
     @property
     def x(self) -> Floats:
         """The first input."""
@@ -110,6 +137,15 @@ class Objective(NamedTuple):
     def length(self) -> int:
         """The rows of a group, with its padding."""
         return int(self.y.shape[-1])
+
+    @property
+    def dof(self) -> Integers:
+        """For each group, its rows less the parameters, and at least 1."""
+        rows = self.source.rows if self.source else np.count_nonzero(self.roots, axis=-1)
+        return np.asarray(np.maximum(1, rows - len(self.shape.parameters)))
+
+    def unweighted(self) -> Objective:
+        return Objective(self.shape, self.columns, self.y, np.ones(self.y.shape))
 
     def values(self, nodes: Sequence[Node], parameters: Floats) -> Floats:
         """Weighted values, indexed by trial, node and row."""
@@ -146,17 +182,24 @@ class Objective(NamedTuple):
 
     def _shortened(self, columns_of: Callable[[Objective], Floats]) -> Floats:
         """Long columns give way to short ones with the same inner products, which spares memory."""
-        if self.length <= _TILE:
+        if self.length <= _TILE and not self.source:
             return columns_of(self)
-        parts = (self.take(slice(start, start + _TILE // 2)) for start in range(0, self.length, _TILE // 2))
-        return np.concatenate([triangle(columns_of(part).mT).mT for part in parts], axis=-1)
+        shortened: Floats = self.fold(partial(_triangle_of, columns_of), _joined_triangles)
+        return shortened.mT
+
+    def fold(self, summary_of: Callable[[Objective], _T], merged: Callable[[_T, _T], _T]) -> _T:
+        """A summary of all the rows, which are taken a few thousand at a time."""
+        if self.source:
+            total: _T = self.source.fold(partial(Objective.fold, summary_of=summary_of, merged=merged), merged)
+            return total
+        parts = (self.take(slice(start, start + _PART)) for start in range(0, self.length, _PART))
+        return reduce(merged, map(summary_of, parts))
 
     def rounding(self) -> Floats:
         """For each group, the SSE that the rounding of y alone would leave."""
-        return np.asarray((32 * EPSILON) ** 2 * squares(self.y * self.roots))
+        return np.asarray((32 * EPSILON) ** 2 * (self.source.squares if self.source else squares(self.y * self.roots)))
 
-    def projected(self, parameters: Floats, held: Mask | None = None, *, shortened: bool = False) -> Projection:
-        """Give each trial its best linear parameters, except those that `held` marks for it."""
+    def _projected(self, parameters: Floats, held: Mask | None) -> tuple[Floats, Floats]:
         shape = self.shape
         parameters = np.clip(parameters, shape.low, shape.high)
 
@@ -165,33 +208,37 @@ class Objective(NamedTuple):
             np.subtract(part.y * part.roots, found[:, 0], out=found[:, 0])
             return found
 
-        found = self._shortened(linear_problem) if shortened else linear_problem(self)
+        found = self._shortened(linear_problem)
         residuals, columns = found[:, 0], found[:, 1:]
         if shape.linear:
             is_set = np.zeros(columns.shape[:2], bool) if held is None else held[:, shape.linear]
             parameters[:, shape.linear] = _fit_linear(shape, columns, residuals, parameters[:, shape.linear], is_set)
         sse = squares(residuals)
         sse[~np.isfinite(sse + parameters.sum(axis=1))] = np.inf
-        return Projection(parameters, sse, residuals, columns)
+        return parameters, sse
 
     def screened(self, parameters: Floats, groups: Integers | None = None, held: Mask | None = None) -> Trials:
-        """The SSE of each trial with its best linear parameters. `groups` says whose rows each is tried on."""
+        """Each trial with its best linear parameters, except those that `held` marks for it.
+
+        `groups` says whose rows each is tried on.
+        """
         groups = np.zeros(len(parameters), np.int64) if groups is None else groups
         found = Trials(np.empty(parameters.shape), np.empty(len(parameters)), groups)
-        step = max(1, _TILE // self.length)
+        step = _TRIALS_IN_A_PASS if self.source else max(1, _TILE // self.length)
         for start in range(0, len(parameters), step):
             part = slice(start, start + step)
-            found.parameters[part], found.sse[part], *_ = self.of_groups(groups[part]).projected(
-                parameters[part], None if held is None else held[part], shortened=True
+            found.parameters[part], found.sse[part] = self.of_groups(groups[part])._projected(
+                parameters[part], None if held is None else held[part]
             )
         return found
 
 
-class Projection(NamedTuple):
-    parameters: Floats
-    sse: Floats
-    residuals: Floats
-    columns: Floats  # of the linear parameters, at unit length; 0 for one that is held or at a bound
+def _triangle_of(columns_of: Callable[[Objective], Floats], part: Objective) -> Floats:
+    return triangle(columns_of(part).mT)
+
+
+def _joined_triangles(one: Floats, other: Floats) -> Floats:
+    return triangle(np.concatenate([one, other], axis=-2))
 
 
 def _fit_linear(shape: Shape, columns: Floats, residuals: Floats, values: Floats, is_set: Mask) -> Floats:

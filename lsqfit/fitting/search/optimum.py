@@ -1,20 +1,23 @@
 """The best fit, from the user's start values and from the search, or an honest failure."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.errors import FitError
+from lsqfit.fitting.search import failures
+from lsqfit.fitting.search.breaks import Pins, likely_pins
+from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.explore import explore
-from lsqfit.fitting.search.finish import Endpoint, by_trust_region, polished
+from lsqfit.fitting.search.finish import Endpoint, polished
+from lsqfit.fitting.search.gaps import Step, steps
 from lsqfit.fitting.search.objective import Objective, Trials
-from lsqfit.fitting.search.signs import conventional
+from lsqfit.fitting.search.twins import conventional
 from lsqfit.numerics.arrays import Floats, spread_rows
 from lsqfit.options import Progress
 
 AS_GOOD = 3.84  # in residual variances: a rise in SSE that a 5% test would not notice
-_TRUST_REGION_ROWS = 20_000
+_START_ROWS = 20_000
 
 
 class BestFit(NamedTuple):
@@ -22,66 +25,97 @@ class BestFit(NamedTuple):
 
     parameters: Floats
     rivals: Floats  # other minima that fit as well
+    twin: Floats | None  # other parameters that give the same curve
     start_overruled: bool
+    pins: Pins | None
+    steps: Sequence[Step]
+
+
+Found = BestFit
 
 
 def find_optimum(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> BestFit:
     """Start values choose among minima that fit alike. They cannot hold the fit at a worse one."""
-    started = _from_start(objective, start, progress) if start else None
-    trials = explore(objective, {}, progress)
-    best, overruled = started, False
-    if len(trials.sse) and not (
-        started and started.drifting is None and started.sse <= _as_good(objective, trials.sse[0])
-    ):
-        searched = _first_settled(objective, trials)
-        if not started or started.drifting is not None or started.sse > _as_good(objective, searched.sse):
+    sample = objective._replace(source=None)
+    started = _from_start(sample, start, progress)
+    trials = explore(sample, {}, progress)
+    if objective.source:
+        trials = objective.screened(trials.parameters).ranked() if len(trials.sse) > 1 else trials
+    best = None if started is None else _finished_conventionally(objective, started, start)
+    overruled = False
+    if len(trials.sse) and not (best and best.drifting is None and best.sse <= as_good(objective, trials.sse[0])):
+        searched = _first_settled(objective, trials, start)
+        if not best or best.drifting is not None or best.sse > as_good(objective, searched.sse):
             best, overruled = searched, bool(start)
     if best is None or not np.isfinite(best.sse):
-        raise FitError(
-            "The formula is undefined or overflows on this data for every set of parameters that was tried. "
-            "Check it, give --start values, or shift a large x, as in (t - 1.7e9)."
-        )
+        raise failures.undefined(objective)
     if best.drifting is not None:
-        name, value = objective.shape.parameters[best.drifting].text, best.parameters[best.drifting]
-        raise FitError(
-            f"The fit does not converge: it goes on improving as {name} drifts (it reached {value:.3g}), so the data "
-            "does not pin this model down. Try a simpler model, or hold a parameter with --fix or --bounds."
-        )
-    return BestFit(best.parameters, trials.parameters[trials.sse <= _as_good(objective, best.sse)], overruled)
+        raise failures.not_converging(objective, best.parameters, best.drifting)
+    best, places = _with_steps_placed(objective, best)
+    (twin,) = conventional(objective, best.parameters[None], start).twins
+    rivals = trials.parameters[trials.sse <= as_good(objective, best.sse)]
+    return BestFit(best.parameters, rivals, twin if np.isfinite(twin).all() else None, overruled, best.pins, places)
 
 
-def _as_good(objective: Objective, sse: float) -> float:
-    return sse * (1 + AS_GOOD / max(1, len(objective.y) - len(objective.shape.parameters))) + objective.rounding()
+def as_good(objective: Objective, sse: Floats | float) -> Floats:
+    """For each group, the largest SSE that the data cannot tell from this one."""
+    return np.asarray(sse * (1 + AS_GOOD / objective.dof) + objective.rounding())
 
 
-def _first_settled(objective: Objective, trials: Trials) -> Endpoint:
+def _from_start(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> Floats | None:
+    shape = objective.shape
+    if not start:
+        return None
+    if start.keys() >= set(shape.nonlinear):
+        parameters = np.array([[start.get(place, 0.0) for place in range(len(shape.parameters))]])
+        trials = descend(objective.take(spread_rows(objective.length, _START_ROWS)), parameters, 200).ranked()
+    else:
+        trials = explore(objective, start, progress)
+    return trials.parameters[0] if len(trials.sse) else None
+
+
+def _first_settled(objective: Objective, trials: Trials, start: Mapping[int, float]) -> Endpoint:
     """The lowest minimum. A valley that never ends gives way to a true minimum that fits as well."""
-    lowest = finished(objective, conventional(objective, trials.parameters[0], ()))
+    lowest = _finished_conventionally(objective, trials.parameters[0], start)
     if lowest.drifting is not None:
-        for parameters in trials.parameters[1:][trials.sse[1:] <= _as_good(objective, lowest.sse)]:
-            if (other := polished(objective, conventional(objective, parameters, ()))).drifting is None:
+        for parameters in trials.parameters[1:][trials.sse[1:] <= as_good(objective, lowest.sse)]:
+            other = polished(objective, conventional(objective, parameters[None], start).parameters[0])
+            if other.drifting is None and failures.runaway(objective, other) is None:
                 return other
     return lowest
 
 
+def _finished_conventionally(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Endpoint:
+    return finished(objective, conventional(objective, parameters[None], start).parameters[0])
+
+
 def finished(objective: Objective, parameters: Floats) -> Endpoint:
-    """Gauss–Newton mostly suffices, and spares loading scipy."""
-    optimum = polished(objective, parameters)
-    if optimum.drifting is None:
-        return optimum
-    return polished(objective, by_trust_region(objective, optimum.parameters))
+    """Gauss–Newton steps mostly suffice. Damped ones help where they do not, and pins where those stall."""
+    end = polished(objective, parameters)
+    if end.drifting is not None and np.isfinite(end.sse):
+        affordable = int(np.clip(2e7 // objective.dof, 6, 300))
+        end = polished(objective, descend(objective, end.parameters[None], affordable, tolerance=1e-15).parameters[0])
+    if end.drifting is not None and np.isfinite(end.sse):
+        end = _pinned(objective, end, end.drifting) or end
+    return end if end.drifting is not None else end._replace(drifting=failures.runaway(objective, end))
 
 
-def _from_start(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> Endpoint | None:
-    shape = objective.shape
-    if not start.keys() >= set(shape.nonlinear):
-        trials = explore(objective, start, progress)
-        return finished(objective, conventional(objective, trials.parameters[0], start)) if len(trials.sse) else None
-    parameters = np.array([start.get(place, 0.0) for place in range(len(shape.parameters))])
-    sample = objective.take(spread_rows(len(objective.y), _TRUST_REGION_ROWS))
-    if len(start) < len(parameters):
-        parameters = np.nan_to_num(sample.screened(parameters[None]).parameters[0])
-    return finished(objective, by_trust_region(sample, parameters))
+def _pinned(objective: Objective, stalled: Endpoint, drifting: int) -> Endpoint | None:
+    for pins in likely_pins(objective, stalled.parameters, drifting):
+        end = polished(objective, stalled.parameters, pins)
+        is_no_worse = end.sse <= stalled.sse * (1 + 1e-12) + objective.rounding()
+        if end.drifting is None and is_no_worse and failures.is_defined(pins.rows, end.parameters):
+            return end
+    return None
 
 
-Found = BestFit
+def _with_steps_placed(objective: Objective, end: Endpoint) -> tuple[Endpoint, list[Step]]:
+    """A step fits equally well anywhere between two rows. Put it in the middle."""
+    found = steps(objective, end.parameters, float(end.sse / objective.dof))
+    for step in found:
+        held = np.arange(len(end.parameters)) == step.place
+        centred = descend(objective, np.where(held, step.middle, end.parameters)[None], 10, held=held)
+        if centred.sse[0] <= end.sse * (1 + 1e-9) + objective.rounding():
+            other = polished(objective, centred.parameters[0])
+            end = other if other.drifting is None else end
+    return end, found

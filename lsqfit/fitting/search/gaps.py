@@ -1,0 +1,87 @@
+"""Choose the gap between rows in which a break lies. Each gap has a minimum of its own, which no slope leads to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.calculus import step_parameters
+from lsqfit.expressions.tree import Node
+from lsqfit.fitting.search.breaks import breaks, crossings, nearest_rows
+from lsqfit.fitting.search.descent import descend
+from lsqfit.fitting.search.objective import Objective, Trials, squares
+from lsqfit.numerics.arrays import Floats, Integers
+
+_NEAR_ROWS = 4000
+_STEP_TEST = 7.35  # a step's 95% limit for the rise in SSE, in residual variances (Siegmund 1988); a slope's is 3.84
+
+
+def in_best_gaps(objective: Objective, best: Trials) -> Trials:
+    """Move one break at a time to other gaps and refit, for as long as that helps. `best` is a single trial."""
+    for _ in range(12):
+        before = best.sse[0]
+        for switch, place in breaks(objective.shape):
+            parameters = best.parameters[0]
+            middles, here = _gaps(_ends(objective, switch, place, parameters), parameters[place])
+            far = np.linspace(0, len(middles) - 1, min(len(middles), 200)).astype(np.int64)
+            screened = objective.screened(
+                _shifted(parameters, place, middles[np.union1d(far, _around(here, 40, middles))])
+            )
+            near = _shifted(parameters, place, middles[_around(here, 3, middles)])
+            starts = np.vstack([screened.ranked().parameters[:6], near])
+            # The others adapt first, or the break would slide straight back.
+            adapted = descend(objective, starts, 4, held=np.arange(len(parameters)) == place)
+            best = Trials.joined([best, descend(objective, adapted.parameters, 24, survivors=4)]).ranked().best()
+        if best.sse[0] >= before * (1 - 1e-7):
+            break
+    return best
+
+
+class Step(NamedTuple):
+    """What the data says of the parameter that places a step."""
+
+    place: int
+    middle: float  # of the gap that fits best
+    low: float
+    high: float  # from `low` to here, the fit is about as good
+
+
+def steps(objective: Objective, parameters: Floats, variance: float) -> list[Step]:
+    """Try each step in every gap near it, with the other parameters as they are. Only the rows there can tell."""
+    shape, found = objective.shape, []
+    for switch, place in breaks(shape):
+        if shape.parameters[place] not in step_parameters(shape.formula):
+            continue
+        rows = nearest_rows(objective, switch, parameters, _NEAR_ROWS)
+        ends = _ends(rows, switch, place, parameters)
+        middles, here = _gaps(ends, parameters[place])
+        if not len(middles):
+            continue
+        tried = _around(here, 500, middles)
+        sse = np.concatenate(
+            [squares(rows.residuals(_shifted(parameters, place, middles[part]))) for part in np.array_split(tried, 16)]
+        )
+        sse = np.nan_to_num(sse, nan=np.inf)
+        likely = tried[sse <= sse.min() + _STEP_TEST * variance]
+        found.append(Step(place, middles[tried[sse.argmin()]], ends[likely[0]], ends[likely[-1] + 1]))
+    return found
+
+
+def _ends(objective: Objective, switch: Node, place: int, parameters: Floats) -> Floats:
+    """The ends of the gaps, in order and within the parameter's bounds."""
+    values = crossings(objective, switch, place, parameters)
+    return np.unique(np.clip(values[np.isfinite(values)], objective.shape.low[place], objective.shape.high[place]))
+
+
+def _gaps(ends: Floats, value: float) -> tuple[Floats, int]:
+    """The middle of each gap, and the number of the one that holds the value."""
+    return ends[:-1] + np.diff(ends) / 2, int(np.searchsorted(ends, value)) - 1
+
+
+def _around(here: int, reach: int, middles: Floats) -> Integers:
+    return np.arange(max(0, here - reach), min(len(middles), here + reach + 1))
+
+
+def _shifted(parameters: Floats, place: int, values: Floats) -> Floats:
+    trials = np.tile(parameters, (len(values), 1))
+    trials[:, place] = values
+    return trials

@@ -1,0 +1,160 @@
+"""Twins are sets of parameters that give the very same curve. Choose among them, in the same way for every group.
+
+Twins are proposed by changing signs, turning phases by π, and letting two terms trade parameters. A proposal counts
+if it can be fitted exactly to the curve's own values.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.tree import in_order, summands
+from lsqfit.fitting.search.descent import descend
+from lsqfit.fitting.search.draws import PERIODIC
+from lsqfit.fitting.search.objective import Objective, Shape, squares
+from lsqfit.fitting.search.trades import Trade, position, trades
+from lsqfit.numerics.arrays import Floats, Mask, spread_rows
+
+_SAME_CURVE = 1e10  # an SSE in units of y's rounding: the curves agree to nine digits
+_UPPER_AND_LOWER = (("top", "bottom"), ("upper", "lower"), ("high", "low"), ("hi", "lo"), ("max", "min"))
+
+
+class Chosen(NamedTuple):
+    """One row for each group."""
+
+    parameters: Floats
+    twins: Floats  # another set that means something else and is as plausible; NaN if there is none
+
+
+def conventional(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Chosen:
+    """For each group, the twin that `_faults` finds least fault with."""
+    curves = objective.take(spread_rows(objective.length, 400)).mapped(np.atleast_2d)
+    curves = curves._replace(y=curves.unweighted().values([curves.shape.formula], parameters)[:, 0])
+    chosen, groups = Chosen(parameters.copy(), np.full(parameters.shape, np.nan)), np.arange(len(parameters))
+    for _ in range(2 * parameters.shape[1]):
+        own = curves.of_groups(groups)
+        here = _wrapped(own.shape, chosen.parameters[groups], start)
+        traded = [_traded(own, here, trade) for trade in trades(own.shape)]
+        twins = _wrapped(own.shape, np.stack([here, *traded, *_signs_changed(own, here, start)]), start)
+        best = _least(_faults(own, twins, start), np.isfinite(twins).all(axis=2))
+        chosen.parameters[groups] = twins[best, np.arange(len(groups))]
+        for trade, twin in zip(trades(own.shape), traded, strict=True):
+            is_rival = (best == 0) & _means_something_else(own, here, twin, trade)
+            chosen.twins[groups[is_rival]] = twin[is_rival]
+        if not len(groups := groups[best > 0]):
+            break
+    return chosen
+
+
+def _faults(curves: Objective, twins: Floats, start: Mapping[int, float]) -> Iterator[Floats]:
+    """What counts against a twin, weightiest first. `twins` is indexed by proposal, group and parameter."""
+    shape = curves.shape
+    pairs = list(dict.fromkeys(pair for trade in trades(shape) for pair in trade.terms[:1]))
+    terms = list(dict.fromkeys(term for pair in pairs for term in pair))
+    rows = curves.of_groups(np.tile(np.arange(twins.shape[1]), len(twins))) if terms else curves
+
+    def positions(trials: Floats) -> Floats:
+        found = [position(rows, term, trials.reshape(-1, trials.shape[2])) for term in terms]
+        return np.reshape(found, (len(terms), *trials.shape[:2]))
+
+    where = positions(twins)
+    if start:
+        started = twins.copy()
+        started[..., list(start)] = list(start.values())
+        yield ((where - positions(started)) ** 2).sum(axis=0)
+        # A change of sign outweighs any change of size.
+        distances = (
+            1e6 * (twins * started < 0) + np.nan_to_num(np.log(np.abs(twins / started)), posinf=0, neginf=0) ** 2
+        )
+        yield distances[..., _signed(shape)].sum(axis=2)
+        yield distances[..., shape.linear].sum(axis=2)
+    yield _upside_down(shape, twins)
+    yield (twins[..., _signed(shape)] < 0).sum(axis=2)
+    yield (twins[..., shape.linear] < 0).sum(axis=2)
+    at = dict(zip(terms, where, strict=True))
+    yield sum((at[first] - at[second] > 1e-9 * np.abs(at[first]) for first, second in pairs), np.zeros(twins.shape[:2]))
+    yield sum(
+        (twins[..., each.places[0]] > twins[..., each.others[0]] for each in trades(shape)), np.zeros(twins.shape[:2])
+    )
+
+
+def _least(faults: Iterator[Floats], is_running: Mask) -> Floats:
+    """For each group, the first proposal that has the least of each fault in turn."""
+    for fault in faults if is_running[1:].any() else ():
+        fault = np.where(is_running, np.nan_to_num(fault), np.inf)
+        is_running = is_running & (fault <= fault.min(axis=0) * (1 + 1e-6))
+    return np.asarray(is_running.argmax(axis=0))
+
+
+def _signs_changed(curves: Objective, parameters: Floats, start: Mapping[int, float]) -> Floats:
+    """Twins with one or two signs changed, or a phase turned by π. NaN where that is another curve, or of no use."""
+    shape, unit = curves.shape, np.eye(parameters.shape[1])
+    changed = [*combinations(shape.nonlinear, 1), *combinations(shape.nonlinear, 2)]
+    proposals = [parameters * (1 - 2 * unit[list(places)].sum(axis=0)) for places in changed]
+    proposals += [parameters + np.pi * unit[place] for place in _phases(shape)]
+    twins = np.array(proposals).reshape(-1, *parameters.shape)
+    is_wanted = (parameters < 0).any(axis=1) | (_upside_down(shape, parameters) > 0) | bool(start)
+    groups = np.flatnonzero(is_wanted)
+    found = curves.screened(twins[:, groups].reshape(-1, len(unit)), np.tile(groups, len(twins)))
+    found.parameters[found.sse > _SAME_CURVE * curves.rounding()[found.groups]] = np.nan
+    twins[:, ~is_wanted], twins[:, groups] = np.nan, found.parameters.reshape(len(twins), len(groups), len(unit))
+    return twins
+
+
+def _traded(curves: Objective, parameters: Floats, trade: Trade) -> Floats:
+    """The twins in which two terms have traded parameters. NaN where that is another curve."""
+    proposals = parameters.copy()
+    proposals[:, trade.places + trade.others] = parameters[:, trade.others + trade.places]
+    held = ~np.isin(np.arange(parameters.shape[1]), trade.adapting)
+    found = descend(curves, proposals, 40, groups=np.arange(len(proposals)), held=held, tolerance=1e-3)
+    return np.where((found.sse <= _SAME_CURVE * curves.rounding())[:, None], found.parameters, np.nan)
+
+
+def _means_something_else(curves: Objective, parameters: Floats, twins: Floats, trade: Trade) -> Mask:
+    """Whether a twin is more than the same terms in another order, and has no more negative values."""
+    is_other = np.isfinite(twins).all(axis=1) & ((twins < 0).sum(axis=1) <= (parameters < 0).sum(axis=1))
+    is_other &= ~np.isclose(twins, parameters, rtol=1e-5, atol=0).all(axis=1)
+    for first, second in trade.terms if is_other.any() else ():
+        before, after = curves.values([first.whole], parameters)[:, 0], curves.values([second.whole], twins)[:, 0]
+        is_other &= squares(before - after) > 1e-10 * squares(before) + _SAME_CURVE * curves.rounding()
+    return is_other
+
+
+def _upside_down(shape: Shape, parameters: Floats) -> Floats:
+    """How many parameters with a name like `top` lie below the matching `bottom`."""
+    places = {each.text.lower(): place for place, each in enumerate(shape.parameters)}
+    count = np.zeros(parameters.shape[:-1])
+    for name, place in places.items():
+        for upper, lower in _UPPER_AND_LOWER:
+            if upper in name and (other := places.get(name.replace(upper, lower))) is not None:
+                count += parameters[..., place] < parameters[..., other]
+    return count
+
+
+def _wrapped(shape: Shape, parameters: Floats, start: Mapping[int, float]) -> Floats:
+    """Phases within π of their start value, or of 0."""
+    wrapped = parameters.copy()
+    for place in _phases(shape):
+        phase, top = parameters[..., place], start.get(place, 0) + np.pi
+        turned = phase - 2 * np.pi * np.ceil((phase - top) / (2 * np.pi))
+        wrapped[..., place] = np.where((shape.low[place] <= turned) & (turned <= shape.high[place]), turned, phase)
+    return wrapped
+
+
+def _signed(shape: Shape) -> list[int]:
+    """The non-linear parameters whose sign has a meaning."""
+    phases = _phases(shape)
+    return [place for place in shape.nonlinear if place not in phases]
+
+
+def _phases(shape: Shape) -> list[int]:
+    """Parameters that are only ever added to the argument of a periodic function."""
+    nodes = in_order(shape.formula)
+    added = [term for node in nodes if node.op in PERIODIC for _, term in summands(node.args[0])]
+    return [
+        place
+        for place, each in enumerate(shape.parameters)
+        if each in added and sum(node.args.count(each) for node in nodes) <= added.count(each)
+    ]

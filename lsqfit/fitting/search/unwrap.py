@@ -1,0 +1,81 @@
+"""Undo the functions around a sum, so that the amplitudes inside it become linear parameters.
+
+y = sqrt(1 + a·f + b·g) is searched as y² = 1 + a·f + b·g, with weights that keep each row's say.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from lsqfit.expressions.calculus import derivative
+from lsqfit.expressions.evaluate import evaluate
+from lsqfit.expressions.tree import Node, column
+from lsqfit.fitting.search.draws import has_data, parameters_in
+from lsqfit.fitting.search.objective import Objective, Shape
+from lsqfit.numerics.arrays import Floats
+
+# By function and argument: that argument, from the function's value and its other argument, if any.
+_INVERSES: dict[tuple[str, int], Callable[..., Floats]] = {
+    ("neg", 0): np.negative,
+    ("sqrt", 0): np.square,
+    ("exp", 0): np.log,
+    ("expm1", 0): np.log1p,
+    ("log", 0): np.exp,
+    ("log1p", 0): np.expm1,
+    ("log2", 0): np.exp2,
+    ("log10", 0): lambda value: 10**value,
+    ("sinh", 0): np.asinh,
+    ("tanh", 0): np.atanh,
+    ("atan", 0): np.tan,
+    ("+", 0): np.subtract,
+    ("+", 1): np.subtract,
+    ("-", 0): np.add,
+    ("-", 1): lambda value, other: other - value,
+    ("*", 0): np.divide,
+    ("*", 1): np.divide,
+    ("/", 0): np.multiply,
+    ("/", 1): lambda value, other: other / value,
+    ("^", 0): lambda value, other: value ** (1 / other),
+    ("^", 1): lambda value, other: np.log(value) / np.log(other),
+}
+_INNER, _OTHER = column("inner"), column("other")
+
+Path = list[tuple[Node, int]]  # from the top: each node, and which of its arguments leads on
+
+
+def unwrapped(objective: Objective, parameters: Floats) -> Objective | None:
+    """The problem of the part that frees most amplitudes, if it is two or more. Outside it, `parameters` hold."""
+    shape = objective.shape
+    bounds = {each.text: ends for each, *ends in zip(shape.parameters, shape.low, shape.high, strict=True)}
+    nonlinear = {shape.parameters[place] for place in shape.nonlinear}
+    parts = [(Shape.of(node, bounds), path) for node, path in _inner_sums(shape.formula)]
+
+    def freed(part: tuple[Shape, Path]) -> int:
+        return sum(part[0].parameters[place] in nonlinear for place in part[0].linear)
+
+    if not parts or freed(best := max(parts, key=freed)) < 2:
+        return None
+    values = {**dict(zip(shape.parameters, parameters, strict=True)), **objective.columns}
+    y, roots = objective.y, objective.roots
+    for node, argument in best[1]:
+        others = evaluate([each for place, each in enumerate(node.args) if place != argument], values)
+        y = _INVERSES[node.op, argument](y, *others)
+        outer = Node(node.op, tuple(_INNER if place == argument else _OTHER for place in range(len(node.args))))
+        slope = evaluate([derivative(outer, _INNER)], dict(zip((_INNER, _OTHER), (y, *others), strict=False)))[0]
+        roots = roots * np.abs(slope)
+    is_usable = np.isfinite(y * roots) & (roots > 0)
+    if is_usable.sum() <= len(best[0].parameters):
+        return None
+    return Objective(best[0], objective.columns, y, roots / np.abs(y * roots)[is_usable].max()).take(is_usable)
+
+
+def _inner_sums(formula: Node) -> Iterator[tuple[Node, Path]]:
+    """The sums that inverses can reach, other than the formula's own."""
+    waiting: list[tuple[Node, Path]] = [(formula, [])]
+    while waiting:
+        node, path = waiting.pop()
+        if node.op in ("+", "-") and path and path[-1][0].op not in ("+", "-"):
+            yield node, path
+        for place, argument in enumerate(node.args):
+            if (node.op, place) in _INVERSES and has_data(argument) and len(parameters_in(argument)) > 1:
+                waiting.append((argument, [*path, (node, place)]))
