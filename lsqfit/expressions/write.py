@@ -9,10 +9,15 @@ from lsqfit.expressions.parse import NAME
 from lsqfit.expressions.tree import Node, fold
 
 _SUM, _SIGNED, _PRODUCT, _POWER, _ATOM = range(5)
+_MOST_CHARACTERS = 10**7  # a template that repeats its argument doubles the text at each level of nesting
 
 
-def _our_text(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
+class CannotWriteError(Exception):
+    """Carries the reason why a language cannot hold an expression."""
+
+
+def doubled_quotes(text: str, quote: str = '"') -> str:
+    return quote + text.replace(quote, 2 * quote) + quote
 
 
 def _our_text_comparison(node: Node, left: str, right: str) -> str:
@@ -22,62 +27,90 @@ def _our_text_comparison(node: Node, left: str, right: str) -> str:
 
 
 class Syntax(NamedTuple):
-    """Templates, with the arguments as {0} and {1}, or bracketed where they need it as {a} and {b}.
+    """Templates, with the arguments as {0} and {1}, or in `calls` bracketed where they need it as {a} and {b}.
 
-    `calls` holds functions, and the operators that are written as calls.
+    `calls` holds the operators that are written as calls, and the functions: None for one that the language lacks.
     """
 
-    calls: Mapping[str, str] = {sign: f"({{0}} {sign} {{1}})" for sign in COMPARISONS}
+    calls: Mapping[str, str | None] = {sign: f"({{0}} {sign} {{1}})" for sign in COMPARISONS}
     power: str = "{0}^{1}"
+    fractional_power: str | None = None  # a call, if `power` is only for whole exponents
+    whole_exponents: bool = False  # whether they are written without a decimal point
     product: str = "{0}*{1}"
     brackets: str = "({0})"
     pi: str = "pi"
     number: Callable[[str], str] = str
-    text: Callable[[str], str] = _our_text
+    text: Callable[[str], str] = doubled_quotes
     text_comparison: Callable[[Node, str, str], str] | None = _our_text_comparison  # None: as for numbers
 
 
 OURS = Syntax()
 
 
+class _Part(NamedTuple):
+    text: str
+    binding: int  # how tightly it holds together, from _SUM to _ATOM
+
+
 def our_name(name: str) -> str:
-    return name if re.fullmatch(NAME, name) and name != "pi" else f"`{name.replace('`', '``')}`"
+    return name if re.fullmatch(NAME, name) and name != "pi" else doubled_quotes(name, "`")
 
 
 def write(root: Node, syntax: Syntax = OURS, name: Callable[[str], str] = our_name) -> str:
     """Brackets keep the tree's own order of operations, and with it the rounding."""
 
-    def bracketed(part: tuple[str, int], least: int) -> str:
-        return part[0] if part[1] >= least else syntax.brackets.format(part[0])
+    def written(node: Node, parts: list[_Part]) -> _Part:
+        if node.op in ("column", "label", "parameter"):
+            return _Part(name(node.text), _ATOM)
+        if sum(len(part.text) for part in parts) > _MOST_CHARACTERS:
+            raise CannotWriteError(f"it would take over {_MOST_CHARACTERS:,} characters")
+        return _call(node, parts, syntax) if node.op in syntax.calls else _operation(node, parts, syntax)
 
-    def written(node: Node, parts: list[tuple[str, int]]) -> tuple[str, int]:
-        texts = [text for text, _ in parts]
-        if syntax.text_comparison and node.op in COMPARISONS and node.args[0].op in ("label", "text"):
-            return syntax.text_comparison(node, *texts), _ATOM
-        if node.op in syntax.calls:
-            atoms = {letter: bracketed(part, _ATOM) for letter, part in zip("abc", parts, strict=False)}
-            return syntax.calls[node.op].format(*texts, **atoms), _POWER if node.op == "/" else _ATOM
-        match node.op:
-            case "number":
-                text = syntax.number(node.text)
-                return text, _PRODUCT if " " in text else _ATOM
-            case "text":
-                return syntax.text(node.text), _ATOM
-            case "column" | "label" | "parameter":
-                return name(node.text), _ATOM
-            case "pi":
-                return syntax.pi, _ATOM
-            case "neg":
-                return "-" + bracketed(parts[0], _PRODUCT), _SIGNED
-            case "+" | "-":
-                return f"{parts[0][0]} {node.op} {bracketed(parts[1], _PRODUCT)}", _SUM
-            case "*" | "/":
-                template = syntax.product if node.op == "*" else "{0}/{1}"
-                text = template.format(bracketed(parts[0], _SIGNED), bracketed(parts[1], _POWER))
-                return text, _SIGNED if parts[0][1] == _SIGNED else _PRODUCT
-            case "^":
-                exponent = parts[1][0] if "{{" in syntax.power else bracketed(parts[1], _ATOM)
-                return syntax.power.format(bracketed(parts[0], _ATOM), exponent), _POWER
-        return f"{node.op}({', '.join(texts)})", _ATOM
+    return fold(root, written).text
 
-    return fold(root, written)[0]
+
+def _bracketed(part: _Part, least: int, syntax: Syntax) -> str:
+    return part.text if part.binding >= least else syntax.brackets.format(part.text)
+
+
+def _call(node: Node, parts: list[_Part], syntax: Syntax) -> _Part:
+    texts, template = [part.text for part in parts], syntax.calls[node.op]
+    if syntax.text_comparison and node.args[0].op in ("label", "text"):
+        return _Part(syntax.text_comparison(node, *texts), _ATOM)
+    if template is None:
+        raise CannotWriteError(f"that language has no {node.op}(). --emit python has every function")
+    atoms = {letter: _bracketed(part, _ATOM, syntax) for letter, part in zip("abc", parts, strict=False)}
+    return _Part(template.format(*texts, **atoms), _POWER if node.op == "/" else _ATOM)
+
+
+def _operation(node: Node, parts: list[_Part], syntax: Syntax) -> _Part:
+    match node.op:
+        case "number":
+            text = syntax.number(node.text)
+            return _Part(text, _PRODUCT if " " in text else _ATOM)
+        case "text":
+            return _Part(syntax.text(node.text), _ATOM)
+        case "pi":
+            return _Part(syntax.pi, _ATOM)
+        case "neg":
+            return _Part("-" + _bracketed(parts[0], _PRODUCT, syntax), _SIGNED)
+        case "+" | "-":
+            return _Part(f"{parts[0].text} {node.op} {_bracketed(parts[1], _PRODUCT, syntax)}", _SUM)
+        case "*" | "/":
+            template = syntax.product if node.op == "*" else "{0}/{1}"
+            text = template.format(_bracketed(parts[0], _SIGNED, syntax), _bracketed(parts[1], _POWER, syntax))
+            return _Part(text, _SIGNED if parts[0].binding == _SIGNED else _PRODUCT)
+        case "^":
+            return _power(node.args[1], *parts, syntax=syntax)
+    return _Part(f"{node.op}({', '.join(part.text for part in parts)})", _ATOM)
+
+
+def _power(exponent: Node, base: _Part, written: _Part, *, syntax: Syntax) -> _Part:
+    size = exponent.args[0] if exponent.op == "neg" else exponent
+    is_whole = size.op == "number" and float(size.text).is_integer()
+    if syntax.fractional_power and not is_whole:
+        return _Part(syntax.fractional_power.format(base.text, written.text), _ATOM)
+    if syntax.whole_exponents and is_whole:
+        written = written._replace(text=written.text.removesuffix(".0"))
+    raised = written.text if "{{" in syntax.power else _bracketed(written, _ATOM, syntax)
+    return _Part(syntax.power.format(_bracketed(base, _ATOM, syntax), raised), _POWER)

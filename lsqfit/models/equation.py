@@ -1,16 +1,23 @@
 """A fitted function as an expression that float64 evaluates well: enough digits, and x shifted where it must be."""
 
 import math
+import operator
 from collections.abc import Mapping
+from functools import partial, reduce
+from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 from flint import arb, arb_mat, fmpq
 
+from lsqfit.expressions.evaluate import evaluate, evaluate_wide
 from lsqfit.expressions.tree import (
     ZERO,
     Node,
     call,
     constant,
+    label,
+    leaves,
     minus,
     over,
     parameter,
@@ -21,12 +28,14 @@ from lsqfit.expressions.tree import (
     total,
 )
 from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
-from lsqfit.numerics.arrays import EPSILON
+from lsqfit.numerics.arrays import EPSILON, Floats
 from lsqfit.numerics.bases import powers_in_shifted
 from lsqfit.numerics.exact import ratio
 from lsqfit.numerics.wide import Precision, number
 
 _LEAST_DIGITS = 6
+_MOST_CANCELLATION = 30  # a plainer form is preferred until its terms are this many times as large
+_PLAIN_UP_TO = 6  # shifted powers up to this one cancel too little to matter
 
 
 class _Form(NamedTuple):
@@ -35,6 +44,21 @@ class _Form(NamedTuple):
     design: Design
     coefficients: list[float]
     sizes: list[float]  # the most that each product contributes on the data; infinite if float64 cannot hold it
+    wide: list[arb]  # the coefficients before rounding
+
+
+class _NewtonForm(NamedTuple):
+    """c₀ + (u - r₀)·(c₁ + (u - r₁)·(c₂ + ...)): with well spread r, its terms hardly cancel at any degree."""
+
+    coefficients: list[float]
+    roots: list[float]
+
+    def nested(self, u: Node) -> Node:
+        """The innermost part comes first, which takes the least stack to compute."""
+        result = constant(self.coefficients[-1])
+        for coefficient, root in zip(self.coefficients[-2::-1], self.roots[::-1], strict=True):
+            result = plus(times(result, minus(u, constant(root))), constant(coefficient))
+        return result
 
 
 def rounded(value: float, size: float, tolerance: float) -> Node:
@@ -50,6 +74,8 @@ def linear_equation(curve: LinearCurve, tolerance: float) -> Node:
     form = _plain(curve)
     if not sum(form.sizes) * EPSILON * 4 <= tolerance:
         form = min(form, _shifted(curve), key=lambda each: sum(each.sizes) * (1 if each is form else 4))
+    if not sum(form.sizes) * EPSILON * 4 <= tolerance and (newton := _newton_if_better(curve, form)):
+        return newton.nested(form.design.terms[0])
     share = tolerance / 2 / len(form.sizes)
     columns = zip(form.coefficients, form.sizes, form.design.columns(), strict=True)
     return total(_product(rounded(value, size, share), term) for value, size, term in columns)
@@ -81,7 +107,7 @@ def formula_equation(curve: FormulaCurve, sizes: Mapping[str, float], tolerance:
 
 
 def full_precision(curve: Curve, log_sign: int) -> tuple[Node, Node | None]:
-    """The function with every digit, for code. A polynomial comes in Horner's form, in `parameter('u')` if shifted.
+    """The function with every digit, for code. A polynomial comes nested, in `parameter('u')` if shifted.
 
     Returns the function, and what u stands for.
     """
@@ -90,15 +116,59 @@ def full_precision(curve: Curve, log_sign: int) -> tuple[Node, Node | None]:
     if log_sign:
         return log_equation(curve, log_sign, 0), None
     plain, shifted = _plain(curve), _shifted(curve)
-    form = plain if sum(plain.sizes) <= 30 * sum(shifted.sizes) else shifted
+    form = plain if sum(plain.sizes) <= _MOST_CANCELLATION * sum(shifted.sizes) else shifted
     numbers = [constant(value) for value in form.coefficients]
     if not form.design.degree or form.design.degree == 1:
         return total(map(_product, numbers, form.design.columns())), None
     (x,) = form.design.terms
-    u, horner = x if x.op == "column" else parameter("u"), ZERO
-    for coefficient in reversed(numbers):
-        horner = plus(coefficient, times(u, horner))
-    return horner, None if u is x else x
+    u = x if x.op == "column" else parameter("u")
+    if newton := _newton_if_better(curve, form):
+        nested = newton.nested(u)
+    else:
+        nested = reduce(lambda inner, coefficient: plus(coefficient, times(u, inner)), reversed(numbers), ZERO)
+    return nested, None if u is x else x
+
+
+def digits_kept(curve: LinearCurve, code: Node, points: Mapping[Node, Floats]) -> int:
+    """How many digits of the curve's largest value at `points` are right when `code` is computed in float64."""
+    texts = dict.fromkeys(map(label, leaves("label", *curve.design.terms)), "")
+    (rough,) = evaluate([code], {**points, **texts})
+    with Precision(curve.bits):
+        balls = {leaf: np.array(list(map(arb, values.tolist()))) for leaf, values in points.items()}
+        terms = evaluate_wide(curve.design.terms, {**balls, **texts})
+        if curve.design.degree is not None:
+            terms = list(accumulate(terms * curve.design.degree, operator.mul))
+        exact = sum(map(operator.mul, terms, curve.coefficients[1:]), curve.coefficients[0])
+        exact = np.array(exact, float)
+    with np.errstate(all="ignore"):
+        is_defined = np.isfinite(exact)
+        error = np.max(np.abs(rough - exact), where=is_defined, initial=0)
+        relative = error / np.max(np.abs(exact), where=is_defined, initial=0) if error else 0
+    return math.floor(-math.log10(max(relative, EPSILON))) if relative < 1 else 0
+
+
+def _newton_if_better(curve: LinearCurve, form: _Form) -> _NewtonForm | None:
+    degree = form.design.degree
+    if degree is None or degree <= _PLAIN_UP_TO:
+        return None
+    (ends,) = evaluate(form.design.terms, {curve.design.terms[0]: np.array(curve.ranges[0])})
+    grid = np.mean(ends) + np.ptp(ends) / 2 * np.cos(np.linspace(0, np.pi, 8 * degree))
+    product, coefficients, roots, size = np.ones_like(grid), [], [], 0.0
+    with Precision(curve.bits), np.errstate(all="ignore"):
+        rest = form.wide[::-1]
+        while rest:
+            # Leja's order: each root goes where the product of the factors so far is largest.
+            root = float(f"{grid[np.abs(product).argmax()]:.6g}")
+            *rest, remainder = accumulate(rest, partial(_horner_step, arb(root)))
+            size += abs(float(remainder)) * np.abs(product).max()
+            coefficients.append(float(remainder))
+            roots.append(root)
+            product *= grid - root
+    return _NewtonForm(coefficients, roots[:-1]) if size * _MOST_CANCELLATION**2 < sum(form.sizes) else None
+
+
+def _horner_step(x: arb, before: arb, coefficient: arb) -> arb:
+    return before * x + coefficient
 
 
 def _product(coefficient: Node, term: Node) -> Node:
@@ -139,7 +209,7 @@ def _form(design: Design, coefficients: list[arb], reaches: list[float]) -> _For
         (abs(value) * reach if isinstance(value, float) and not 0 < reach < 1e-300 else math.inf) if value else 0.0
         for value, reach in zip(values, [1.0, *reaches], strict=True)
     ]
-    return _Form(design, list(map(float, values)), sizes)
+    return _Form(design, list(map(float, values)), sizes, coefficients)
 
 
 def round_middle(low: float, high: float) -> float:
