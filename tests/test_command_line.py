@@ -67,7 +67,7 @@ def test_names_print_as_text(run):
     assert "\x1b" not in report + run("fit", path, "-x", "no", status=2).stderr
     assert "mass [kg]" in report
     assert "\\x1b[31m[/s]時" in report
-    assert "\\u6642" in run("fit", path, "--plot", charset="ascii").stdout
+    assert "\\u6642" in run("fit", path, "--plot", charset="ascii", env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
 @pytest.mark.parametrize(
@@ -120,11 +120,11 @@ def test_colour_changes_nothing_but_the_style(run):
 
 
 def test_long_work_shows_a_bar_on_a_terminal(monkeypatch, capsys):
-    from lsqfit.cli import output
+    from lsqfit.cli import progress as bars
 
-    monkeypatch.setattr(output, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(bars, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    with output.progress_bar() as progress:
+    with bars.progress_bar() as progress:
         lsqfit.fit(saved(LINE, "[a].csv"), progress=progress)
     assert "Reading [a].csv" in capsys.readouterr().err

@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 from typing import TYPE_CHECKING, Any, Self
 
+from lsqfit.render.report import report
 from lsqfit.results.base import Record
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from lsqfit.render.terminal import Report
+    from lsqfit.render.console import Report
 
 _WIDTH = 100
 
@@ -30,18 +31,18 @@ class Displayed(Record):
         return pd.DataFrame(columns_of(self))
 
     def __rich__(self) -> Report:
-        from lsqfit.render.terminal import report
+        from lsqfit.render.console import Report
 
-        return report(self, with_warnings=True)
+        return Report(report(self, with_warnings=True))
 
     def __repr__(self) -> str:
-        from lsqfit.render.layout import Page
+        from lsqfit.render.console import Screen
 
-        return self.__rich__().plain(Page(_WIDTH)).rstrip("\n")
+        text = io.StringIO()
+        Screen(file=text, width=_WIDTH, force_terminal=False).show(report(self, with_warnings=True))
+        return text.getvalue().rstrip("\n")
 
     def _repr_html_(self) -> str:
-        from rich.console import Console
+        from lsqfit.render.html import as_html
 
-        console = Console(file=io.StringIO(), record=True, width=_WIDTH, force_jupyter=False)
-        console.print(self.__rich__(), crop=False)
-        return console.export_html(inline_styles=True, code_format='<pre style="line-height:1.25">{code}</pre>')
+        return as_html(report(self, with_warnings=True))

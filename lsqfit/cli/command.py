@@ -1,5 +1,6 @@
 """A click command built from the table of options, with help that opens with examples and groups its options."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
@@ -27,7 +28,7 @@ class Command(click.Command):
     """Its function gets the options that were given, as text: lsqfit.options checks them."""
 
     def __init__(self, function: Callable[..., None], *arguments: click.Argument) -> None:
-        self._rows = dict(options_of(function.__name__))
+        self._rows = options_of(function.__name__)
         self._sections = {
             section: [_click_option(name, row) for name, row in self._rows.items() if row.section == section]
             for section in SECTIONS
@@ -88,7 +89,17 @@ def refuse_both(settings: Mapping[str, object]) -> None:
 
 
 def files_argument() -> click.Argument:
-    return click.Argument(["files"], nargs=-1, metavar="[FILE]...", type=click.Path())
+    return click.Argument(["files"], nargs=-1, metavar="[FILE]...", type=click.Path(), callback=_expanded)
+
+
+def _expanded(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Windows' shells leave *.csv to the program. click would expand every argument, a formula such as a*x too."""
+    if sys.platform != "win32":
+        return paths
+    import glob
+
+    matches = ([path] if os.path.exists(path) else sorted(glob.glob(path)) or [path] for path in paths)
+    return tuple(path for found in matches for path in found)
 
 
 def path_argument(name: str, *, required: bool = False) -> click.Argument:

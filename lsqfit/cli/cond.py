@@ -1,7 +1,8 @@
 from typing import Any
 
 from lsqfit.cli import command
-from lsqfit.cli.output import Output, progress_bar
+from lsqfit.cli.output import Output
+from lsqfit.cli.progress import progress_bar
 
 
 def cond(matrix: str | None, **options: Any) -> None:

@@ -2,7 +2,8 @@ import sys
 from typing import Any
 
 from lsqfit.cli import command
-from lsqfit.cli.output import Output, progress_bar, write
+from lsqfit.cli.output import Output
+from lsqfit.cli.progress import progress_bar
 
 
 def fit(files: tuple[str, ...], residuals: str | None = None, **options: Any) -> None:
@@ -31,9 +32,7 @@ def fit(files: tuple[str, ...], residuals: str | None = None, **options: Any) ->
         result = fit(
             files or "-", residuals=sys.stdout.buffer if to_stdout else residuals, progress=progress, **options
         )
-    if output.emit:
-        write(result.emit(output.emit))
-    elif not to_stdout:
+    if not to_stdout:
         output.show(result)
     output.finish(result.warnings)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import io
 import os
 import sys
 from typing import Any, NoReturn
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from lsqfit import __version__
+from lsqfit.api.streams import is_closed_pipe
 from lsqfit.cli import compare, cond, fit, predict, solve
 from lsqfit.cli.output import complain
 from lsqfit.errors import LsqfitError
@@ -21,6 +23,11 @@ class _Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # Windows would give a file an encoding that lacks χ²
+                stream.reconfigure(
+                    encoding=None if "PYTHONIOENCODING" in os.environ else "utf-8", errors="backslashreplace"
+                )
         try:
             try:
                 return super().invoke(ctx)
@@ -31,9 +38,9 @@ class _Commands(click.Group):
             ctx.exit(error.status)
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
-        except BrokenPipeError:
-            ctx.exit(_PIPE_CLOSED)
         except (OSError, MemoryError) as error:  # such as a full disk behind standard output
+            if is_closed_pipe(error):
+                ctx.exit(_PIPE_CLOSED)
             click.echo(f"Error: {getattr(error, 'strerror', None) or 'Out of memory'}.", err=True)
             ctx.exit(1)
 

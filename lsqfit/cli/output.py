@@ -1,26 +1,23 @@
-"""Results to standard output; warnings and progress to standard error."""
+"""Results to standard output; warnings and errors to standard error."""
 
 from __future__ import annotations
 
-import os
 import sys
-import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from lsqfit.api.outputs import Outputs
+from lsqfit.api.streams import harmless
 from lsqfit.cli.command import refuse_both
 from lsqfit.options.table import Printing
 
 if TYPE_CHECKING:
-    from lsqfit.options import Progress
-    from lsqfit.render.terminal import Report
+    from lsqfit.render.layout import Section
     from lsqfit.results.base import Notice, Record
 
-_QUIET_SECONDS = 0.5
 _WARNINGS_OF_A_KIND = 20
 
 
@@ -28,31 +25,43 @@ class Output(Printing):
     @staticmethod
     def take(options: dict[str, Any], **rivals: object) -> Output:
         """Remove the output options from `options`. `rivals` are the command's other claims on standard output."""
-        given = Output.of(options)
-        for name in vars(given):
-            options.pop(name, None)
+        given = Output.of({name: options.pop(name) for name in Output.rows if name in options})
         has_format = given.format != "table" and not (given.json and given.format == "json")
-        claims = {
-            "--json": given.json,
-            f"--format {given.format}": has_format,
-            "--get": given.get,
-            "--emit": given.emit,
-        }
-        refuse_both(claims | rivals)
+        claims = {"--json": given.json, f"--format {given.format}": has_format, "--get": given.get}
+        refuse_both(claims | {"--emit": given.emit} | rivals)
         return given._replace(format="json") if given.json else given
 
-    def show(self, result: Record) -> None:
-        if self.format == "table" and not self.get:
-            from lsqfit.render.terminal import report
+    def deliver(self, make: Callable[[Outputs], Any], *, shown: bool = True) -> None:
+        """Make a result and print it. Its files move into place last, and only if the run is a success."""
+        with Outputs() as files:
+            result = make(files)
+            if self.strict and result.warnings:
+                files.discard()
+            if shown:
+                self.show(result)
+            sys.stdout.flush()
+        self.finish(result.warnings)
+
+    def show(self, result: Any) -> None:
+        if self.emit:
+            write([result.emit(self.emit).encode(errors="replace")])
+        elif self.get:
+            from lsqfit.render.lookup import bare_values
+
+            write([bare_values(_document(result), self.get).encode(errors="replace")])
+        elif self.format == "json":
+            from lsqfit.render.json_text import json_pieces
+
+            write(json_pieces(_document(result).items()))
+        elif self.format == "csv":
+            from lsqfit.render.columns import columns_of
+            from lsqfit.render.csv_text import csv_pieces
+
+            write(csv_pieces(columns_of(result)))
+        else:
+            from lsqfit.render.report import report
 
             display(report(result))
-            return
-        from lsqfit.render import machine
-
-        if self.get:
-            write("".join(machine.bare_values(result, name) for name in self.get))
-        else:
-            write(machine.as_json(result.to_dict()) if self.format == "json" else machine.as_csv(result))
 
     def finish(self, warnings: Sequence[Notice]) -> None:
         seen: Counter[str] = Counter()
@@ -67,77 +76,34 @@ class Output(Printing):
         click.get_current_context().exit(status)
 
 
-def write(text: str) -> None:
-    """Text for programs is UTF-8 whatever the terminal's encoding."""
-    sys.stdout.buffer.write(text.encode(errors="replace"))
+def _document(result: Record) -> dict[str, Any]:
+    document: dict[str, Any] = getattr(result, "document", result.to_dict)()
+    return document
 
 
-def display(report: Report) -> None:
-    if sys.stdout.isatty() or "FORCE_COLOR" in os.environ:
-        from rich.console import Console
+def write(pieces: Iterable[bytes]) -> None:
+    stream = harmless(sys.stdout.buffer)
+    for piece in pieces:
+        stream.write(piece)
 
-        Console().print(report, crop=False)
-    else:
-        from lsqfit.render.layout import Page
 
-        columns = os.environ.get("COLUMNS", "")
-        sys.stdout.write(report.plain(Page(int(columns) if columns.isdecimal() else 80, sys.stdout.encoding.lower())))
+def display(sections: Iterable[Section]) -> None:
+    from lsqfit.render.console import Screen
+
+    Screen().show(sections)
 
 
 def complain(label: str, message: str) -> None:
-    from lsqfit.render.numbers import encodable, printable
+    """In a log, a message stays on one line. Only a terminal, which would break lines within words, needs rich."""
+    from lsqfit.render.numbers import printable
 
     sys.stdout.flush()
-    text = encodable(printable(message), sys.stderr.encoding or "utf-8")
-    if sys.stderr.isatty():  # a terminal would break lines within words
-        import shutil
-        import textwrap
+    if sys.stderr.isatty():
+        from rich.text import Text
 
-        width, indent = shutil.get_terminal_size().columns, " " * (len(label) + 2)
-        text = textwrap.fill(
-            text, width, initial_indent=indent, break_long_words=False, break_on_hyphens=False
-        ).lstrip()
-    click.echo(f"{click.style(label + ':', fg='red' if label == 'Error' else 'yellow', bold=True)} {text}", err=True)
+        from lsqfit.render.console import Screen
 
-
-@contextmanager
-def progress_bar(*, wanted: bool = True) -> Iterator[Progress | None]:
-    """On a terminal, a bar that appears once the work has taken a while, and leaves no trace."""
-    if not (wanted and sys.stderr.isatty()):
-        yield None
-        return
-    started = time.monotonic()
-    bars: list[Any] = []
-
-    def update(label: str, share: float | None) -> None:
-        if time.monotonic() - started < _QUIET_SECONDS:
-            return
-        from rich import progress
-        from rich.console import Console
-
-        from lsqfit.render.numbers import printable
-
-        if not bars:
-            columns = (
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(),
-                progress.TaskProgressColumn(),
-                progress.TimeElapsedColumn(),
-            )
-            bars.append(
-                progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-            )
-            bars[0].add_task("", total=None)
-            bars[0].start()
-        bars[0].update(
-            bars[0].task_ids[0],
-            description=printable(label),
-            completed=min(share or 0, 0.999),
-            total=None if share is None else 1,
-        )
-
-    try:
-        yield update
-    finally:
-        for bar in bars:
-            bar.stop()
+        style = "bold red" if label == "Error" else "bold yellow"
+        Screen(stderr=True).print(Text.assemble((f"{label}:", style), " ", printable(message)))
+    else:
+        click.echo(f"{label}: {printable(message)}", err=True)

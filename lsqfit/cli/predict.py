@@ -1,10 +1,13 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from lsqfit.cli import command
-from lsqfit.cli.output import Output, display, progress_bar, write
+from lsqfit.cli.output import Output, display, write
+from lsqfit.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from lsqfit.predicting.forecast import Forecast
@@ -45,23 +48,29 @@ def _stream_csv(rows: Forecast) -> None:
     from lsqfit.render.csv_blocks import csv_block, csv_header
 
     for number, (names, block) in enumerate(rows.map(lambda _, each: (list(each.columns), csv_block(each)))):
-        sys.stdout.buffer.write(b"" if number else csv_header(rows.titles, names))
-        sys.stdout.buffer.write(block)
+        write([block] if number else [csv_header(rows.titles, names), block])
 
 
 def _stream_json(rows: Forecast) -> None:
-    from lsqfit.render.machine import json_pieces
+    from lsqfit.render.json_text import json_pieces
+    from lsqfit.results.base import plain
 
-    for piece in json_pieces(rows.map(lambda result, _: result), rows.warnings):
-        write(piece)
+    def members() -> Iterator[tuple[str, Any]]:
+        blocks = (result.to_dict() for result in rows.map(lambda result, _: result))
+        first = next(blocks)
+        key = next(iter(first))
+        yield key, (entry for block in chain([first], blocks) for entry in block[key])
+        yield "level", first["level"]
+        yield "warnings", plain(rows.warnings)  # complete only now
+
+    write(json_pieces(members()))
 
 
 def _stream_table(rows: Forecast) -> None:
     from lsqfit.render.predictions import annotated_section
-    from lsqfit.render.terminal import Report
 
     for section in rows.map(lambda result, block: annotated_section(result, block, rows.titles)):
-        display(Report([section]))
+        display([section])
 
 
 COMMAND = command.Command(predict, command.path_argument("model", required=True), command.path_argument("file"))

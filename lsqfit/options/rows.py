@@ -1,8 +1,7 @@
-"""What a row of table.py is: a field of a settings class that also describes its command-line option."""
+"""What a row of table.py is: an attribute of a settings class that also describes its command-line option."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from lsqfit.options.values import Converter, as_given, text
 
@@ -27,33 +26,43 @@ def option(
     *,
     repeats: bool = False,
 ) -> Any:
-    return _field(Option(commands, section, metavar, help, convert, default, repeats))
+    """Typed as Any, since Settings puts the value in the row's place."""
+    return Option(commands, section, metavar, help, convert, default, repeats)
 
 
 def switch(commands: tuple[str, ...], section: str, help: str, default: bool | None = False) -> Any:
     """One whose default is None has a --no- form too."""
-    return _field(Option(commands, section, None, help, as_given, default, repeats=False))
-
-
-def _field(row: Option) -> Any:
-    return dataclasses.field(default_factory=lambda: row.default, metadata={"row": row})
+    return Option(commands, section, None, help, as_given, default, repeats=False)
 
 
 def flag_of(name: str) -> str:
     return "-" + name if len(name) == 1 else "--" + name.replace("_", "-")
 
 
-@dataclasses.dataclass(frozen=True)
 class Settings:
+    """Checked values as attributes. These are not dataclasses, which would take 5 ms of every run to define."""
+
+    rows: ClassVar[dict[str, Option]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.rows = cls.rows | {name: row for name, row in vars(cls).items() if isinstance(row, Option)}
+        for name, row in cls.rows.items():
+            setattr(cls, name, row.default)
+
+    def __init__(self, **values: Any) -> None:
+        if unknown := [name for name in values if not hasattr(self, name)]:
+            raise TypeError(f"{type(self).__name__} has no {unknown[0]}")
+        vars(self).update(values)
+
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """The keywords that are fields of this class, each checked by its converter."""
-        values = {}
-        for field in dataclasses.fields(cls):
-            if (value := keywords.get(field.name)) is not None:
-                row = field.metadata.get("row")
-                values[field.name] = row.convert(value, flag_of(field.name)) if row else value
-        return cls(**values)
+        """The keywords that belong to this class, each checked by its converter."""
+        given = {name: value for name, value in keywords.items() if value is not None and hasattr(cls, name)}
+        checked = {name: row.convert(given[name], flag_of(name)) for name, row in cls.rows.items() if name in given}
+        return cls(**given | checked)
 
     def _replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        return type(self)(**vars(self) | changes)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"

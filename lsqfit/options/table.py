@@ -3,13 +3,10 @@
 The commands are built from these rows, and the library reads the checked values as attributes.
 """
 
-# ruff: noqa: RUF009  (`option` and `switch` return dataclass fields)
-
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
 from typing import IO, Any, Literal
 
 from lsqfit.options import values
@@ -45,7 +42,6 @@ _MODELS = (
 
 
 # fmt: off
-@dataclass(frozen=True)
 class Spec(Settings):
     """What to fit to which columns."""
 
@@ -116,7 +112,6 @@ class Spec(Settings):
     exact: bool = switch(FITS, RUNNING, _EXACT)
 
 
-@dataclass(frozen=True)
 class Candidates(Settings):
     """What `compare` sets side by side."""
 
@@ -127,7 +122,6 @@ class Candidates(Settings):
         COMPARE, MAIN, "LIST", "Named models or formulas, as for lsqfit fit --model.", comma_list, (), repeats=True)
 
 
-@dataclass(frozen=True)
 class PredictSpec(Settings):
     """How `predict` uses a file of new rows."""
 
@@ -139,7 +133,6 @@ class PredictSpec(Settings):
         PREDICT, NOISE, "SHARE", "The confidence of intervals; the default is the model's.", values.level)
 
 
-@dataclass(frozen=True)
 class SystemSpec(Settings):
     """What `solve` and `cond` work out."""
 
@@ -155,7 +148,6 @@ class SystemSpec(Settings):
     exact: bool = switch(SYSTEMS, RUNNING, _EXACT)
 
 
-@dataclass(frozen=True)
 class Products(Settings):
     """What a fit makes besides its result."""
 
@@ -168,7 +160,6 @@ class Products(Settings):
         FIT, USING, "FILE", "Write each row with its residual as CSV; - is standard output.", values.destination)
 
 
-@dataclass(frozen=True)
 class Printing(Settings):
     """What goes to standard output. These are for the command line alone."""
 
@@ -183,7 +174,6 @@ class Printing(Settings):
     strict: bool = switch(ALL, OUTPUT, "Exit with status 1 if there is a warning.")
 
 
-@dataclass(frozen=True)
 class Reading(Settings):
     """Overrides for what the reader would work out, and how to run it."""
 
@@ -212,9 +202,7 @@ class Reading(Settings):
 # fmt: on
 
 
-def options_of(command: str) -> Iterator[tuple[str, Option]]:
-    """A command's options, each with its name as a keyword."""
-    for settings in (Candidates, Spec, PredictSpec, SystemSpec, Products, Printing, Reading):
-        for field in fields(settings):
-            if (row := field.metadata.get("row")) and command in row.commands:
-                yield field.name, row
+def options_of(command: str) -> dict[str, Option]:
+    """A command's options, by their names as keywords."""
+    classes = (Candidates, Spec, PredictSpec, SystemSpec, Products, Printing, Reading)
+    return {name: row for each in classes for name, row in each.rows.items() if command in row.commands}

@@ -10,14 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lsqfit.render.columns import distinct_names
-from lsqfit.render.machine import FORMULA_START, HARMLESS, csv_lines
+from lsqfit.render.csv_text import csv_cells, csv_line
 from lsqfit.results.predictions import Annotated
 
 _COMMA, _NEWLINE = b",\n"
+# A negative number, or text that needs neither quotes nor a guard.
+_PLAIN = (
+    r'^(?:-[0-9.]+(?:[eE][-+]?[0-9]+)?|[^-=+@\t,"\r\n][^,"\r\n]*|)$'
+)
 
 
 def csv_header(titles: Sequence[str], ours: Sequence[str]) -> bytes:
-    return csv_lines([[*titles, *distinct_names(titles, ours)]]).encode(errors="replace")
+    return csv_line([*titles, *distinct_names(titles, ours)])
 
 
 def csv_block(block: Annotated) -> bytes:
@@ -37,7 +41,7 @@ def _input_lines(echo: Sequence[Any]) -> Any:
     if isinstance(echo, bytes):
         codes = np.roll(np.frombuffer(echo, np.uint8), 1)
         return _cut(codes, np.flatnonzero(codes == _NEWLINE))
-    cells = _joined([_guarded(_strings(each) if isinstance(each, list) else each) for each in echo], ",")
+    cells = _joined([_safe(_strings(each) if isinstance(each, list) else each) for each in echo], ",")
     return _joined([_strings(["\n"])[0], cells])
 
 
@@ -49,18 +53,13 @@ def _number_cells(columns: list[Any]) -> Any:
     return _cut(codes, np.flatnonzero(codes == _COMMA)[:: len(columns)])
 
 
-def _guarded(column: Any) -> Any:
-    """Cells that a spreadsheet will not run, quoted where CSV needs it."""
-    codes = np.frombuffer(_bytes_of(column), np.uint8)
-    present = set(np.unique(codes[(codes <= ord("-")) | (codes == ord("=")) | (codes == ord("@"))]).tolist())
-    apostrophe, quote = _strings(["'", '"'])
-    if not present.isdisjoint(b"=+-@\t\r"):
-        runs = pc.and_not(pc.match_substring_regex(column, FORMULA_START), pc.match_substring_regex(column, HARMLESS))
-        column = pc.if_else(runs, _joined([apostrophe, column]), column)
-    if not present.isdisjoint(b',"\r\n'):
-        inside = _joined([quote, pc.replace_substring(column, '"', '""'), quote])
-        column = pc.if_else(pc.match_substring_regex(column, '[,"\r\n]'), inside, column)
-    return column
+def _safe(column: Any) -> Any:
+    """The column as CSV cells. Most columns need no change, and Arrow tells so in bulk."""
+    text = bytes(_bytes_of(column))
+    if not any(sign in text for sign in b'=+-@\t,"\r\n') or pc.all(pc.match_substring_regex(column, _PLAIN)).as_py():
+        return column
+    distinct = column.dictionary_encode()
+    return _strings(csv_cells(distinct.dictionary.to_pylist())).take(distinct.indices)
 
 
 def _joined(pieces: list[Any], separator: str = "") -> Any:

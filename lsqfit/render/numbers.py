@@ -5,22 +5,6 @@ from decimal import Decimal
 
 from lsqfit.results.base import Number
 
-_ASCII = {
-    "²": "^2",
-    "χ": "chi",
-    "κ": "kappa",
-    "σ": "sigma",
-    "δ": "d",
-    "‖": "||",
-    "·": "*",
-    "×": "x",
-    "≤": "<=",
-    "±": "+/-",
-    "∞": "inf",
-    "⁻¹": "^-1",
-    "─": "-",
-}
-
 
 def shown(value: Number | None, digits: int = 6) -> str:
     """An exponent is never left off, and a dash stands for what is undefined."""
@@ -66,13 +50,3 @@ def printable(text: str) -> str:
     return "".join(
         sign if sign.isprintable() or sign == "\u00a0" else sign.encode("unicode_escape").decode() for sign in text
     )
-
-
-def encodable(text: str, encoding: str) -> str:
-    """Our own signs spelled out, and any others escaped, if the stream lacks them."""
-    if text.isascii() or encoding.startswith("utf"):
-        return text
-    for sign, spelling in _ASCII.items():
-        if not sign.encode(encoding, "ignore") or len(sign) > 1:
-            text = text.replace(sign, spelling)
-    return text.encode(encoding, "backslashreplace").decode(encoding)
