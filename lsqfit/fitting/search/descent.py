@@ -6,7 +6,7 @@ from lsqfit.fitting.search.objective import Objective, Trials, least_squares, no
 from lsqfit.models.curves import usable_slopes
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
-_HALVED_EVERY = 8
+_HALVED_EVERY = 6
 
 
 def descend(

@@ -191,7 +191,8 @@ class Draws:
 
     def _at(self, node: Node, rows: Integers) -> Floats:
         columns = {name: values[rows] for name, values in self._objective.columns.items()}
-        return np.broadcast_to(evaluate([node], columns | self._values)[0], self._count)
+        (values,) = evaluate([node], columns | self._values)
+        return np.asarray(values) if np.ndim(values) else np.full(self._count, values)
 
     def _total(self, terms: list[tuple[int, Node]], rows: Integers) -> Floats:
         return sum((sign * self._at(term, rows) for sign, term in terms), np.zeros(self._count))

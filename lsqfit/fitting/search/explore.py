@@ -21,6 +21,7 @@ _DRAWS_PER_PARAMETER, _REDRAWS = 300, 120
 _DESCENTS, _FINALISTS = 32, 8
 _INDISTINCT = 16  # a summed squared difference between two curves, in residual variances
 _MOST_ROUNDS = 16
+_SAME_SSE = 1e-5  # trials whose SSEs differ by a smaller share are taken for one minimum
 
 
 def explore(objective: Objective, known: Mapping[int, float], progress: Progress | None = None) -> Trials:
@@ -111,7 +112,7 @@ class _Search:
         return [self._sample.screened(draws.draw(each)).ranked() for each in given]
 
     def _descended(self, starts: Floats, steps: int, *earlier: Trials) -> Trials:
-        found = descend(self._sample, starts, steps, survivors=6)
+        found = descend(self._sample, starts, steps, survivors=6, tolerance=_SAME_SSE / 10)
         return _distinct(Trials.joined([*earlier, found]).ranked(), self._sample)
 
 
@@ -129,7 +130,7 @@ def promising(ranked: Trials, count: int) -> Trials:
 
 def _distinct(ranked: Trials, objective: Objective) -> Trials:
     """One trial for each minimum. Of those that fit alike, as aliased frequencies do, the smoothest."""
-    levels = np.cumsum(np.diff(ranked.sse, prepend=-1) > 1e-6 * ranked.sse + objective.rounding()) - 1
+    levels = np.cumsum(np.diff(ranked.sse, prepend=-1) > _SAME_SSE * ranked.sse + objective.rounding()) - 1
     chosen = []
     for level in range(min(_FINALISTS, levels.max(initial=-1) + 1)):
         alike = np.flatnonzero(levels == level)

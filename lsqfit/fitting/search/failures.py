@@ -18,11 +18,12 @@ _PROBE_ROWS = 2000
 _FACTORS = np.array([2, 8, 1e3, 1e9, 1e27, 1e81])
 
 
-class UndefinedRowsError(Exception):
+class UndefinedRowsError(FitError):
     """The formula has no value in some rows, whatever its parameters are. The caller knows their lines."""
 
     def __init__(self, rows: Integers, complaint: str) -> None:
-        self.rows, self.complaint = rows, complaint
+        super().__init__(complaint)
+        self.rows = rows
 
 
 def without_cancellation(formula: Node) -> Node:
@@ -95,7 +96,7 @@ def _some_draws(objective: Objective) -> Floats:
     return Draws(sample, np.random.default_rng(0), 64, sample.roots, np.ones(1) / np.ptp(sample.x)).draw({})
 
 
-def undefined(objective: Objective) -> Exception:
+def undefined(objective: Objective) -> FitError:
     """The error for a formula that had no finite SSE in any trial."""
     shape, draws = objective.shape, _some_draws(objective)
     is_bad = np.ones(objective.length, bool)

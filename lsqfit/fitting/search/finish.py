@@ -84,3 +84,28 @@ def _steps(jacobian: Floats, residuals: Floats) -> tuple[Floats, Floats]:
 def inverse_products(columns: Floats) -> Floats:
     """(JᵀJ)⁻¹ for unit columns. A slight ridge makes that of dependent ones huge, where it would be an error."""
     return np.linalg.inv(columns @ columns.mT + 1e-13 * np.eye(columns.shape[-2]))
+
+
+def by_trust_region(objective: Objective, start: Floats) -> Floats:
+    """scipy's `least_squares`, on scaled parameters: unscaled, it takes a small one for converged."""
+    from scipy.optimize import least_squares
+
+    shape, start = objective.shape, np.clip(start, objective.shape.low, objective.shape.high)
+    residuals, jacobian = objective.linearised(start)
+    if not np.isfinite(residuals @ residuals):
+        return start
+    scales = np.where(start != 0, np.abs(start), 1 / normalise(jacobian))
+    try:
+        found = least_squares(
+            lambda scaled: -objective.residuals(scaled * scales),
+            start / scales,
+            lambda scaled: objective.linearised(scaled * scales)[1].T * scales,
+            (shape.low / scales, shape.high / scales),
+            ftol=1e-15,
+            xtol=1e-15,
+            gtol=None,
+            max_nfev=max(100, min(2000, 20_000_000 // len(residuals))),
+        )
+    except (ValueError, np.linalg.LinAlgError):  # it met values that are not finite
+        return start
+    return np.asarray(found.x * scales)

@@ -1,4 +1,4 @@
-"""Warnings about an optimum: active bounds, poles, and other minima that fit as well."""
+"""Warnings about an optimum: active bounds, poles, twins, and other minima that fit as well."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,8 @@ from flint import arb
 from lsqfit.errors import listing
 from lsqfit.expressions.evaluate import Points, evaluate_wide, float_columns
 from lsqfit.expressions.tree import Node, in_order, parameter
-from lsqfit.fitting.search.objective import Objective
+from lsqfit.expressions.write import write
+from lsqfit.fitting.search.objective import Objective, Shape
 from lsqfit.fitting.search.optimum import BestFit
 from lsqfit.fitting.search.origin import Moved
 from lsqfit.models.curves import FormulaCurve
@@ -17,22 +18,19 @@ from lsqfit.numerics.roots import bracketed_roots
 from lsqfit.numerics.wide import number
 from lsqfit.results.base import Notice
 
+_NO_ACCOUNT = "Standard errors take no account of that."
+
 
 def optimum_notices(
     objective: Objective, found: BestFit, curve: FormulaCurve, move: Moved, sd: float
 ) -> Iterator[Notice]:
-    at_bounds = objective.shape.at_bounds(found.parameters)
-    if at_bounds.any():
-        held = listing(
-            [
-                f"{name} = {value:g}"
-                for (name, value), is_held in zip(curve.values.items(), at_bounds, strict=True)
-                if is_held
-            ]
-        )
-        yield Notice(
-            "bound-active", f"The fit stops at its bounds, {held}. Errors and intervals take no account of that."
-        )
+    shape = objective.shape
+    if (at_bounds := shape.at_bounds(found.parameters)).any():
+        held = [f"{shape.parameters[place].text} = {found.parameters[place]:g}" for place in np.flatnonzero(at_bounds)]
+        yield Notice("bound-active", f"The fit stops at its bounds, {listing(held)}. {_NO_ACCOUNT}")
+    if edges := [write(each.node) for each in found.pins.switches if each.is_edge] if found.pins else []:
+        where = f"where {listing(list(dict.fromkeys(edges)))} reaches 0"
+        yield Notice("bound-active", f"The fit stops at the edge of the formula's domain, {where}. {_NO_ACCOUNT}")
     if found.start_overruled:
         yield Notice(
             "start-overruled",
@@ -41,21 +39,38 @@ def optimum_notices(
     points = _probe_points(objective)
     if (pole := _pole(curve, points, float(np.abs(objective.y).max()))) is not None:
         yield Notice("pole", f"The curve goes to infinity between the data points, at {pole}. Check the model.")
+    if found.twin is not None:
+        yield twin_notice(shape, found.twin, move)
     best = curve.evaluate(points)
     for rival in found.rivals:
         values = dict(zip(curve.values, rival.tolist(), strict=True))
         gaps = np.abs(curve._replace(values=values).evaluate(points).value - best.value)
         # Within one basin, a fit that is as good stays within two standard errors.
         if (gaps > 5 * sd * best.spread + sd / objective.roots.max() + 1e-9 * np.abs(objective.y).max()).any():
-            moved = {parameter(name): arb(value) for name, value in values.items()}
-            back = zip(values, evaluate_wide([move.back.get(each.text, each) for each in moved], moved), strict=True)
-            settings = ", ".join(f"{name} = {number(move.wrapped(name, value)):.10g}" for name, value in back)
             yield Notice(
                 "rival-minimum",
-                f"Another minimum fits about as well but predicts differently: {settings}. "
+                f"Another minimum fits about as well but predicts differently: {_settings(shape, rival, move, 10)}. "
                 "The data cannot choose between them; --bounds can.",
             )
             break
+
+
+def twin_notice(shape: Shape, twin: Floats, move: Moved) -> Notice:
+    return Notice(
+        "rival-minimum",
+        f"Other parameters give the very same curve: {_settings(shape, twin, move, 6)}. "
+        "No data can choose between them; --start or --bounds can.",
+    )
+
+
+def _settings(shape: Shape, parameters: Floats, move: Moved, digits: int) -> str:
+    """Names and values, about the user's origin."""
+    moved = dict(zip(shape.parameters, map(arb, parameters.tolist()), strict=True))
+    values = evaluate_wide([move.back.get(each.text, each) for each in moved], moved)
+    return ", ".join(
+        f"{each.text} = {number(move.wrapped(each.text, value)):.{digits}g}"
+        for each, value in zip(moved, values, strict=True)
+    )
 
 
 def _pole(curve: FormulaCurve, points: Points, largest_y: float) -> str | None:

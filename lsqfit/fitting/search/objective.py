@@ -151,6 +151,9 @@ class Objective(NamedTuple):
         """Weighted values, indexed by trial, node and row."""
         found = np.empty((len(parameters), len(nodes), self.length))
         named = dict(zip(self.shape.parameters, parameters.T[:, :, None], strict=True))
+        if found.size > _TILE:  # a term that is the same in every trial is then computed once
+            for place in np.flatnonzero((parameters == parameters[0]).all(axis=0)):
+                named[self.shape.parameters[place]] = parameters[:1, place, None]
         step = max(1024, _TILE // max(1, len(parameters)))
         for start in range(0, self.length, step):
             rows = (..., slice(start, start + step))
@@ -166,19 +169,20 @@ class Objective(NamedTuple):
 
     def linearised(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The residuals, and the Jacobian with one row for each parameter. For one set of parameters, or many."""
-        found = self.values([self.shape.formula, *self.shape.slopes], np.atleast_2d(parameters))
-        found = found if parameters.ndim > 1 else found[0]
-        return self.y * self.roots - found[..., 0, :], usable_slopes(found[..., 1:, :])
+        columns = self._stacked(parameters)
+        return columns[..., 0, :], columns[..., 1:, :]
 
     def condensed(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Like `linearised`, for callers that need only inner products."""
-
-        def stacked(part: Objective) -> Floats:
-            residuals, jacobian = part.linearised(parameters)
-            return np.concatenate([residuals[..., None, :], jacobian], axis=-2)
-
-        columns = self._shortened(stacked)
+        columns = self._shortened(partial(Objective._stacked, parameters=parameters))
         return columns[..., 0, :], columns[..., 1:, :]
+
+    def _stacked(self, parameters: Floats) -> Floats:
+        found = self.values([self.shape.formula, *self.shape.slopes], np.atleast_2d(parameters))
+        np.subtract(self.y * self.roots, found[:, 0], out=found[:, 0])
+        if not np.isfinite(found.sum()):
+            found[:, 1:][~np.isfinite(found[:, 1:])] = 0  # see `usable_slopes`
+        return found if parameters.ndim > 1 else found[0]
 
     def _shortened(self, columns_of: Callable[[Objective], Floats]) -> Floats:
         """Long columns give way to short ones with the same inner products, which spares memory."""
@@ -201,7 +205,7 @@ class Objective(NamedTuple):
 
     def _projected(self, parameters: Floats, held: Mask | None) -> tuple[Floats, Floats]:
         shape = self.shape
-        parameters = np.clip(parameters, shape.low, shape.high)
+        parameters = np.minimum(np.maximum(parameters, shape.low), shape.high)
 
         def linear_problem(part: Objective) -> Floats:
             found = part.values([shape.rest, *(shape.slopes[place] for place in shape.linear)], parameters)
@@ -252,10 +256,10 @@ def _fit_linear(shape: Shape, columns: Floats, residuals: Floats, values: Floats
         shares = least_squares(columns, residuals[:, None])[:, :, 0]
         best = np.where(is_done, values, shares / sizes)
         # One that would pass a bound is set there, and the others are fitted again.
-        values, is_set = np.clip(best, low, high), (best < low) | (best > high)
-        if not is_set.any():
+        if not (is_set := (best < low) | (best > high)).any():
             residuals -= (shares[:, None] @ columns)[:, 0]
-            return values
+            return best
+        values = np.clip(best, low, high)
 
 
 def squares(values: Floats) -> Floats:
@@ -265,15 +269,22 @@ def squares(values: Floats) -> Floats:
 
 def normalise(columns: Floats) -> Floats:
     """Scale each column, along the last axis, to unit length, and return the lengths. A zero column stays."""
-    sizes = lengths(columns, -1)
+    sizes = np.sqrt(squares(columns))
+    if not 1e-140 < sizes.min(initial=1) <= sizes.max(initial=1) < 1e140:
+        is_extreme = ~((sizes > 1e-140) & (sizes < 1e140))
+        sizes[is_extreme] = lengths(columns[is_extreme], -1)
     columns *= (1 / sizes)[..., None]
     return sizes
 
 
 def least_squares(columns: Floats, targets: Floats) -> Floats:
     """For each trial, the fit of each target to unit columns. A slight ridge lets dependent columns pass."""
-    products = np.nan_to_num(columns @ columns.transpose(0, 2, 1)) + 1e-14 * np.eye(columns.shape[1])
+    count, pulls = columns.shape[1], columns @ targets.mT
+    if count == 1:
+        return pulls
+    products = columns @ columns.mT
+    products.reshape(len(products), count**2)[:, :: count + 1] = 1 + 1e-14
     try:
-        return np.linalg.solve(products, columns @ targets.transpose(0, 2, 1))
+        return np.linalg.solve(products, pulls)
     except np.linalg.LinAlgError:
-        return np.asarray(np.linalg.pinv(products, hermitian=True) @ (columns @ targets.transpose(0, 2, 1)))
+        return np.asarray(np.linalg.pinv(usable_slopes(products), hermitian=True) @ pulls)

@@ -9,10 +9,10 @@ from lsqfit.fitting.search import failures
 from lsqfit.fitting.search.breaks import Pins, likely_pins
 from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.explore import explore
-from lsqfit.fitting.search.finish import Endpoint, polished
+from lsqfit.fitting.search.finish import Endpoint, by_trust_region, polished
 from lsqfit.fitting.search.gaps import Step, steps
 from lsqfit.fitting.search.objective import Objective, Trials
-from lsqfit.fitting.search.twins import conventional
+from lsqfit.fitting.search.twins import conventional, rival_twins
 from lsqfit.numerics.arrays import Floats, spread_rows
 from lsqfit.options import Progress
 
@@ -37,8 +37,9 @@ Found = BestFit
 def find_optimum(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> BestFit:
     """Start values choose among minima that fit alike. They cannot hold the fit at a worse one."""
     sample = objective._replace(source=None)
-    started = _from_start(sample, start, progress)
     trials = explore(sample, {}, progress)
+    enough = float(as_good(sample, trials.sse.min(initial=np.inf)))
+    started = _from_start(sample, start, enough, progress) if start else None
     if objective.source:
         trials = objective.screened(trials.parameters).ranked() if len(trials.sse) > 1 else trials
     best = None if started is None else _finished_conventionally(objective, started, start)
@@ -52,7 +53,7 @@ def find_optimum(objective: Objective, start: Mapping[int, float], progress: Pro
     if best.drifting is not None:
         raise failures.not_converging(objective, best.parameters, best.drifting)
     best, places = _with_steps_placed(objective, best)
-    (twin,) = conventional(objective, best.parameters[None], start).twins
+    (twin,) = rival_twins(objective, best.parameters[None])
     rivals = trials.parameters[trials.sse <= as_good(objective, best.sse)]
     return BestFit(best.parameters, rivals, twin if np.isfinite(twin).all() else None, overruled, best.pins, places)
 
@@ -62,15 +63,20 @@ def as_good(objective: Objective, sse: Floats | float) -> Floats:
     return np.asarray(sse * (1 + AS_GOOD / objective.dof) + objective.rounding())
 
 
-def _from_start(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> Floats | None:
+def _from_start(
+    objective: Objective, start: Mapping[int, float], enough: float, progress: Progress | None
+) -> Floats | None:
+    """Where the start values lead. A second way is tried unless the first reaches an SSE of `enough`."""
     shape = objective.shape
-    if not start:
-        return None
-    if start.keys() >= set(shape.nonlinear):
-        parameters = np.array([[start.get(place, 0.0) for place in range(len(shape.parameters))]])
-        trials = descend(objective.take(spread_rows(objective.length, _START_ROWS)), parameters, 200).ranked()
-    else:
+    if not start.keys() >= set(shape.nonlinear):
         trials = explore(objective, start, progress)
+    else:
+        sample = objective.take(spread_rows(objective.length, _START_ROWS))
+        parameters = np.array([[start.get(place, 0.0) for place in range(len(shape.parameters))]])
+        trials = descend(sample, parameters, 200).ranked()
+        if len(start) == len(shape.parameters) and not (trials.sse <= enough).any():
+            # Solving for the linear parameters at once can lead away from where their start values point.
+            trials = Trials.joined([trials, sample.screened(by_trust_region(sample, parameters[0])[None])]).ranked()
     return trials.parameters[0] if len(trials.sse) else None
 
 
@@ -79,14 +85,14 @@ def _first_settled(objective: Objective, trials: Trials, start: Mapping[int, flo
     lowest = _finished_conventionally(objective, trials.parameters[0], start)
     if lowest.drifting is not None:
         for parameters in trials.parameters[1:][trials.sse[1:] <= as_good(objective, lowest.sse)]:
-            other = polished(objective, conventional(objective, parameters[None], start).parameters[0])
+            other = polished(objective, conventional(objective, parameters[None], start)[0])
             if other.drifting is None and failures.runaway(objective, other) is None:
                 return other
     return lowest
 
 
 def _finished_conventionally(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Endpoint:
-    return finished(objective, conventional(objective, parameters[None], start).parameters[0])
+    return finished(objective, conventional(objective, parameters[None], start)[0])
 
 
 def finished(objective: Objective, parameters: Floats) -> Endpoint:

@@ -1,6 +1,6 @@
 """Move a formula's origin to the data, where an amplitude or a phase can absorb the move.
 
-On Unix time, A in A·exp(-t/tau) is beyond float64, and phi in sin(w·t + phi) is all but a multiple of w. FittedModel
+On Unix time, A in A·exp(-t/tau) is beyond float64, and phi in sin(w·t + phi) is all but a multiple of w. Fitted
 about a point within the data both are tame, and wide arithmetic carries them back to the user's origin.
 """
 

@@ -6,7 +6,6 @@ if it can be fitted exactly to the curve's own values.
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,31 +20,34 @@ _SAME_CURVE = 1e10  # an SSE in units of y's rounding: the curves agree to nine 
 _UPPER_AND_LOWER = (("top", "bottom"), ("upper", "lower"), ("high", "low"), ("hi", "lo"), ("max", "min"))
 
 
-class Chosen(NamedTuple):
-    """One row for each group."""
-
-    parameters: Floats
-    twins: Floats  # another set that means something else and is as plausible; NaN if there is none
-
-
-def conventional(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Chosen:
+def conventional(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Floats:
     """For each group, the twin that `_faults` finds least fault with."""
-    curves = objective.take(spread_rows(objective.length, 400)).mapped(np.atleast_2d)
-    curves = curves._replace(y=curves.unweighted().values([curves.shape.formula], parameters)[:, 0])
-    chosen, groups = Chosen(parameters.copy(), np.full(parameters.shape, np.nan)), np.arange(len(parameters))
+    curves, chosen, groups = _curves(objective, parameters), parameters.copy(), np.arange(len(parameters))
     for _ in range(2 * parameters.shape[1]):
-        own = curves.of_groups(groups)
-        here = _wrapped(own.shape, chosen.parameters[groups], start)
+        own, here = curves.of_groups(groups), chosen[groups]
         traded = [_traded(own, here, trade) for trade in trades(own.shape)]
         twins = _wrapped(own.shape, np.stack([here, *traded, *_signs_changed(own, here, start)]), start)
         best = _least(_faults(own, twins, start), np.isfinite(twins).all(axis=2))
-        chosen.parameters[groups] = twins[best, np.arange(len(groups))]
-        for trade, twin in zip(trades(own.shape), traded, strict=True):
-            is_rival = (best == 0) & _means_something_else(own, here, twin, trade)
-            chosen.twins[groups[is_rival]] = twin[is_rival]
+        chosen[groups] = twins[best, np.arange(len(groups))]
         if not len(groups := groups[best > 0]):
             break
     return chosen
+
+
+def rival_twins(objective: Objective, parameters: Floats) -> Floats:
+    """For each group, a twin that means something else and is as plausible. NaN where there is none."""
+    curves, rivals = _curves(objective, parameters), np.full(parameters.shape, np.nan)
+    for trade in trades(objective.shape):
+        twins = _traded(curves, parameters, trade)
+        is_rival = _means_something_else(curves, parameters, twins, trade)
+        rivals[is_rival] = twins[is_rival]
+    return rivals
+
+
+def _curves(objective: Objective, parameters: Floats) -> Objective:
+    """Each group with its fitted values for data, so that the test for "the same curve" is sharp."""
+    curves = objective.take(spread_rows(objective.length, 400)).mapped(np.atleast_2d)
+    return curves._replace(y=curves.unweighted().values([curves.shape.formula], parameters)[:, 0])
 
 
 def _faults(curves: Objective, twins: Floats, start: Mapping[int, float]) -> Iterator[Floats]:

@@ -1,0 +1,89 @@
+"""Search many small groups as one array, with little effort for each, and say which of them that settles.
+
+A group is settled only if its answer is beyond doubt: the curve explains the data, every parameter is pinned down,
+several descents agree, and no other comes close. The rest are left for the full search, one at a time.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.fitting.search.breaks import breaks
+from lsqfit.fitting.search.descent import descend
+from lsqfit.fitting.search.draws import Draws
+from lsqfit.fitting.search.explore import has_wave, promising
+from lsqfit.fitting.search.finish import all_polished, inverse_products
+from lsqfit.fitting.search.objective import Objective, Shape, Trials, normalise, squares
+from lsqfit.fitting.search.optimum import as_good
+from lsqfit.fitting.search.twins import conventional, rival_twins
+from lsqfit.numerics.arrays import Floats, Mask
+
+MOST_ROWS = 400  # in a longer group, numpy's overhead no longer matters
+_MOST_NONLINEAR = 4
+_UNEXPLAINED = 0.2  # the share of y's scatter that a settled fit may leave
+
+
+class Effort(NamedTuple):
+    """For each group and each non-linear parameter."""
+
+    draws: int
+    descents: int
+    steps: int
+
+
+_EFFORTS = (Effort(8, 1, 12), Effort(100, 4, 30))
+
+
+class Batch(NamedTuple):
+    """One row for each group."""
+
+    parameters: Floats
+    twins: Floats  # NaN where there is none
+    is_settled: Mask
+
+
+def suits_a_batch(shape: Shape) -> bool:
+    """Waves, breaks and many terms have so many minima that only the full search will do."""
+    return 0 < len(shape.nonlinear) <= _MOST_NONLINEAR and not has_wave(shape.formula) and not breaks(shape)
+
+
+def search_batch(objective: Objective, start: Mapping[int, float]) -> Batch:
+    """Each group's rows are sorted by x. What a little effort leaves in doubt gets more."""
+    size = (len(objective.y), len(objective.shape.parameters))
+    batch, rng = Batch(np.full(size, np.nan), np.full(size, np.nan), np.zeros(size[0], bool)), np.random.default_rng(0)
+    for effort in _EFFORTS:
+        if len(groups := np.flatnonzero(~batch.is_settled)):
+            for whole, part in zip(batch, _attempt(objective.of_groups(groups), start, effort, rng), strict=True):
+                whole[groups] = part
+    return batch
+
+
+def _attempt(objective: Objective, start: Mapping[int, float], effort: Effort, rng: np.random.Generator) -> Batch:
+    shape, count, width = objective.shape, len(objective.y), len(objective.shape.nonlinear)
+    weights = objective.roots**2
+    scatter = (
+        objective.y - (weights * objective.y).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+    ) * objective.roots
+    draws = Draws(objective, rng, effort.draws * width * max(1, width - 1), scatter, np.ones(1))
+    starts = promising(objective.screened(draws.draw({}), draws.groups).ranked(), 1 + effort.descents * width)
+    ends = descend(objective, starts.parameters, effort.steps, groups=starts.groups, tolerance=1e-5).ranked()
+    best = ends.best()
+    parameters = np.ones((count, len(shape.parameters)))
+    parameters[best.groups] = best.parameters
+    found = all_polished(objective, conventional(objective, parameters, start), 1e-9)
+    is_settled = found.is_settled & (found.sse < _UNEXPLAINED * squares(scatter))
+    is_settled &= _is_pinned_down(objective, found.parameters, found.sse) & _is_unrivalled(objective, ends, found.sse)
+    return Batch(found.parameters, rival_twins(objective, found.parameters), is_settled)
+
+
+def _is_pinned_down(objective: Objective, parameters: Floats, sse: Floats) -> Mask:
+    jacobian = objective.linearised(parameters)[1]
+    normalise(jacobian)
+    return np.abs(inverse_products(jacobian)).sum(axis=(1, 2)) < 1e5
+
+
+def _is_unrivalled(objective: Objective, ends: Trials, sse: Floats) -> Mask:
+    agrees = ends.sse <= sse[ends.groups] * (1 + 1e-3)
+    is_close = ~agrees & (ends.sse <= as_good(objective, sse)[ends.groups])
+    return (np.bincount(ends.groups, agrees, len(sse)) >= 2) & (np.bincount(ends.groups, is_close, len(sse)) == 0)
