@@ -1,6 +1,5 @@
 """The bytes of a file or a pipe, in pieces, as often as they are needed."""
 
-import importlib
 import io
 import itertools
 import os
@@ -9,33 +8,35 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from lsqfit.data import decompress
 from lsqfit.errors import DataError
 
-HEAD = 1 << 20  # the first piece, from which the layout is worked out
+HEAD = 1 << 20  # the size of the first piece
+MAX_EXPANDED = 256 << 20  # bytes of a compressed file that must be held in memory
 _LOOK_BACK = 1 << 13
-_DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 
 class Source:
-    """A path, or '-' for standard input. A pipe is spooled to a temporary file only if `again` is set."""
+    """A path, or '-' for standard input. A pipe is kept, in a temporary file, only if `again` is set."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         self.name = "standard input" if path == "-" else path
         stem, suffix = os.path.splitext(path.lower())
-        self._decompressor = _DECOMPRESSORS.get(suffix)
-        self.suffix = os.path.splitext(stem)[1] if self._decompressor else suffix
+        self._is_compressed = suffix in decompress.SUFFIXES
+        self.suffix = os.path.splitext(stem)[1] if self._is_compressed else suffix
         self.is_file = path != "-" and os.path.isfile(path)
-        self.size = os.path.getsize(path) if self.is_file and not self._decompressor else None
+        self.size = os.path.getsize(path) if self.is_file and not self._is_compressed else None
         self.again = False
         self._pipe: IO[bytes] | None = None
-        self._spool: IO[bytes] = io.BytesIO()
-        self._ended = False
+        self._kept: IO[bytes] | None = None  # the start of the pipe
+        self._taken = 0  # bytes read from the pipe, whether kept or not
+        self._has_ended = False
 
     @staticmethod
     def of_bytes(name: str, data: bytes) -> "Source":
         source = Source("-")
-        source.name, source._spool, source._ended = name, io.BytesIO(data), True
+        source.name, source._kept, source._taken, source._has_ended = name, io.BytesIO(data), len(data), True
         return source
 
     def pieces(self, size: int = HEAD, *, peek: bool = False) -> Iterator[bytes]:
@@ -45,13 +46,13 @@ class Source:
                 with self._open() as stream:
                     yield stream.read(HEAD)
                     yield from _whole_lines(stream, size) if self.size else iter(lambda: stream.read(size), b"")
-            else:
-                position = 0
-                while (
-                    piece := self._read_pipe(position, size if position else HEAD, keep=peek or self.again)
-                ) or not position:
-                    yield piece
-                    position += len(piece) or 1
+                return
+            piece = self._read_pipe(0, HEAD, keep=True)
+            yield piece
+            position = len(piece)
+            while piece := self._read_pipe(position, size, keep=peek or self.again):
+                yield piece
+                position += len(piece)
 
     def head(self) -> bytes:
         return next(self.pieces(peek=True))
@@ -62,46 +63,60 @@ class Source:
 
     def seekable(self) -> str | IO[bytes]:
         """For the formats whose libraries jump about in the file."""
-        return self.path if self.size is not None else io.BytesIO(b"".join(self.pieces(peek=True)))
+        if self.size is not None:
+            return self.path
+        whole = io.BytesIO()
+        for piece in self.pieces(peek=True):
+            whole.write(piece)
+            if self._is_compressed and whole.tell() > MAX_EXPANDED:
+                raise DataError(f"{self.name} expands beyond the limit of {MAX_EXPANDED >> 20} MB. Unpack it first.")
+        whole.seek(0)
+        return whole
 
     def close(self) -> None:
-        self._spool.close()
+        if self._kept is not None:
+            self._kept.close()
         if self._pipe is not None and self.path != "-":
             self._pipe.close()
 
     def _read_pipe(self, position: int, size: int, *, keep: bool) -> bytes:
-        self._spool.seek(position)
-        replayed = self._spool.read(size)
-        if len(replayed) == size or self._ended:
-            return replayed
-        if self._pipe is None:
+        """What was kept from `position` on, and then what is new."""
+        if self._kept is None:
+            from tempfile import SpooledTemporaryFile
+
             self._pipe = self._open()
             _widen(self._pipe)
-        fresh = self._pipe.read(size - len(replayed))
-        self._ended = len(replayed) + len(fresh) < size
+            self._kept = SpooledTemporaryFile(4 * HEAD)  # noqa: SIM115 (see close)
+        self._kept.seek(position)
+        old = self._kept.read(size)
+        if len(old) == size:
+            return old
+        if position + len(old) < self._taken:
+            raise RuntimeError(
+                f"{self.name} is read a second time, but was not kept: call expect_another_pass() first."
+            )
+        new = b"" if self._has_ended or self._pipe is None else self._pipe.read(size - len(old))
+        self._taken += len(new)
+        self._has_ended = len(old) + len(new) < size
         if keep:
-            if isinstance(self._spool, io.BytesIO) and self._spool.tell() > 2 * HEAD:
-                import tempfile
-
-                held, self._spool = self._spool.getvalue(), tempfile.TemporaryFile()  # noqa: SIM115 (see close)
-                self._spool.write(held)
-            self._spool.write(fresh)
-        return replayed + fresh
+            self._kept.write(new)
+        return old + new
 
     def _open(self) -> IO[bytes]:
         if self.path == "-":
             return sys.stdin.buffer if sys.stdin else io.BytesIO()
-        stream: IO[bytes] = importlib.import_module(self._decompressor or "io").open(self.path, "rb")
-        return stream
+        return decompress.decompressed(self.path) if self._is_compressed else open(self.path, "rb")
 
     @contextmanager
     def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
-            raise DataError(f"{self.name}: {error.strerror or error}. Check the path and the file.") from None
+        except RuntimeError:
+            raise
         except Exception as error:
-            if not self._decompressor:
+            if isinstance(error, OSError) and error.strerror:
+                raise DataError(f"{self.name}: {error.strerror}. Check the path and the file.") from None
+            if not self._is_compressed:
                 raise
             # Each decompressor has error types of its own.
             raise DataError(f"{self.name} is damaged or cut short: {error}.") from None

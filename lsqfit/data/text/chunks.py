@@ -28,18 +28,18 @@ class Chunk(NamedTuple):
 
 
 def encoding_of(head: bytes, name: str) -> str:
-    import charset_normalizer
+    from charset_normalizer import from_bytes
 
-    if len(head) == HEAD:
+    if len(head) == HEAD:  # it may stop in the middle of a character
         end = max(head.rfind(b"\n"), head.rfind(b"\r")) + 1 or len(head)
         head = head[: end - end % 2]
-    found = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
-    if not found:
+    # Its scores are made for prose, and misjudge tables. With these settings it goes by what decodes.
+    found = from_bytes(
+        head, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=100, preemptive_behaviour=False
+    ).best()
+    if found is None:
         raise not_text(name)
-    # In our order, not by its score, which on a short file can prefer cp1252 to valid UTF-8.
-    return codecs.lookup(
-        min((each for match in found for each in match.could_be_from_charset), key=_ENCODINGS.index)
-    ).name
+    return codecs.lookup(found.encoding).name
 
 
 def not_text(name: str) -> DataError:
