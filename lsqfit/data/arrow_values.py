@@ -3,21 +3,27 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from lsqfit.data.table import Labels
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 
-def raw_values(column: Any, dtype: type) -> Any:
+def raw_values(column: Any, dtype: DTypeLike) -> Any:
     """Without regard to nulls."""
+    if not len(column):
+        return np.empty(0, dtype)
+    if np.dtype(dtype) == bool:
+        return _bits(column, buffer=1)
     return np.frombuffer(column.buffers()[1], dtype, len(column), column.offset * np.dtype(dtype).itemsize)
 
 
 def present(column: Any) -> Mask:
-    if not column.null_count:
-        return np.ones(len(column), bool)
-    bits = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
+    return _bits(column, buffer=0) if column.null_count else np.ones(len(column), bool)
+
+
+def _bits(column: Any, buffer: int) -> Mask:
+    bits = np.unpackbits(np.frombuffer(column.buffers()[buffer], np.uint8), bitorder="little")
     return bits[column.offset : column.offset + len(column)].view(bool)
 
 

@@ -1,12 +1,14 @@
 """Dates and times as numbers. ISO text needs only the standard library; pandas, slow to load, reads the rest."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.data.cells import MISSING
 from lsqfit.data.date_formats import ISO, field_order, formats_of, reads, siblings
 from lsqfit.data.table import Cells, Fault
 from lsqfit.errors import DataError, UsageError, quoted
@@ -109,8 +111,26 @@ def clock_from(instant: int, unit: str, *, zoned: bool, time_only: bool = False)
     return Clock(text[11:] if time_only else text.removesuffix(" 00:00:00"), unit, instant, zoned)
 
 
-def elapsed(ticks: Objects, tick: int, present: Mask, clock: Clock, *, exact: bool) -> Cells:
+@cache
+def missing_seconds(missing: frozenset[str], style: DateStyle) -> frozenset[int]:
+    """The seconds since 1970 that --missing names, in ISO form or in the column's own."""
+    texts = list(missing - MISSING)
+    styles = {style, DateStyle(None, zoned=False), DateStyle(None, zoned=True)} if texts else set()
+    return frozenset(instant // SECOND for each in styles for instant in instants(texts, each) if instant is not None)
+
+
+def without_missing(ticks: Objects, tick: int, present: Mask, missing: Collection[int]) -> Mask:
+    """The rows that are `present`, and do not fall in one of the `missing` seconds."""
+    if not missing:
+        return present
+    return present & ~np.isin(np.where(present, ticks, 0) // (SECOND // tick), list(missing))
+
+
+def elapsed(
+    ticks: Objects, tick: int, present: Mask, clock: Clock, *, exact: bool, missing: Collection[int] = ()
+) -> Cells:
     """Whole `ticks` of `tick` nanoseconds, as time on the clock. Subtracting first keeps every digit."""
+    present = without_missing(ticks, tick, present, missing)
     start, remainder = divmod(clock.nanoseconds, tick)
     unit = TIME_UNITS[clock.unit] * SECOND
     if ticks.dtype != object and max(abs(start), float(np.abs(ticks[present]).max(initial=0))) >= 2**62:
@@ -133,8 +153,9 @@ def read_dates(cells: Sequence[str], style: DateStyle, missing: frozenset[str], 
         for row in np.flatnonzero(~present).tolist()
         if cells[row] not in missing
     }
-    column = elapsed(np.array(found, object), 1, present, clock, exact=exact)
+    column = elapsed(np.array(found, object), 1, present, clock, exact=exact, missing=missing_seconds(missing, style))
     if is_time_only(style):
+        present = ~np.isnan(column.values)
         half_day = TIME_UNITS["day"] / 2 / TIME_UNITS[clock.unit]
         for row in np.flatnonzero(present)[1:][np.diff(column.values[present]) < -half_day].tolist():
             faults[row] = Fault(f"{quoted(cells[row])} may be past midnight, and has no date. Add dates, or sort.")

@@ -26,6 +26,7 @@ class Column(NamedTuple):
     title: str  # as the header has it
     kind: Kind
     aliases: tuple[str, ...] = ()  # from the other rows of a header
+    is_index: bool = False  # of a pandas table, which makes it x by default
 
 
 class Request(NamedTuple):

@@ -13,6 +13,8 @@ from lsqfit.data.matrices.holes import without_holes
 from lsqfit.data.matrices.matrix_market import MatrixMarket, is_matrix_market
 from lsqfit.data.source import Source
 from lsqfit.data.table import Block, Request
+from lsqfit.data.typed.opening import is_in_memory
+from lsqfit.data.typed.values import lossless_array
 from lsqfit.errors import DataError
 from lsqfit.numerics.arrays import Objects
 from lsqfit.options import Reading
@@ -27,18 +29,19 @@ class Matrix:
 
     def __init__(self, data: Any, reading: Reading, label: str) -> None:
         reading = reading._replace(matrix=True)
+        self._market: MatrixMarket | None = None
         if isinstance(data, str | os.PathLike):
             data = source = Source(os.fspath(data))
-            label, head = source.name, source.head()
+            label, head = source.name, b"" if os.path.isdir(source.path) else source.head()
             if head.startswith(b"\x93NUMPY"):
                 data = _from_npy(source)
-            elif is_matrix_market(source):
-                market = MatrixMarket(source)
+            elif is_matrix_market(head):
+                self._market = market = MatrixMarket(source)
                 check_size(label, *market.shape)
                 check_size(label, market.listed or 1, 1)
-                data = market.read(reading)
-        if not (isinstance(data, Source) or hasattr(data, "items")):
-            data = {f"c{number}": values for number, values in enumerate(_as_matrix(data, label).T, 1)}
+                data = market.read(reading, exact=False)
+        if not (isinstance(data, Source) or is_in_memory(data)):
+            data = _columns_of(data, label)
         self.name, self.dataset = label, Dataset(data, reading, label)
         columns = list(dropwhile(lambda each: each.kind == "empty" and not each.title, self.dataset.table().columns))
         entries = [each for each in columns if each.kind != "margin"]
@@ -60,10 +63,12 @@ class Matrix:
         return found._replace(notes=found.notes + self._notes)
 
     def blocks(self, *, exact: bool) -> Iterator[Block]:
-        return filter(
-            lambda block: len(block.places),
-            self.dataset.map(Request(self.columns, exact=exact), partial(without_holes, self.dataset)),
-        )
+        dataset = self.dataset
+        if exact and self._market:
+            decimals = self._market.read(dataset.reading, exact=True)
+            dataset = Dataset(_columns_of(decimals, self.name), dataset.reading, self.name)
+        blocks = dataset.map(Request(self.columns, exact=exact), partial(without_holes, dataset))
+        return (block for block in blocks if len(block.places))
 
     def vector(self, *, exact: bool) -> Block:
         """All entries of a row or a column, under the name 'b'."""
@@ -91,18 +96,18 @@ def check_size(name: str, rows: int, columns: int) -> None:
         )
 
 
-def _as_matrix(data: Any, name: str) -> Objects:
+def _columns_of(data: Any, name: str) -> dict[str, Objects]:
     if hasattr(data, "toarray"):
         check_size(name, *data.shape)
         data = data.toarray()
     try:
-        array = np.asarray(data)
+        array = lossless_array(np.asarray(data) if isinstance(data, np.matrix) else data)
     except ValueError:
         raise DataError(f"{name} has rows of different lengths.") from None
     if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "fiubOU":
         raise DataError(f"{name} must be a matrix of real numbers, but has shape {array.shape} and type {array.dtype}.")
     check_size(name, 1, array.size // len(array))
-    return array.reshape(len(array), -1)
+    return {f"c{number}": column for number, column in enumerate(array.reshape(len(array), -1).T, 1)}
 
 
 def _from_npy(source: Source) -> Any:

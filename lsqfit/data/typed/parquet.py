@@ -1,131 +1,119 @@
-"""A Parquet file as a table. Only the columns that are used are read, a batch of rows at a time."""
+"""A Parquet file, or a folder of them, as a table. Only the columns that are used are read, a batch at a time."""
 
+import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lsqfit.data.arrow_values import floats_of, labels_of, present, raw_values
 from lsqfit.data.source import Source
-from lsqfit.data.table import Block, Column, Part, Request
-from lsqfit.data.typed.arrays import ArrayTable
-from lsqfit.errors import DataError
-from lsqfit.numerics.arrays import Objects
+from lsqfit.data.table import Request
+from lsqfit.data.typed.arrow import HEAD_ROWS, Fields, reporting_errors
+from lsqfit.data.typed.partitions import Partition, partitions_in
+from lsqfit.data.typed.table import Batch, Batches, TypedTable, batch_rows, row_numbers
+from lsqfit.data.typed.values import Values
+from lsqfit.errors import DataError, quoted
 from lsqfit.options import Reading
-from lsqfit.results.base import Clock, Input
-
-_BATCH_CELLS = 1 << 18
-_SAMPLE_ROWS = 20_000
 
 
-class ParquetTable:
-    row_word = "row"
+class RowGroup(NamedTuple):
+    partition: Partition
+    number: int  # within its file
+    start: int  # the rows before it, in all files
+
+
+class ParquetTable(TypedTable):
+    """The rows of a folder are numbered through all its files, in the order of their paths."""
 
     def __init__(self, source: Source, reading: Reading) -> None:
-        self.name, self._source, self._reading = source.name, source, reading
-        with self._opened() as file:
-            fields = [each for each in file.schema_arrow if each.name and not pa.types.is_nested(each.type)]
-            self.row_groups = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        self.rows: int = sum(self.row_groups)
-        self._names = [each.name for each in fields]
-        self._zoned = [each.name for each in fields if getattr(each.type, "tz", None)]
-        if len(set(self._names)) < len(fields) or not fields or not self.rows:
-            raise DataError(f"{self.name} must have rows, and plain columns that each have a name of their own.")
+        is_folder = os.path.isdir(source.path)
+        partitions = partitions_in(source.path) if is_folder else [Partition(source, {})]
+        self.row_groups: list[RowGroup] = []
+        self._length, schemas = 0, []
+        for partition in partitions:
+            with _opened(partition) as file:
+                schemas.append(file.schema_arrow)
+                for number in range(file.num_row_groups):
+                    self.row_groups.append(RowGroup(partition, number, self._length))
+                    self._length += file.metadata.row_group(number).num_rows
+        self._schema = _common_schema(schemas, source.name)
+        self._fields = fields = Fields(self._schema, self._length, reading)
+        if not fields.places or not self._length:
+            raise DataError(f"{source.name} has no rows, or no plain columns.")
+
         # The schema tells all about typed columns. Text, which may hold numbers or dates, needs a look.
-        head = self._head([each.name for each in fields if _is_text(each.type)])
-        rows = len(next(iter(head.values()), ()))
-        arrays = {each.name: head.get(each.name, np.zeros(rows, _dtype(each.type))) for each in fields}
-        self._sample = ArrayTable(self.name, arrays, reading, self._zoned, is_whole=rows == self.rows)
-        self.conventions = self._sample.conventions
-        self.columns = tuple(
-            each._replace(kind="margin") if _only_names_rows(each, len(fields)) else each
-            for each in self._sample.columns
-        )
+        head = {name: fields.values(name, pa.nulls(0, self._field(name).type)) for name in fields.places}
+        if texts := [name for name, values in head.items() if values.form == "O"]:
+            head |= next(self._batches(texts, self.row_groups, HEAD_ROWS))[0]().columns
+        head |= fields.counted(fields.names, 0, 0)
+        for key in partitions[0].keys:
+            head.setdefault(key, Values(np.array([each.keys[key] for each in partitions], object)))
+        super().__init__(source.name, reading, head, self._length, fields.titles, fields.indexes)
 
-    def describe(self, used: Sequence[str]) -> Input:
-        return self._sample.describe(used)
+    def batches(self, names: Sequence[str], request: Request) -> Batches:
+        groups = self.row_groups if request.row_group is None else [self.row_groups[request.row_group]]
+        return self._batches(names, groups, batch_rows(len(names) * (4 if request.echo else 1)))
 
-    def clock(self, name: str, unit: str) -> Clock:
-        return ArrayTable(self.name, self._head([name]), self._reading, self._zoned).clock(name, unit)
+    def _batches(self, names: Sequence[str], groups: Sequence[RowGroup], step: int) -> Batches:
+        stored = [self._field(name).name for name in names if name in self._fields.places]
+        for partition, its_groups in groupby(groups, lambda group: group.partition):
+            with _opened(partition) as file:
+                for _, number, start in its_groups:
+                    for batch in file.iter_batches(step, [number], stored, use_threads=False):
+                        done = (start + batch.num_rows) / self._length
+                        yield partial(self._batch, names, batch, partition, start), done
+                        start += batch.num_rows
 
-    def parts(self, request: Request) -> Iterator[Part]:
-        wanted = self._names if request.echo else list({*request.numbers, *request.labels})
-        step = max(8192, _BATCH_CELLS // len(wanted) // (4 if request.echo else 1))
-        with self._opened() as file:
-            for group in range(len(self.row_groups)) if request.row_group is None else [request.row_group]:
-                offset = sum(self.row_groups[:group])
-                for batch in file.iter_batches(step, [group], wanted, use_threads=False):
-                    yield Part(partial(self._read, batch, offset, request), (offset + batch.num_rows) / self.rows)
-                    offset += batch.num_rows
+    def _batch(self, names: Sequence[str], batch: Any, partition: Partition, start: int) -> Batch:
+        rows = batch.num_rows
+        columns = self._fields.counted(names, start, rows)
+        with reporting_errors(_failure(partition)):
+            for name in names:
+                if name in self._fields.places:
+                    columns[name] = self._fields.values(name, _column(batch, self._field(name)))
+                elif name in partition.keys:
+                    level = Values(np.array([partition.keys[name]], object))
+                    columns[name] = Values(np.zeros(rows, np.int8), levels=level)
+        return Batch(row_numbers(start, rows), columns)
 
-    def _read(self, batch: Any, offset: int, request: Request) -> Block:
-        arrays = {name: _to_numpy(batch[name]) for name in request.numbers}
-        block = self._sample.read(arrays, slice(0, batch.num_rows), request._replace(labels=(), echo=False), offset)
-        # Whole numbers with gaps came as floats, which end at 2^53.
-        whole = [name for name in request.numbers if request.exact and pa.types.is_integer(batch[name].type)]
-        with self._reporting_errors():
-            texts = {
-                name: batch[name].cast(pa.string())
-                for name in (self._names if request.echo else [*whole, *request.labels])
-            }
-        return block._replace(
-            literals={**block.literals, **{name: np.array(texts[name].to_pylist(), object) for name in whole}},
-            labels={name: labels_of(texts[name].dictionary_encode("encode")) for name in request.labels},
-            echo=list(texts.values()) if request.echo else (),
-        )
-
-    def _head(self, names: list[str]) -> dict[str, Objects]:
-        if not names:
-            return {}
-        with self._opened() as file:
-            batch = next(file.iter_batches(_SAMPLE_ROWS, columns=names))
-        return {name: _to_numpy(batch[name]) for name in names}
-
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        with (
-            self._reporting_errors(),
-            pq.ParquetFile(self._source.seekable(), buffer_size=1 << 16, pre_buffer=False) as file,
-        ):
-            yield file
-
-    @contextmanager
-    def _reporting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, OSError) as error:
-            raise DataError(f"{self.name} cannot be read as Parquet: {error}") from None
+    def _field(self, name: str) -> Any:
+        return self._schema.field(self._fields.places[name])
 
 
-def _only_names_rows(column: Column, columns: int) -> bool:
-    """pandas saves an unnamed index as a column. Dates beside a single other column are its x."""
-    return column.name.startswith("__index_level_") and not (column.kind == "date" and columns == 2)
+def _column(batch: Any, field: Any) -> Any:
+    """One file of a folder may lack a column, or have no value in it and so no type."""
+    if field.name not in batch.schema.names or pa.types.is_null(batch[field.name].type):
+        return pa.nulls(batch.num_rows, field.type)
+    return batch[field.name]
 
 
-def _is_time(kind: Any) -> bool:
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+def _common_schema(schemas: list[Any], name: str) -> Any:
+    if repeated := [title for schema in schemas for title, count in Counter(schema.names).items() if count > 1]:
+        raise DataError(f"{name} has several columns named {quoted(repeated[0])}. Give each a name of its own.")
+    with reporting_errors(f"The files in {name} do not agree on their columns"):
+        return pa.unify_schemas(schemas, promote_options="permissive")
 
 
-def _is_text(kind: Any) -> bool:
-    is_numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    return not (is_numeric or _is_time(kind) or pa.types.is_nested(kind))
+@contextmanager
+def _opened(partition: Partition) -> Iterator[Any]:
+    with (
+        reporting_errors(_failure(partition)),
+        pq.ParquetFile(
+            partition.source.seekable(),
+            buffer_size=1 << 16,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",  # in nanoseconds, a date after 2262 would wrap around
+            page_checksum_verification=True,
+        ) as file,
+    ):
+        yield file
 
 
-def _dtype(kind: Any) -> str:
-    return f"datetime64[{getattr(kind, 'unit', 's')}]" if _is_time(kind) else "float64"
-
-
-def _to_numpy(column: Any) -> Objects:
-    if _is_text(column.type):
-        return np.array(column.to_pylist(), object)
-    if _is_time(column.type):
-        column = column.cast(pa.timestamp("s")) if pa.types.is_date(column.type) else column
-        times = raw_values(column, np.int64).view(_dtype(column.type))
-        return np.where(present(column), times, np.array("NaT", times.dtype))
-    if column.type in (pa.int64(), pa.int32(), pa.float32()) and not column.null_count:
-        return np.from_dlpack(column)
-    return floats_of(column if column.type == pa.float64() else column.cast(pa.float64(), safe=False))
+def _failure(partition: Partition) -> str:
+    return f"{partition.source.name} cannot be read as Parquet"

@@ -1,0 +1,138 @@
+"""A column of typed cells, in the one form that every source is brought to."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqfit.errors import DataError, quoted
+from lsqfit.numerics.arrays import Mask, Objects
+
+_WHOLE_FLOATS_END = 2.0**53
+_FINE_TIME_UNITS = ("s", "ms", "us", "ns")
+_COARSE_TIME_UNITS = {"M": ("Y", "M", "W", "D", "h", "m", "generic"), "m": ("W", "D", "h", "m")}
+
+
+class Values(NamedTuple):
+    """`array` holds numbers, dates or durations in a unit from s to ns, or objects. Its byte order is native."""
+
+    array: Objects
+    gaps: Mask | None = None  # the rows that are null, whatever `array` has there
+    levels: Values | None = None  # if there are any, `array` holds each row's place among them
+    is_category: bool = False
+    is_zoned: bool = False  # the dates are in UTC
+    arrow: Any = None  # the same cells, if Arrow has them, since it writes text ten times as fast
+    is_decimal: bool = False  # `array` is rounded, and `arrow` has all the digits
+
+    @property
+    def form(self) -> str:
+        """numpy's letter for the kind of cell: b, i, u or f for numbers, M dates, m durations, O anything else."""
+        return self.levels.form if self.levels else self.array.dtype.kind
+
+    def take(self, rows: slice) -> Values:
+        return self._replace(
+            array=self.array[rows],
+            gaps=None if self.gaps is None else self.gaps[rows],
+            arrow=None if self.arrow is None else self.arrow[rows],
+        )
+
+    def present(self) -> Mask:
+        known = ~np.isnan(self.array) if self.array.dtype.kind in "fMm" else np.ones(len(self.array), bool)
+        return known if self.gaps is None else known & ~self.gaps
+
+    def expanded(self) -> Values:
+        """With each row's level in place of its number."""
+        if self.levels is None:
+            return self
+        if not len(self.levels.array):
+            return Values(np.zeros(len(self.array), self.levels.array.dtype), np.ones(len(self.array), bool))
+        return self.levels.picked(self.array, self.present())
+
+    def picked(self, rows: Objects, present: Mask) -> Values:
+        """The cells in `rows`, with a gap wherever `present` is false."""
+        rows = np.where(present, rows, 0)
+        array = np.array(self.arrow.cast("string").to_pylist(), object) if self.is_decimal else self.array
+        picked = Values(array[rows], None if self.gaps is None else self.gaps[rows], is_zoned=self.is_zoned)
+        return picked._replace(gaps=~(present & picked.present()))
+
+
+def values_of(column: Any, name: str) -> Values:
+    """From a list, a numpy array, or a column of pandas or of any library that speaks Arrow."""
+    if hasattr(column, "factorize"):
+        return _from_pandas(column, name)
+    if hasattr(column, "__arrow_c_stream__") or hasattr(column, "__arrow_c_array__"):
+        from lsqfit.data.typed.arrow import whole_column
+
+        return whole_column(column, name)
+    try:
+        array = lossless_array(column)
+    except ValueError:
+        array = np.empty((0, 0))
+    if array.ndim != 1:
+        raise DataError(f"Column {quoted(name)} must be one row of real numbers, dates or text.")
+    gaps = np.ma.getmaskarray(array) if hasattr(array, "mask") else None
+    return _from_numpy(np.asarray(array), gaps)
+
+
+def lossless_array(cells: Any) -> Objects:
+    """As `np.asanyarray`, which would round long whole numbers beside floats, and write numbers beside text."""
+    array = np.asanyarray(cells)
+    if isinstance(cells, list | tuple) and (array.dtype.kind in "US" or _may_be_rounded(array)):
+        return np.array(cells, object)
+    return array
+
+
+def _may_be_rounded(array: Objects) -> bool:
+    return array.dtype == float and bool((np.abs(array) >= _WHOLE_FLOATS_END).any())
+
+
+def _from_pandas(column: Any, name: str) -> Values:
+    dtype, array = column.dtype, getattr(column, "array", column)
+    if isinstance(dtype, np.dtype):
+        return _from_numpy(np.asarray(column))
+    if dtype.name == "category":
+        return Values(array.codes, array.codes < 0, values_of(array.categories, name), is_category=True)
+    if dtype.name.startswith("period"):  # a year is a plain number, as it is in a file
+        return values_of(array.astype(str) if array.freqstr.startswith("Y") else array.to_timestamp(), name)
+    if getattr(dtype, "tz", None):
+        return values_of(array.tz_convert(None), name)._replace(is_zoned=True)
+    return values_of(array.__arrow_array__() if hasattr(array, "__arrow_array__") else np.asarray(array), name)
+
+
+def _from_numpy(array: Objects, gaps: Mask | None = None) -> Values:
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    form = array.dtype.kind
+    if form in "biuf":
+        return Values(array, gaps)
+    if form == "O":
+        return _from_objects(array if gaps is None else np.where(gaps, np.array(None), array))
+    if form in "Mm":
+        unit = np.datetime_data(array.dtype)[0]
+        unit = "s" if unit in _COARSE_TIME_UNITS[form] else unit
+        if unit in _FINE_TIME_UNITS:
+            return Values(array.astype(f"{form}8[{unit}]", copy=False), gaps)
+    # Text, and what we cannot count: complex numbers, or durations in months. Using those is an error.
+    return Values((array if form in "UST" else array.astype(str)).astype(object), gaps)
+
+
+def _from_objects(cells: Objects) -> Values:
+    """Objects that are all plain numbers, or all durations, become an array of that type."""
+    types = set(map(type, cells))
+    null_types = {each for each in types if each.__name__ in ("NoneType", "NAType", "NaTType")}
+    gaps = np.array([type(cell) in null_types for cell in cells], bool) if null_types else None
+    types -= null_types
+    if types and all(issubclass(each, timedelta | np.timedelta64) for each in types):
+        known = [np.timedelta64("NaT", "s") if type(cell) in null_types else _duration(cell) for cell in cells]
+        return _from_numpy(np.array(known), gaps)
+    if types and types <= {bool, int, float, np.float64, np.int64}:
+        numbers = lossless_array((cells if gaps is None else np.where(gaps, False, cells)).tolist())
+        if numbers.dtype != object:
+            return Values(numbers, gaps)
+    return Values(cells, gaps)
+
+
+def _duration(cell: Any) -> Any:
+    return cell.to_timedelta64() if hasattr(cell, "to_timedelta64") else np.timedelta64(cell)
