@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, Unpack, overload
 
@@ -14,15 +14,16 @@ from lsqfit.api.outputs import Outputs, Path
 from lsqfit.api.results import Comparison, Fit, Groups
 from lsqfit.data.dataset import Dataset
 from lsqfit.errors import UsageError
+from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import bind
-from lsqfit.fitting.run import Solutions, model_of, result_of, solve_groups
+from lsqfit.fitting.result import record_of
+from lsqfit.fitting.run import run
+from lsqfit.fitting.solved import Solved
 from lsqfit.options import DataKeywords, FitKeywords, Texts
 from lsqfit.results.fits import FitRecord
 
 if TYPE_CHECKING:
     from lsqfit.results.picture import Picture
-
-_DATA_FORMATS = ("csv", "tsv", "txt", "dat", "xlsx", "xls", "ods", "parquet", "gz")
 
 
 @overload
@@ -34,44 +35,36 @@ def fit(data: Any = None, *, by: Texts | None = None, **keywords: Unpack[FitKeyw
 
     `data` is a path, several paths, a DataFrame or a mapping of columns. Without it, `x` and `y` are arrays.
     """
-    data, given = _data_and_options(data, options.given(keywords, FitKeywords) | ({} if by is None else {"by": by}))
-    save, residuals, plot, plot_file = map(given.get, ("save", "residuals", "plot", "plot_file"))
-    spec, reading = options.spec_from(given), options.reading_from(given)
-    _check_plot_and_cluster(plot_file, reading, needs_rows=bool(plot or plot_file or residuals))
-    if save and _extension(save) in _DATA_FORMATS and os.path.exists(save):
-        raise UsageError(
-            f"--save would replace the data in {os.fspath(save)}. Give the model a name such as model.json."
-        )
-    with Dataset(data, reading) as dataset, Outputs([save, residuals, plot_file], dataset.paths) as outputs:
-        if plot or plot_file or residuals:
-            dataset.expect_another_pass()
-        solutions = solve_groups(dataset, bind(spec, dataset))
-        record, model = result_of(solutions), model_of(solutions)
-        result: Fit | Groups
-        if isinstance(record, FitRecord):
-            result = Fit._of(record, _model=model)
-        else:
-            alone = {key: model._replace(by=(), predictors={(): each}) for key, each in model.predictors.items()}
-            groups = [
-                each._replace(fit=each.fit and Fit._of(each.fit, _model=alone[tuple(each.group.values())]))
-                for each in record.groups
-            ]
-            result = Groups._of(record, groups=tuple(groups), _model=model)
-        if plot or plot_file:
+    with Outputs() as outputs:
+        return fit_into(outputs, data, {**keywords, "by": by})
+
+
+def fit_into(outputs: Outputs, data: Any, keywords: Mapping[str, Any]) -> Fit | Groups:
+    """The files that the options ask for are written as drafts, which `outputs` moves into place."""
+    data, given = _data_and_options(data, _given(keywords, FitKeywords, "by"))
+    spec, products = options.spec_from(given), options.Products.of(given)
+    needs_rows = bool(products.plot or products.plot_file or products.residuals)
+    with Dataset(data, _reading(given, needs_rows=needs_rows)) as dataset:
+        outputs.reserve([products.save, products.residuals, products.plot_file], dataset.paths)
+        problem = bind(spec, dataset)
+        passes, solved = run(dataset, problem, rereads=needs_rows)
+        record, model = record_of(passes, solved), problem.model_of(solved.predictors(), by=problem.by)
+        result = Fit._of(record, _model=model) if isinstance(record, FitRecord) else Groups._of(record, _model=model)
+        if products.plot or products.plot_file:
             from lsqfit.fitting.extras.plot import picture_of
 
-            picture = picture_of(solutions.rows, solutions.solved)
-            result = replace(result, picture=picture if plot else None)
-            if plot_file:
+            picture = picture_of(passes, model.predictors)
+            result = replace(result, picture=picture if products.plot else None)
+            if products.plot_file:
                 outputs.write(
-                    plot_file, _figure(picture, plot_file, result.equation if isinstance(result, Fit) else None)
+                    products.plot_file, _figure(picture, products.plot_file, getattr(result, "equation", None))
                 )
-        if save and model.predictors:
+        if products.save and model.predictors:
             from lsqfit.models.saved import to_json
 
-            outputs.write(save, lambda stream: stream.write(to_json(model).encode()))
-        if residuals:
-            outputs.write(residuals, lambda stream: _write_residuals(solutions, stream))
+            outputs.write(products.save, lambda stream: stream.write(to_json(model).encode()))
+        if products.residuals:
+            outputs.write(products.residuals, lambda stream: _write_residuals(passes, solved, stream))
     return result
 
 
@@ -83,28 +76,36 @@ def compare(
     **keywords: Unpack[DataKeywords],
 ) -> Comparison:
     """Set polynomial degrees and model families side by side, with the options of `lsqfit compare` as keywords."""
-    from lsqfit.fitting import compare as analysis
+    with Outputs() as outputs:
+        return compare_into(outputs, data, {**keywords, "degrees": degrees, "models": models})
 
-    data, given = _data_and_options(data, options.given(keywords, DataKeywords))
-    plot, plot_file = given.get("plot"), given.get("plot_file")
-    spec, reading = options.spec_from(given), options.reading_from(given)
-    _check_plot_and_cluster(plot_file, reading, needs_rows=bool(plot or plot_file))
-    with Dataset(data, reading) as dataset, Outputs([plot_file], dataset.paths) as outputs:
-        if plot or plot_file:
-            dataset.expect_another_pass()
-        result, rows, solved = analysis.compare(
-            dataset, spec, options.degrees(degrees), list(dict.fromkeys(options.items(models)))
-        )
-        if not (plot or plot_file):
-            return Comparison._of(result)
+
+def compare_into(outputs: Outputs, data: Any, keywords: Mapping[str, Any]) -> Comparison:
+    from lsqfit.fitting.compare import compare
+
+    data, given = _data_and_options(data, _given(keywords, DataKeywords, "degrees", "models"))
+    spec, products, candidates = options.spec_from(given), options.Products.of(given), options.Candidates.of(given)
+    has_plot = bool(products.plot or products.plot_file)
+    with Dataset(data, _reading(given, needs_rows=has_plot)) as dataset:
+        outputs.reserve([products.plot_file], dataset.paths)
+        models = list(dict.fromkeys(candidates.models))
+        record, passes, solved = compare(dataset, spec, candidates.degrees, models, rereads=has_plot)
+        if not has_plot:
+            return Comparison._of(record)
         from lsqfit.fitting.extras.plot import picture_of
 
-        best = result.best.name
-        curves = {f"{best} (best)": solved[best]} | {name: each for name, each in solved.items() if name != best}
-        picture = picture_of(rows, {(): solved[best]}, curves)
-        if plot_file:
-            outputs.write(plot_file, _figure(picture, plot_file, None))
-        return Comparison._of(result, picture=picture if plot else None)
+        curves = {name: batch.errors.predictors[0] for name, batch in solved.items()}
+        best = curves.pop(record.best.name)
+        picture = picture_of(passes, {(): best}, {f"{record.best.name} (best)": best, **curves})
+        if products.plot_file:
+            outputs.write(products.plot_file, _figure(picture, products.plot_file, None))
+        return Comparison._of(record, picture=picture if products.plot else None)
+
+
+def _given(keywords: Mapping[str, Any], table: Any, *named: str) -> dict[str, Any]:
+    """`named` are the options that the function's signature has, and its keyword table therefore lacks."""
+    others = options.given({name: value for name, value in keywords.items() if name not in named}, table)
+    return others | {name: keywords[name] for name in named if keywords.get(name) is not None}
 
 
 def _data_and_options(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -133,11 +134,11 @@ def _data_and_options(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, 
     return inputs | arrays, given | constants | {"x": tuple(inputs)} | {name: name for name in arrays}
 
 
-def _check_plot_and_cluster(plot_file: Path | None, reading: options.Reading, *, needs_rows: bool) -> None:
-    if plot_file is not None and _extension(plot_file) not in options.PLOT_FORMATS:
-        raise UsageError("--plot-file takes a name that ends in .png, .svg or .pdf.")
+def _reading(given: Mapping[str, Any], *, needs_rows: bool) -> options.Reading:
+    reading = options.reading_from(given)
     if reading.scheduler and needs_rows:
         raise UsageError("--scheduler does not make plots or residuals. Save the model, and use lsqfit predict.")
+    return reading
 
 
 def _extension(path: Path) -> str:
@@ -150,10 +151,10 @@ def _figure(picture: Picture, path: Path, equation: str | None) -> Callable[[IO[
     return lambda stream: draw(picture, equation, stream, _extension(path))
 
 
-def _write_residuals(solutions: Solutions, stream: IO[bytes]) -> None:
+def _write_residuals(passes: Passes, solved: Solved, stream: IO[bytes]) -> None:
     from lsqfit.fitting.extras.residuals import COLUMNS, residual_rows
     from lsqfit.render.csv_blocks import csv_block, csv_header
 
-    stream.write(csv_header(solutions.rows.dataset.titles(), COLUMNS))
-    for block in residual_rows(solutions, csv_block):
+    stream.write(csv_header(passes.dataset.titles(), COLUMNS))
+    for block in residual_rows(passes, solved, csv_block):
         stream.write(block)

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from functools import partial
 from typing import Any, TypeVar
 
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.typed.parquet import ParquetTable
 from lsqfit.errors import DataError, LsqfitError, UsageError
-from lsqfit.fitting.passes import Additive, Reducer, Rows, Totals, added
+from lsqfit.fitting.passes import Additive, Passes, Reducer, Totals, added
 from lsqfit.fitting.problem import Problem
+from lsqfit.numerics.arrays import Integers
 from lsqfit.options import Reading
 
 _CONNECT_SECONDS = 5
@@ -17,7 +19,8 @@ _WORKER_SECONDS = 30
 _A = TypeVar("_A", bound=Additive)
 
 
-def fold_on_cluster(dataset: Dataset, problem: Problem, reducer: Reducer[_A]) -> Totals[_A]:
+def fold_on_cluster(passes: Passes, reducer: Reducer[_A]) -> Totals[_A]:
+    dataset, problem = passes.dataset, passes.problem
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -36,7 +39,8 @@ def fold_on_cluster(dataset: Dataset, problem: Problem, reducer: Reducer[_A]) ->
     results: list[Totals[_A]] = []
     try:
         with client:
-            for future in [client.submit(_fold_share, paths, reading, *share, reducer, pure=False) for share in shares]:
+            task = partial(_fold_share, paths, reading, passes.outliers, reducer)
+            for future in [client.submit(task, *share, pure=False) for share in shares]:
                 if dataset.reading.progress:
                     dataset.reading.progress("Reading on the cluster", len(results) / len(shares))
                 results.append(_result(client, future))
@@ -70,11 +74,11 @@ def _result(client: Any, future: Any) -> Any:
 
 
 def _fold_share(
-    paths: list[str], reading: Reading, number: int, problem: Problem, reducer: Reducer[_A]
+    paths: list[str], reading: Reading, outliers: Integers | None, reducer: Reducer[_A], number: int, problem: Problem
 ) -> Totals[_A] | LsqfitError:
     """Our own errors come back as values, since Dask would log them as failures."""
     try:
         with Dataset(paths, reading) as dataset:
-            return Rows(dataset, problem).fold_here(reducer, only=number)
+            return Passes(dataset, problem, rereads=False).without(outliers).fold_here(reducer, only=number)
     except LsqfitError as error:
         return error

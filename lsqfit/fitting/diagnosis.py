@@ -3,9 +3,13 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 from flint import arb
 
+from lsqfit.data.dataset import Dataset
+from lsqfit.data.places import Tally
 from lsqfit.errors import counted, listing, quoted
+from lsqfit.fitting.solved import Batch, Notices
 from lsqfit.numerics.solve import LeastSquares
 from lsqfit.numerics.spectrum import ScaledCondition
 from lsqfit.numerics.wide import number
@@ -52,16 +56,6 @@ def ill_conditioned(names: Sequence[str], conditioning: ScaledCondition, *, is_p
     return [Notice("ill-conditioned", cause)]
 
 
-def poor_fit(reduced_chi2: arb, p: float | None) -> list[Notice]:
-    """Only where chance is out of the question, and the errors are off by a good margin."""
-    if p is None or p > 1e-6 or not reduced_chi2 > 2:
-        return []
-    text = (
-        f"The scatter is {number(reduced_chi2.sqrt()):.3g} times what --sigma allows, so the errors given are too small"
-    )
-    return [Notice("poor-fit", f"{text}. Check the model and the σ values, or give --scale-errors.")]
-
-
 def mistaken_weights(column: str) -> list[Notice]:
     if not re.match(r"(?i)(?:sd|sem?|sigma|σ|std|stdev|stderr|err|error|yerr|unc|uncertainty)(?![a-z])", column):
         return []
@@ -69,12 +63,20 @@ def mistaken_weights(column: str) -> list[Notice]:
     return [Notice("weights-or-sigma", f"{text}. If it holds standard deviations, use --sigma.")]
 
 
-def too_few_rows(rows: int, rank: int, *, is_perfect: bool) -> list[Notice]:
-    dof = rows - rank
-    if dof == 0:
+def dropped_notice(dropped: Tally, dataset: Dataset) -> Notice:
+    text = f"Left out {counted(dropped.rows, 'row')} with a missing value: {dropped.where(dataset)}."
+    return Notice("rows-dropped", text)
+
+
+def too_few_rows(batch: Batch) -> Notices:
+    is_overfit = (batch.rank >= 3) & (batch.dof <= batch.rank / 2) & (batch.sums.residual > 0)
+    places = np.flatnonzero((batch.dof == 0) | is_overfit).tolist()
+    return {place: [_too_few(int(batch.rows[place]), int(batch.rank[place]))] for place in places}
+
+
+def _too_few(rows: int, rank: int) -> Notice:
+    if rows == rank:
         text = f"With {counted(rows, 'row')} for {counted(rank, 'coefficient')}, the curve passes through every point"
-        return [Notice("no-dof", f"{text}, and nothing is left to judge it by. Add rows, or fit a simpler model.")]
-    if rank >= 3 and dof <= rank / 2 and not is_perfect:
-        text = f"{rank} coefficients for {rows} rows will follow the noise (overfitting)"
-        return [Notice("overfit", f"{text}. `lsqfit compare` shows how many the data supports.")]
-    return []
+        return Notice("no-dof", f"{text}, and nothing is left to judge it by. Add rows, or fit a simpler model.")
+    text = f"{rank} coefficients for {rows} rows will follow the noise (overfitting)"
+    return Notice("overfit", f"{text}. `lsqfit compare` shows how many the data supports.")

@@ -1,14 +1,12 @@
 """Every model as one of two standard forms: linear in its coefficients, or a formula to be searched."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from lsqfit.data.columns import Choice, X
+from lsqfit.data.columns import Choice
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.calculus import derivative, linear_parameters
-from lsqfit.expressions.parse import parse
-from lsqfit.expressions.tree import ONE, ZERO, Node, call, column, constant, leaves, parameter, substituted
+from lsqfit.expressions.tree import ONE, ZERO, Node, constant, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.models import named
 from lsqfit.models.curves import Design
@@ -25,12 +23,18 @@ class Linear(NamedTuple):
     fixed: Mapping[int, float]  # the columns whose coefficients are given
     names: tuple[str, ...]  # all coefficients, in the order of the report
     text: str | None = None
-    log: bool = False  # whether ln|y| is fitted
+    logged: tuple[str, ...] = ()  # if ln|y| is fitted, the coefficients that are fitted as their logarithms
 
     @property
     def degree(self) -> int | None:
         """As the user would give it: a basis of powers has none."""
         return self.design.degree if self.kind in named.POLYNOMIAL else None
+
+    @property
+    def is_polynomial(self) -> bool:
+        """Whether the free columns are three or more successive powers, which Chebyshev polynomials span too."""
+        slots = [slot for _, slot in self.free]
+        return self.design.degree is not None and len(slots) > 2 and slots == list(range(slots[0], slots[-1] + 1))
 
     def of_degree(self, degree: int) -> "Linear":
         """The corner of a polynomial."""
@@ -44,6 +48,7 @@ class Formula(NamedTuple):
     names: tuple[str, ...]
     text: str
     degree: None = None
+    logged: tuple[str, ...] = ()
 
 
 def polynomial(spec: Spec, x: Choice) -> Linear:
@@ -52,7 +57,7 @@ def polynomial(spec: Spec, x: Choice) -> Linear:
     names = ["intercept", x.label, *(f"{base}^{order}" for order in range(2, degree + 1))][: degree + 1]
     kind = "poly" if spec.degree is not None else "line" if _has_intercept(spec) else "origin"
     pairs = list(zip(names, range(degree + 1), strict=True))
-    return _linear(kind, Design((x.node,), degree), pairs if _has_intercept(spec) else pairs[1:], spec)
+    return linear_form(kind, Design((x.node,), degree), pairs if _has_intercept(spec) else pairs[1:], spec)
 
 
 def combination(kind: str, terms: Sequence[Choice], spec: Spec) -> Linear:
@@ -61,25 +66,7 @@ def combination(kind: str, terms: Sequence[Choice], spec: Spec) -> Linear:
         raise UsageError(f"{len(terms):,} terms are more than the limit of {MAX_TERMS}.")
     design, slots = _design([ONE] * _has_intercept(spec) + [term.node for term in terms])
     names = ["intercept"] * _has_intercept(spec) + [term.label for term in terms]
-    return _linear(kind, design, list(zip(names, slots, strict=True)), spec)
-
-
-def named_model(spec: Spec, x: Choice) -> Linear | Formula:
-    assert spec.model is not None
-    written = parse(named.FORMULAS[spec.model], "--model")
-    formula = substituted(written, {column(name): parameter(name) for name in leaves("column", written)} | {X: x.node})
-    if spec.model == "log" and spec.through_origin:
-        return from_formula("log", substituted(formula, {parameter("a"): ZERO}), spec._replace(through_origin=False))
-    if spec.model not in named.LOG_TRANSFORMED or spec.direct:
-        return from_formula(spec.model, formula, spec)
-    if spec.through_origin:
-        raise UsageError(f"--through-origin does not apply to --model {spec.model}. To hold a at 1, give --fix a=1.")
-    if spec.fix.get("a") == 0:
-        raise UsageError("--fix a=0 leaves nothing to fit.")
-    on_log_scale = {name: math.log(abs(value)) if name == "a" else value for name, value in spec.fix.items()}
-    design = Design((x.node if spec.model == "exp" else call("log", x.node),), 1)
-    line = _linear(spec.model, design, [("a", 0), ("b", 1)], spec._replace(fix=on_log_scale))
-    return line._replace(text=write(formula), log=True)
+    return linear_form(kind, design, list(zip(names, slots, strict=True)), spec)
 
 
 def from_formula(kind: str, formula: Node, spec: Spec) -> Linear | Formula:
@@ -112,7 +99,7 @@ def _has_intercept(spec: Spec) -> bool:
     return not spec.through_origin and spec.model != "origin"
 
 
-def _linear(kind: str, design: Design, pairs: list[tuple[str, int]], spec: Spec) -> Linear:
+def linear_form(kind: str, design: Design, pairs: list[tuple[str, int]], spec: Spec) -> Linear:
     names = tuple(name for name, _ in pairs)
     _check_names(spec, names)
     if spec.bounds:

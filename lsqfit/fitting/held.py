@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.data.table import Block
-from lsqfit.fitting.passes import Observations
+from lsqfit.fitting.observations import Observations
+from lsqfit.results.base import Key
 
 
 class Held(NamedTuple):
     parts: list[Observations]
 
     @staticmethod
-    def of(observations: Observations) -> Held:
+    def of(_key: Key, observations: Observations) -> Held:
         return Held([observations._replace(block=Block(observations.block.places, observations.block.numbers))])
 
     def merged(self, other: Held) -> Held:

@@ -1,20 +1,22 @@
 """Bind the options to a table's columns, once, before any row is read."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lsqfit.data.columns import Choice, Chooser, X, Y, named
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.table import Request
-from lsqfit.errors import UsageError, listing, quoted
+from lsqfit.errors import UsageError, quoted
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.parse import parse
-from lsqfit.expressions.tree import Node, column, in_order, leaves, parameter, substituted
-from lsqfit.fitting import forms
+from lsqfit.expressions.tree import Node, column, in_order, leaves, substituted
 from lsqfit.fitting.forms import Formula, Linear
-from lsqfit.models.named import FORMULAS, POLYNOMIAL
-from lsqfit.models.predictor import Weighting
+from lsqfit.fitting.model_form import model_form
+from lsqfit.fitting.named_forms import own_formula
+from lsqfit.models.predictor import FittedModel, Predictor, Weighting
 from lsqfit.numerics.exact import exact_cost
 from lsqfit.options import Spec
+from lsqfit.results.base import Key
 
 # Exact arithmetic may take about as long as the float64 path spends on loading Arrow.
 _EXACT_MICROSECONDS = 50_000
@@ -37,6 +39,15 @@ class Problem(NamedTuple):
     def has_absolute_errors(self) -> bool:
         return self.spec.sigma is not None and not self.spec.scale_errors
 
+    @property
+    def linear(self) -> Linear:
+        """The model, for the steps that are chosen only for linear ones."""
+        assert isinstance(self.model, Linear)
+        return self.model
+
+    def model_of(self, predictors: Mapping[Key, Predictor], *, by: tuple[str, ...]) -> FittedModel:
+        return FittedModel(self.y.label, self.spec.level, self.request.clock, by, predictors)
+
 
 def bind(spec: Spec, dataset: Dataset) -> Problem:
     chooser = Chooser(dataset.table())
@@ -45,7 +56,7 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     weight = chooser.value(weight_text, "--sigma" if spec.sigma else "--weights") if weight_text else None
     where = chooser.checked(parse(spec.where, "--where", condition=True), "--where") if spec.where else None
     terms = [Choice(text, chooser.checked(parse(text, "--basis"), "--basis")) for text in spec.basis]
-    formula = _own_formula(spec, chooser)
+    formula = own_formula(spec, chooser)
 
     taken = {*by, *([weight.label] if weight and weight.is_column else [])}
     xs, y = _variables(spec, chooser, leaves("column", formula, *(term.node for term in terms)), taken)
@@ -55,7 +66,7 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     weight_node = None if weight is None else weight.node if weight.is_column else meanings.filled(weight.node, y.node)
     where = where and meanings.filled(where, y.node)
 
-    model = _model(spec, xs, terms, formula and meanings.filled(formula))
+    model = model_form(spec, xs, terms, formula and meanings.filled(formula))
     read = model.design.terms if isinstance(model, Linear) else (model.formula,)
     inputs = leaves("column", *read)
     if not inputs:
@@ -95,21 +106,6 @@ class _Meanings(NamedTuple):
         return substituted(node, meanings)
 
 
-def _own_formula(spec: Spec, chooser: Chooser) -> Node | None:
-    if spec.model is None or spec.model in FORMULAS or spec.model in POLYNOMIAL:
-        return None
-    known = f"The named models are {listing([*POLYNOMIAL, *FORMULAS])}."
-    written = parse(spec.model, "--model")
-    names = [name for name in leaves("column", written) if name not in chooser.kinds and name != "x"]
-    formula = substituted(written, {column(name): parameter(name) for name in names})
-    if not leaves("column", formula):
-        raise UsageError(
-            f"--model {quoted(spec.model)} is neither a named model nor a formula that uses a column. "
-            f"In a formula, x stands for the -x column. {known} {chooser.inventory()}"
-        )
-    return formula
-
-
 def _variables(
     spec: Spec, chooser: Chooser, mentioned: tuple[str, ...], taken: set[str]
 ) -> tuple[list[Choice], Choice]:
@@ -133,18 +129,6 @@ def _variables(
     return xs or ([named(own[0])] if len(own) == 1 else []), y
 
 
-def _model(spec: Spec, xs: list[Choice], terms: list[Choice], formula: Node | None) -> Linear | Formula:
-    if len(xs) > 1 and (spec.degree is not None or spec.model in FORMULAS):
-        raise UsageError("This model takes one x. For several, write the terms out with --basis, as in 'a, b, a*b'.")
-    if formula is not None:
-        return forms.from_formula("formula", formula, spec)
-    if terms:
-        return forms.combination("basis", terms, spec)
-    if spec.model in FORMULAS:
-        return forms.named_model(spec, xs[0])
-    return forms.polynomial(spec, xs[0]) if len(xs) == 1 else forms.combination("multiple", xs, spec)
-
-
 def _check_constants(*roots: Node) -> None:
     """A part such as 9^9^9 would otherwise be blamed on the data, or vanish unnoticed."""
     constants: dict[Node, None] = {}
@@ -163,7 +147,7 @@ def _is_exact(spec: Spec, model: Linear | Formula, dataset: Dataset) -> bool:
     rows = None if spec.exact or dataset.reading.scheduler else dataset.rows(most=_EXACT_MICROSECONDS)
     if rows is None:
         return spec.exact
-    functions = sum(bool(node.args) for node in in_order(*model.design.terms)) + model.log
+    functions = sum(bool(node.args) for node in in_order(*model.design.terms)) + len(model.logged)
     cost = exact_cost(rows, model.design.width, model.design.degree) + rows * functions * _FUNCTION_MICROSECONDS
     # Columns in memory need no Arrow, and are often fitted in loops.
     return rows <= _ALWAYS_EXACT_ROWS or cost <= _EXACT_MICROSECONDS / (1 if dataset.sources else 10)

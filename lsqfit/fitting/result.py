@@ -1,117 +1,116 @@
-"""From a solved problem, linear or not, to the result that users see."""
+"""From solved batches to the record that users see."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from flint import arb
+import numpy as np
 
-from lsqfit.errors import UsageError, listing, quoted
-from lsqfit.expressions.parse import parse
-from lsqfit.expressions.tree import Node, column, leaves, parameter, substituted
+from lsqfit.data.groups import group_label
+from lsqfit.data.places import Tally
 from lsqfit.expressions.write import write
-from lsqfit.fitting.diagnosis import poor_fit, too_few_rows
+from lsqfit.fitting.coefficients import coefficient_table, covariance_of
+from lsqfit.fitting.diagnosis import dropped_notice, mistaken_weights, too_few_rows
 from lsqfit.fitting.forms import Formula, Linear
+from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
-from lsqfit.fitting.solved import Solved
-from lsqfit.fitting.statistics import Estimates
-from lsqfit.models.predictor import FittedModel
-from lsqfit.numerics import spectrum
-from lsqfit.numerics.distributions import chi2_p
-from lsqfit.numerics.wide import Precision, defined, number
+from lsqfit.fitting.solved import Batch, Notices, Solved
+from lsqfit.numerics.either import rounded
+from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Input, Notice
-from lsqfit.results.fits import Coefficient, Description, FitRecord, LogScale
+from lsqfit.results.figures import Figures, each_group, made
+from lsqfit.results.fits import Description, FitRecord
+from lsqfit.results.groups import GroupFigures, GroupsRecord
 
 
-def derived_expressions(problem: Problem) -> dict[str, Node]:
-    """--derive, checked against the names of the coefficients."""
-    names = problem.model.names
-    meanings = {column(name): parameter(name) for name in names}
-    if problem.model.kind in ("line", "origin"):
-        meanings.setdefault(column("slope"), parameter(names[-1]))
-    found = {}
-    for name, text in problem.spec.derive.items():
-        found[name] = meanings[column(name)] = substituted(parse(text, "--derive"), meanings)
-        if unknown := leaves("column", found[name]):
-            raise UsageError(f"--derive: there is no coefficient {quoted(unknown[0])}. There are {listing(names)}.")
+@np.errstate(all="ignore")
+def record_of(passes: Passes, solved: Solved) -> FitRecord | GroupsRecord:
+    problem = passes.problem
+    source, about_input = passes.dataset.describe(problem.request), list(passes.notices)
+    if problem.spec.weights and problem.weighting:
+        about_input += mistaken_weights(problem.weighting.node.text)
+    batches = [_figures(passes, solved, batch, source) for batch in solved.batches]
+    if not problem.by:
+        (figures,) = each_group(made(batches[0]), slice(None))
+        figures["warnings"] = (*about_input, *figures["warnings"])
+        return FitRecord.of(figures, problem.inputs, problem.request.clock)
+
+    keys = list(solved.dropped)
+    places = dict(zip(keys, range(len(keys)), strict=True))
+    notices = {key: (Notice("group-failed", str(error)),) for key, error in solved.failures.items()}
+    for batch, each in zip(solved.batches, batches, strict=True):
+        notices |= {key: found for key, found in zip(batch.keys, each["warnings"], strict=True) if found}
+    labelled = [
+        Notice(code, f"{group_label(problem.by, key)}: {message}")
+        for key in sorted(notices, key=places.__getitem__)
+        for code, message in notices[key]
+    ]
+    return GroupsRecord(
+        by=problem.by,
+        keys=keys,
+        batches=[
+            GroupFigures(np.array([places[key] for key in batch.keys]), each)
+            for batch, each in zip(solved.batches, batches, strict=True)
+        ],
+        failures={places[key]: str(error) for key, error in solved.failures.items()},
+        inputs=problem.inputs,
+        clock=problem.request.clock,
+        input=source,
+        warnings=(*about_input, *solved.joint.get("warnings", ()), *labelled),
+        **{name: value for name, value in solved.joint.items() if name != "warnings"},
+    )
+
+
+def _dropped_notices(passes: Passes, tallies: Sequence[Tally]) -> Notices:
+    return {place: [dropped_notice(tally, passes.dataset)] for place, tally in enumerate(tallies) if tally.rows}
+
+
+def _figures(passes: Passes, solved: Solved, batch: Batch, source: Input) -> Figures:
+    """In the order of the JSON keys."""
+    problem, count = passes.problem, len(batch.keys)
+    dropped = [solved.dropped[key] for key in batch.keys]
+    sums, rows, dof, conditioning = batch.reported_sums, batch.rows, batch.dof, batch.conditioning
+    with Precision(batch.bits):
+        sigma_ml = np.full(count, np.nan) if problem.has_absolute_errors else np.sqrt(batch.sums.residual / rows)
+        about_zero = {"r2_uncentered": rounded(sums.r2_uncentered())} if _lacks_intercept(batch.model) else {}
+        return {
+            "model": [_description(problem, batch.model)] * count,
+            "equation": batch.equations,
+            "coefficients": coefficient_table(batch, batch.coefficients, problem.spec.level),
+            "covariance": covariance_of(batch),
+            "level": [problem.spec.level] * count,
+            "errors": batch.errors.kind,
+            "checks": batch.errors.checks or [{}] * count,
+            "n": rows,
+            "dropped": np.array([tally.rows for tally in dropped]),
+            "rank": batch.rank,
+            "dof": dof,
+            "sse": rounded(sums.residual),
+            "residual_sd": rounded(sums.residual_sd(dof)),
+            "r2": rounded(sums.r2()),
+            "adjusted_r2": rounded(sums.adjusted_r2(rows, dof)),
+            "log_likelihood": batch.likelihood.log,
+            "sigma_ml": rounded(sigma_ml),
+            "aic": batch.likelihood.aic(),
+            "bic": batch.likelihood.bic(),
+            "condition_number": conditioning.number if callable(conditioning.number) else rounded(conditioning.number),
+            "scaled_condition_number": rounded(conditioning.scaled),
+            "arithmetic": ["exact" if problem.request.exact else "float64"] * count,
+            **about_zero,
+            **batch.figures,
+            "input": [source] * count,
+            "warnings": _warnings(count, _dropped_notices(passes, dropped), batch.notices, too_few_rows(batch)),
+        }
+
+
+def _warnings(count: int, *parts: Notices) -> list[tuple[Notice, ...]]:
+    found: list[tuple[Notice, ...]] = [()] * count
+    for notices in parts:
+        for place, more in notices.items():
+            found[place] += tuple(more)
     return found
 
 
-def report(
-    problem: Problem, solved: Solved, source: Input, dropped: int, notices: Sequence[Notice], **extras: Any
-) -> FitRecord:
-    solution, likelihood, predictor, dof = solved.solution, solved.likelihood, solved.predictor, solved.dof
-    rows, level, sums = likelihood.rows, problem.spec.level, solved.reported_sums
-    fitted = FittedModel(problem.y.label, level, problem.request.clock, (), {(): predictor})
-    answer_notices: list[Notice] = []
-    if problem.spec.at or problem.spec.at_y:
-        from lsqfit.predicting.points import answers
-
-        found, answer_notices = answers(fitted, problem.spec.at, problem.spec.at_y)
-        extras |= found
-    critical = predictor.critical(level)
-    with Precision(solution.bits):
-        sd = arb(1) if problem.has_absolute_errors else solved.sums.residual_sd(dof)
-        coefficients = solved.estimates.coefficients(sd, predictor.dof, critical)
-        if solved.in_y_units:
-            coefficients[0] = _with_log_interval(coefficients[0], solved.estimates, sd, critical)
-            extras["log_scale"] = LogScale(
-                number(solved.sums.residual), defined(solved.sums.r2()), defined(solved.sums.residual_sd(dof))
-            )
-        if problem.spec.derive:
-            expressions = derived_expressions(problem)
-            derived = solved.estimates.transformed(list(expressions), list(expressions.values()))
-            extras["derived"] = tuple(derived.coefficients(sd, predictor.dof, critical))
-        if problem.spec.sigma:
-            chi2 = solved.sums.residual
-            p = chi2_p(float(chi2), dof) if dof else None
-            extras |= {"chi2": number(chi2), "reduced_chi2": defined(chi2 / dof), "chi2_p": p}
-            notices = [*notices, *poor_fit(chi2 / dof, p)] if problem.has_absolute_errors else notices
-        if _lacks_intercept(problem):
-            extras["r2_uncentered"] = defined(sums.r2_uncentered())
-        condition = None if solution.relations else spectrum.condition_number(solution.products, solution.inverse)
-        few = too_few_rows(rows, solution.rank, is_perfect=solution.sse.is_zero())
-        return FitRecord(
-            model=_description(problem, solved.model),
-            equation=write(predictor.equation),
-            coefficients=tuple(coefficients),
-            covariance=solved.estimates.covariance(sd),
-            level=level,
-            n=rows,
-            dropped=dropped,
-            rank=solution.rank,
-            dof=dof,
-            sse=number(sums.residual),
-            residual_sd=defined(sums.residual_sd(dof)),
-            r2=defined(sums.r2()),
-            adjusted_r2=defined(sums.adjusted_r2(rows, dof)),
-            log_likelihood=likelihood.log,
-            sigma_ml=None if problem.has_absolute_errors else number((solved.sums.residual / rows).sqrt()),
-            aic=likelihood.aic(),
-            bic=likelihood.bic(),
-            condition_number=defined(condition),
-            scaled_condition_number=defined(solved.scaled_condition),
-            arithmetic="exact" if problem.request.exact else "float64",
-            input=source,
-            warnings=(*notices, *solved.notices, *few, *answer_notices),
-            inputs=problem.inputs,
-            clock=problem.request.clock,
-            extras=frozenset(extras),
-            **extras,
-        )
-
-
-def _with_log_interval(a: Coefficient, estimates: Estimates, sd: arb | None, critical: float) -> Coefficient:
-    """The interval of ln|a|, exponentiated. There is no test against zero, which a cannot be."""
-    if a.std_error is None or sd is None:
-        return a
-    value = estimates.values[0]
-    factor = (sd * estimates.inverse[0, 0].sqrt() / value * critical).exp()
-    return a._replace(t=None, p=None, low=defined(value / factor), high=defined(value * factor))
-
-
-def _lacks_intercept(problem: Problem) -> bool:
-    model = problem.model
-    return isinstance(model, Linear) and not model.log and all(slot for _, slot in model.free)
+def _lacks_intercept(model: Linear | Formula) -> bool:
+    return isinstance(model, Linear) and not model.logged and all(slot for _, slot in model.free)
 
 
 def _description(problem: Problem, model: Linear | Formula) -> Description:

@@ -1,64 +1,163 @@
-"""A solved problem, linear or not, before it is reported."""
+"""What a method makes of the rows, before it is reported.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+Groups come in batches, as arrays with a first axis for the groups: float64 for many that were solved together, and
+wide numbers for one that was solved alone. A fit without --by is a single batch of one.
+"""
 
-from flint import arb
+from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqfit.data.places import Tally
+from lsqfit.errors import LsqfitError
 from lsqfit.expressions.tree import Node
 from lsqfit.fitting.forms import Formula, Linear
-from lsqfit.fitting.problem import Problem
-from lsqfit.fitting.statistics import Estimates, Likelihood, Sums
-from lsqfit.models.curves import Curve
+from lsqfit.fitting.passes import ByGroup
+from lsqfit.fitting.statistics import Likelihood, Sums
 from lsqfit.models.predictor import Predictor
-from lsqfit.numerics.solve import LeastSquares
+from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.either import Numbers
 from lsqfit.numerics.wide import Precision
-from lsqfit.results.base import Notice
+from lsqfit.results.base import Key, Notice
+
+Notices = Mapping[int, Sequence[Notice]]  # by the group's place in its batch; most groups have none
 
 
-class Solved(NamedTuple):
+class Parameters(NamedTuple):
+    """What was solved for: the curve's own free parameters, which `Batch.coefficients` turns into the user's."""
+
+    names: Sequence[str]
+    values: Numbers
+    inverse: Numbers  # (AᵀA)⁻¹, which gives leverages whatever errors are in use
+    factor: Callable[[], Numbers]  # F with F·Fᵀ = inverse, whose columns are those of the curve's `directions`
+    null_vectors: Sequence[Sequence[Any]] = ()  # directions in which the data says nothing; only for a group alone
+
+
+class Errors(NamedTuple):
+    """How uncertain the parameters are, and the predictions that follow from that."""
+
+    kind: Sequence[str]
+    covariance: Numbers
+    dof: Floats  # infinite where the noise is known
+    predictors: Sequence[Predictor]
+    checks: Mapping[str, Any] = {}  # as Figures
+    # Intervals other than value ± t·error: from expressions in the parameters, to their low and high ends.
+    intervals: Callable[[Sequence[Node]], tuple[Numbers, Numbers]] | None = None
+
+
+class Conditioning(NamedTuple):
+    """NaN for a rank-deficient fit."""
+
+    number: Numbers | Callable[[], Numbers]
+    scaled: Numbers
+    inflation: Numbers  # of each parameter's variance
+
+
+class Batch(NamedTuple):
+    keys: Sequence[Key]
     model: Linear | Formula
-    solution: LeastSquares
-    estimates: Estimates  # in the user's terms
+    parameters: Parameters
+    coefficients: Mapping[str, Node]  # as reported, each an expression in the parameters: a fixed one is a constant
+    rank: Integers
     sums: Sums  # on the scale that was fitted
     likelihood: Likelihood
-    scaled_condition: arb | None
-    predictor: Predictor
-    notices: Sequence[Notice]
-    in_y_units: Sums | None = None  # for a log fit
+    conditioning: Conditioning
+    equations: Sequence[str]
+    textbook: Errors
+    errors: Errors  # in use; the textbook's until an adjustment replaces them
+    notices: Notices
+    bits: int  # the precision for its wide numbers
+    evidence: Any = None  # what the method kept of the rows, for the adjustments
+    in_y_units: Sums | None = None  # if y was fitted on another scale
+    figures: Mapping[str, Any] = {}  # the sections of the result that steps have added
 
     @property
-    def dof(self) -> int:
-        return self.likelihood.rows - self.solution.rank
+    def rows(self) -> Integers:
+        return self.likelihood.rows
+
+    @property
+    def dof(self) -> Integers:
+        return self.rows - self.rank
 
     @property
     def reported_sums(self) -> Sums:
         return self.in_y_units or self.sums
 
-    @property
-    def residual_sd(self) -> float:
-        """On the scale that was fitted; NaN without degrees of freedom."""
-        with Precision(self.solution.bits):
-            return float((self.sums.residual / self.dof).sqrt())
+    def residual_sd(self) -> Floats:
+        """On the scale that was fitted."""
+        with Precision(self.bits):
+            return self.sums.residual_sd(self.dof).astype(float)
+
+    def with_figures(self, **more: Any) -> Batch:
+        return self._replace(figures={**self.figures, **more})
+
+    def with_notices(self, more: Notices) -> Batch:
+        joined = {place: [*self.notices.get(place, ()), *found] for place, found in more.items() if found}
+        return self._replace(notices={**self.notices, **joined})
 
 
-def predictor_for(
-    problem: Problem,
-    curve: Curve,
-    equation: Node,
-    ranges: Sequence[tuple[float, float]],
-    sd: arb | None,
-    dof: int,
-    log_sign: int = 0,
-) -> Predictor:
-    inputs = dict(zip(problem.inputs, ranges, strict=True))
-    if problem.has_absolute_errors:
-        return Predictor(curve, equation, inputs, 1.0, None, problem.weighting, log_sign)
-    return Predictor(curve, equation, inputs, None if sd is None else float(sd), dof, problem.weighting, log_sign)
+class Solved(NamedTuple):
+    """Every group of a problem, solved or failed."""
+
+    batches: Sequence[Batch]
+    failures: Mapping[Key, LsqfitError]
+    dropped: Mapping[Key, Tally]  # has every group, in order of first appearance
+    outliers: Integers | None = None  # the places of the rows that --robust set aside
+    joint: Mapping[str, Any] = {}  # sections of the result that are about all groups together
+
+    @staticmethod
+    def of(groups: ByGroup[Batch]) -> Solved:
+        return Solved(list(groups.values.values()), groups.failures, groups.dropped)
+
+    def each(self, change: Callable[[Batch], Batch]) -> Solved:
+        """Change every batch, under its own precision."""
+        batches = []
+        for batch in self.batches:
+            with Precision(batch.bits):
+                batches.append(change(batch))
+        return self._replace(batches=batches)
+
+    def located(self) -> dict[Key, tuple[Batch, int]]:
+        """The batch of each solved group, and its place there, in the groups' order."""
+        found = {key: (batch, place) for batch in self.batches for place, key in enumerate(batch.keys)}
+        return {key: found[key] for key in self.dropped if key in found}
+
+    def predictors(self, *, textbook: bool = False) -> Mapping[Key, Predictor]:
+        return _Predictors(self, textbook=textbook)
 
 
-def equation_tolerance(sd: arb | None, heaviest: float, largest_y: float) -> float:
-    """A hundredth of the noise on the most precise row, or 12 digits of y for a perfect fit."""
-    if sd is None or sd.is_zero():
-        return 1e-12 * largest_y
-    return max(float(sd) / 100 / max(1, heaviest), 2e-15 * largest_y)
+class _Predictors(Mapping[Key, Predictor]):
+    """Looked up on need: most runs over thousands of groups never predict."""
+
+    def __init__(self, solved: Solved, *, textbook: bool) -> None:
+        self._solved, self._textbook = solved, textbook
+        self._found: dict[Key, tuple[Batch, int]] | None = None
+
+    def _located(self) -> dict[Key, tuple[Batch, int]]:
+        if self._found is None:
+            self._found = self._solved.located()
+        return self._found
+
+    def __getitem__(self, key: Key) -> Predictor:
+        batch, place = self._located()[key]
+        return (batch.textbook if self._textbook else batch.errors).predictors[place]
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._located())
+
+    def __len__(self) -> int:
+        return sum(len(batch.keys) for batch in self._solved.batches)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def textbook_errors(
+    inverse: Numbers, sums: Sums, dof: Integers, predictors: Sequence[Predictor], *, absolute: bool
+) -> Errors:
+    """With `absolute` errors the noise is known, and the scatter is not asked."""
+    covariance = inverse if absolute else inverse * sums.variance(dof)[:, None, None]
+    return Errors(["classical"] * len(dof), covariance, np.where(absolute, np.inf, dof), predictors)

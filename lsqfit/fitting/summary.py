@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.data.places import Tally
 from lsqfit.data.table import Block
 from lsqfit.expressions.calculus import derivative
 from lsqfit.expressions.evaluate import exact_columns, float_columns
-from lsqfit.expressions.tree import Node, call, column, leaves, times
+from lsqfit.expressions.tree import Node, column, leaves, times
 from lsqfit.fitting.forms import Linear
-from lsqfit.fitting.passes import Observations, require_finite
+from lsqfit.fitting.observations import Observations, require_finite
 from lsqfit.fitting.problem import Problem
 from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.exact import Exact, exact_gram
@@ -26,36 +25,17 @@ _SAMPLE_ROWS = 256
 _SLICE_CELLS = 1_100_000
 
 
-class Signs(NamedTuple):
-    """For a log fit, where y is of which sign."""
-
-    negative: Tally = Tally()
-    zero: Tally = Tally()
-    positive: Tally = Tally()
-    log_sum: float = 0.0  # Σ ln|y|
-
-    def merged(self, other: Signs) -> Signs:
-        return Signs(
-            self.negative.merged(other.negative),
-            self.zero.merged(other.zero),
-            self.positive.merged(other.positive),
-            self.log_sum + other.log_sum,
-        )
-
-
 class Summary(NamedTuple):
     gram: Gram
     ranges: Mapping[Node, tuple[float, float]]  # of the inputs, the terms and y
     heaviest: float  # the largest √w
-    signs: Signs | None
 
     def merged(self, other: Summary) -> Summary:
         ranges = {
             node: (min(low, other.ranges[node][0]), max(high, other.ranges[node][1]))
             for node, (low, high) in self.ranges.items()
         }
-        signs = self.signs and other.signs and self.signs.merged(other.signs)
-        return Summary(self.gram.merged(other.gram), ranges, max(self.heaviest, other.heaviest), signs)
+        return Summary(self.gram.merged(other.gram), ranges, max(self.heaviest, other.heaviest))
 
 
 def summarise(problem: Problem, model: Linear, observations: Observations) -> Summary:
@@ -76,24 +56,14 @@ def _summary(problem: Problem, model: Linear, observations: Observations) -> Sum
     named = dict(zip(terms, values, strict=True)) | {column(name): block.numbers[name] for name in problem.inputs}
     ranges = {node: _range(each, node, block) for node, each in (named | {problem.y.node: y}).items()}
     heaviest = 1.0 if roots is None else float(roots.max())
-    response, signs = problem.y.node, None
-    if model.log:
-        response, logs = call("log", call("abs", response)), np.log(np.abs(y))
-        negative, zero, positive = (Tally.of(block.places[rows]) for rows in (y < 0, y == 0, y > 0))
-        signs = Signs(negative, zero, positive, float(logs.sum()))
-        if signs.zero.rows:  # the fit will be refused, once all such rows are counted
-            response, logs = problem.y.node, y
-        elif roots is not None and problem.spec.sigma:
-            roots = roots * np.abs(y)
-        y = logs
     if problem.request.exact:
-        gram = exact_gram(exact_columns([*terms, response], block), roots, degree)
+        gram = exact_gram(exact_columns([*terms, problem.y.node], block), roots, degree)
     else:
         gram = float_gram([*values, y], roots, degree)
     if degree is None and any(term.args for term in terms):
         inherited = _inherited_rounding(terms, block, roots, exact=problem.request.exact)
         gram = gram._replace(rounding=gram.rounding._replace(inherited=np.array([0, *inherited, 0])))
-    return Summary(gram, ranges, heaviest, signs)
+    return Summary(gram, ranges, heaviest)
 
 
 def _range(values: Floats, node: Node, block: Block) -> tuple[float, float]:

@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
+import numpy as np
 from flint import arb
 
+from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.wide import Precision
 
+_WORTH_SCIPY = 2000  # values, which take flint as long as scipy takes to load
 _UNDERFLOW = -760  # the logarithm below which a probability is 0 in float64
 
 
@@ -21,8 +24,8 @@ def _resolved(compute: Callable[[], arb], bits: int = 80) -> float:
         bits *= 2
 
 
-def two_sided_p(t: float, dof: int | None) -> float:
-    if dof is None:
+def two_sided_p(t: float, dof: float | None) -> float:
+    if dof is None or dof == math.inf:
         return math.erfc(abs(t) / math.sqrt(2))
     log_size = -dof / 2 * math.log1p(t * t / dof)
     if log_size < _UNDERFLOW and (dof > 1 or math.isinf(t)):
@@ -36,11 +39,11 @@ def two_sided_p(t: float, dof: int | None) -> float:
 
 
 @lru_cache(maxsize=4096)
-def critical_value(level: float, dof: int | None) -> float:
+def critical_value(level: float, dof: float | None) -> float:
     """The t that leaves 1 - level in the two tails."""
     with Precision(80):
         t = float(arb(level).erfinv()) * math.sqrt(2)
-        if dof is None:
+        if dof is None or dof == math.inf:
             return t
         log_peak = float(arb((dof + 1) / 2).lgamma() - arb(dof / 2).lgamma()) - math.log(dof * math.pi) / 2
     # ln p is concave in ln t, so Newton's method on that scale cannot fail to converge.
@@ -52,6 +55,34 @@ def critical_value(level: float, dof: int | None) -> float:
         if abs(step) < 1e-9:
             break
     return t
+
+
+def two_sided_ps(t: Floats, dof: Floats) -> Floats:
+    """For a row of t values in each group. NaN stays NaN."""
+    if t.size >= _WORTH_SCIPY:
+        from scipy.special import stdtr
+
+        return np.asarray(2 * stdtr(dof[:, None], -np.abs(t)))
+    rows = zip(t.tolist(), dof.tolist(), strict=True)
+    return np.array(
+        [[math.nan if math.isnan(each) else two_sided_p(each, count) for each in row] for row, count in rows]
+    )
+
+
+def critical_values(level: float, dof: Floats) -> Floats:
+    """NaN without degrees of freedom."""
+    known = {
+        each: critical_value(level, each) if each > 0 else math.nan
+        for each in set(np.nan_to_num(dof, posinf=math.inf).tolist())
+    }
+    return np.array([known.get(each, math.nan) for each in dof.tolist()])
+
+
+def f_p(f: float, top: float, bottom: float) -> float:
+    """The chance of an F ratio at least this large, with `top` and `bottom` degrees of freedom."""
+    if not 0 < f < math.inf:
+        return float(f <= 0)
+    return _resolved(lambda: (bottom / (bottom + arb(f) * top)).beta_lower(bottom / 2, top / 2, regularized=True))
 
 
 def chi2_p(chi2: float, dof: int) -> float:

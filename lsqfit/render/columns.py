@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lsqfit.results.base import Record
+from lsqfit.results.base import Clock, Record
 from lsqfit.results.comparison import ComparisonRecord
-from lsqfit.results.fits import FitRecord, GroupsRecord, Inverse
+from lsqfit.results.fits import FitRecord, Inverse, Prediction
+from lsqfit.results.groups import GroupsRecord
 from lsqfit.results.predictions import PredictionsRecord
 from lsqfit.results.systems import ConditioningRecord, SolutionRecord
 
@@ -14,7 +15,10 @@ _GROUP_FIGURES = ("n", "dropped", "rank", "dof", "sse", "residual_sd", "r2", "ad
 
 def columns_of(result: Record) -> dict[str, Sequence[Any]]:
     if isinstance(result, FitRecord):
-        return _columns([*_answer_rows(result)] or [each._asdict() for each in (*result.coefficients, *result.derived)])
+        return _columns(
+            _answer_rows(result.predictions, result.inverse, result.clock)
+            or [each._asdict() for each in (*result.coefficients, *result.derived)]
+        )
     if isinstance(result, GroupsRecord):
         return _group_columns(result)
     if isinstance(result, ComparisonRecord):
@@ -34,22 +38,41 @@ def columns_of(result: Record) -> dict[str, Sequence[Any]]:
     return _columns([{"rows": result.shape[0], "columns": result.shape[1], **row, **kinds, **bounds}])
 
 
-def _answer_rows(fit: FitRecord) -> list[dict[str, Any]]:
+def _answer_rows(
+    predictions: Sequence[Prediction], inverse: Sequence[Inverse], clock: Clock | None
+) -> list[dict[str, Any]]:
     """What --at and --at-y asked for takes the coefficients' place."""
-    forward = [_side_by_side(each.at, dict(list(each._asdict().items())[1:])) for each in fit.predictions]
-    fields = Inverse._fields if fit.clock else Inverse._fields[:-1]
-    return [*forward, *(dict(zip(fields, each, strict=False)) for each in fit.inverse)]
+    forward = [_side_by_side(each.at, dict(list(each._asdict().items())[1:])) for each in predictions]
+    fields = [name for name in Inverse._fields if clock or name != "date"]
+    return [*forward, *({name: getattr(each, name) for name in fields} for each in inverse)]
 
 
-def _group_columns(result: GroupsRecord) -> dict[str, Sequence[Any]]:
-    rows = []
-    for group, fit, error in result.groups:
-        figures: dict[str, Any] = {}
-        for each in (*fit.coefficients, *fit.derived) if fit else ():
-            figures |= {each.name: each.estimate, f"{each.name}_std_error": each.std_error}
-        totals = {name: getattr(fit, name, None) for name in _GROUP_FIGURES} | {"error": error}
-        rows += [(group, answer, totals) for answer in (fit and _answer_rows(fit)) or [figures]]
-    return _side_by_side(*map(_columns, zip(*rows, strict=True)))
+def _group_columns(result: GroupsRecord) -> dict[str, Any]:
+    cells = dict(zip(result.by, zip(*result.keys, strict=True), strict=True))
+    names = result.coefficient_names()
+    totals: dict[str, Any] = {name: result.column(name) for name in _GROUP_FIGURES}
+    totals["error"] = [result.failures.get(place) for place in range(len(result.keys))]
+    codes = {
+        "warnings": [" ".join(each.code for each in found) if found else "" for found in result.column("warnings")]
+    }
+    if not any(kind in batch.figures for batch in result.batches[:1] for kind in ("predictions", "inverse")):
+        estimates = _coefficient_columns(result, names, ("estimate", "std_error"))
+        return _side_by_side(cells, *estimates, totals, *_coefficient_columns(result, names, ("low", "high")), codes)
+    pairs = zip(result.column("predictions"), result.column("inverse"), strict=True)
+    answers = [_answer_rows(forward or (), inverse or (), result.clock) or [{}] for forward, inverse in pairs]
+    places = [place for place, rows in enumerate(answers) for _ in rows]
+    before, after = (
+        {name: [values[place] for place in places] for name, values in part.items()} for part in (cells, totals | codes)
+    )
+    return _side_by_side(before, _columns([row for rows in answers for row in rows]), after)
+
+
+def _coefficient_columns(result: GroupsRecord, names: Sequence[str], fields: Sequence[str]) -> list[dict[str, Any]]:
+    return [
+        {name if field == "estimate" else f"{name}_{field}": result.coefficient_column(name, field)}
+        for name in names
+        for field in fields
+    ]
 
 
 def _columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, Sequence[Any]]:

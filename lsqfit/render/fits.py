@@ -1,19 +1,15 @@
-"""Reports on fits, groups and comparisons."""
+"""The report on one fit."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
 
 from lsqfit.errors import counted, listing
 from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, digits_beside, p_value, percent, share, shown
 from lsqfit.render.predictions import About, answer_grid, missing_interval_note
-from lsqfit.results.base import Input
-from lsqfit.results.fits import Coefficient, FitRecord, GroupsRecord
-
-if TYPE_CHECKING:
-    from lsqfit.results.comparison import ComparisonRecord
+from lsqfit.results.base import Input, Key
+from lsqfit.results.fits import Coefficient, FitRecord, Inverse, Prediction
 
 
 def how_read(source: Input) -> Section:
@@ -24,18 +20,18 @@ def fit_sections(fit: FitRecord) -> Iterator[Section]:
     rows = counted(fit.n, "row") + (f", {fit.dropped:,} dropped" if fit.dropped else "")
     yield [
         Paragraph(f"{fit.model.y} = {fit.equation}", "bold", is_equation=True),
-        *_about(fit, rows),
+        *about_model(fit, rows),
         *how_read(fit.input),
     ]
-    yield [_coefficients("", fit.coefficients, fit)]
+    yield [coefficient_grid("", fit.coefficients, fit)]
     if fit.derived:
-        yield [_coefficients("derived", fit.derived, fit)]
+        yield [coefficient_grid("derived", fit.derived, fit)]
     yield [Facts(_facts(fit))]
     yield [Paragraph(_conditioning(fit))]
-    yield from _answers([((), fit)], ())
+    yield from answer_sections(fit, (), ([((), each) for each in kind] for kind in (fit.predictions, fit.inverse)))
 
 
-def _about(fit: FitRecord, rows: str, kind: str | None = None) -> Section:
+def about_model(fit: FitRecord, rows: str, kind: str | None = None) -> Section:
     model = fit.model
     kinds = {
         "line": "Line",
@@ -54,7 +50,7 @@ def _about(fit: FitRecord, rows: str, kind: str | None = None) -> Section:
     return found
 
 
-def _coefficients(title: str, coefficients: Sequence[Coefficient], fit: FitRecord) -> Grid:
+def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: FitRecord) -> Grid:
     rows = [
         [
             each.name,
@@ -78,12 +74,12 @@ def _facts(fit: FitRecord) -> list[tuple[str, str]]:
     ]
     facts.append(
         ("R² about zero", share(fit.r2_uncentered))
-        if "r2_uncentered" in fit.extras
+        if "r2_uncentered" in fit.keys
         else ("adjusted R²", share(fit.adjusted_r2))
     )
     if fit.log_scale:
         facts += [("residual SD of ln|y|", shown(fit.log_scale.residual_sd)), ("R² of ln|y|", share(fit.log_scale.r2))]
-    if "chi2" in fit.extras:
+    if "chi2" in fit.keys:
         facts += [("χ²/dof", shown(fit.reduced_chi2, 4)), ("p of χ²", p_value(fit.chi2_p))]
     raw, scaled = (
         "infinite" if value is None else shown(value, 4)
@@ -111,74 +107,10 @@ def _conditioning(fit: FitRecord) -> str:
     return "Well conditioned: the data tells the coefficients apart."
 
 
-def _answers(fits: Sequence[tuple[Sequence[str], FitRecord]], by: Sequence[str]) -> Iterator[Section]:
-    first = fits[0][1]
-    about = About(first.model.y, first.inputs, first.level, first.clock)
-    for entries in (
-        [(key, each) for key, fit in fits for each in getattr(fit, kind)] for kind in ("predictions", "inverse")
-    ):
-        if entries:
-            yield [answer_grid(by, entries, about), *missing_interval_note([each for _, each in entries])]
-
-
-def group_sections(result: GroupsRecord) -> Iterator[Section]:
-    fits = [(list(each.group.values()), each.fit) for each in result.groups if each.fit]
-    by = list(result.groups[0].group)
-    if not fits:
-        yield [Paragraph(f"None of the {len(result.groups):,} groups could be fitted.")]
-        return
-    widest = max((fit for _, fit in fits), key=lambda fit: len(fit.coefficients))
-    groups = f"{counted(len(result.groups), 'group')}, {counted(sum(fit.n for _, fit in fits), 'row')}"
-    title = f"{widest.model.y} against {listing(widest.model.x)}, by {listing(by)}"
-    has_degrees = len({fit.model.degree for _, fit in fits}) > 1
-    about = _about(widest, groups, "Polynomials, each of the degree that suits it" if has_degrees else None)
-    yield [Paragraph(title, "bold"), *about, *how_read(result.input)]
-    names = [each.name for each in (*widest.coefficients, *widest.derived)]
-    titles = list(names)
-    if widest.model.kind == "line":
-        titles[1] = f"slope per {result.input.time_unit}" if result.input.time_unit else "slope"
-    scatter = "χ²/dof" if "chi2" in widest.extras else "weighted SD" if widest.model.weighting else "resid SD"
-    header = ["n", *(cell for each in titles for cell in (each, "±")), scatter, "R²"]
-    failed = ["failed", *[""] * (len(header) - 1)]
-    rows = [[*each.group.values(), *(_group_cells(each.fit, names) if each.fit else failed)] for each in result.groups]
-    yield [Grid([*by, *header], rows, keys=len(by))]
-    yield from _answers(fits, by)
-
-
-def _group_cells(fit: FitRecord, names: Sequence[str]) -> list[str]:
-    named = {each.name: each for each in (*fit.coefficients, *fit.derived)}
-    cells = [f"{fit.n:,}"]
-    for each in map(named.get, names):
-        cells += [beside_error(each.estimate, each.std_error, 5), shown(each.std_error, 2)] if each else ["", ""]
-    return [*cells, shown(fit.reduced_chi2 if "chi2" in fit.extras else fit.residual_sd, 3), shown(fit.r2, 4)]
-
-
-def comparison_sections(result: ComparisonRecord) -> Iterator[Section]:
-    title = f"{result.y} against {listing(result.x)}: {counted(result.n, 'row')}"
-    yield [Paragraph(title, "bold"), *how_read(result.input)]
-    rows = [
-        [
-            each.name,
-            shown(each.sse, 5),
-            shown(each.residual_sd, 4),
-            share(each.adjusted_r2),
-            shown(each.cv_rmse, 4),
-            "-" if each.bic_corrected is None else f"{each.bic_corrected:.1f}",
-            "best" if each is result.best else "",
-        ]
-        for each in result.candidates
-    ]
-    header = ["model", "SSE", "residual SD", "adjusted R²", "CV error", "corrected BIC", ""]
-    yield [Grid(header, rows, marked=result.candidates.index(result.best))]
-    reason = "the lowest corrected BIC" if result.chosen_by == "bic_corrected" else "the simplest perfect fit"
-    yield [
-        Paragraph(f"Best: {result.best.name}, {'with ' * (result.chosen_by == 'bic_corrected')}{reason}."),
-        Paragraph(f"{result.y} = {result.best.equation}", "bold", is_equation=True),
-    ]
-    yield [
-        Paragraph(
-            f"CV error is the RMS miss on rows left out of the fit ({result.cross_validation}). "
-            "Where it rises while SSE falls, the model is fitting noise.",
-            "dim",
-        )
-    ]
+def answer_sections(
+    fit: FitRecord, by: Sequence[str], kinds: Iterable[Sequence[tuple[Key, Prediction | Inverse]]]
+) -> Iterator[Section]:
+    """A table for each kind of answer that was asked for."""
+    about = About(fit.model.y, fit.inputs, fit.level, fit.clock)
+    for entries in filter(None, kinds):
+        yield [answer_grid(by, entries, about), *missing_interval_note([each for _, each in entries])]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from lsqfit.results.base import Clock, Input, Notice, Number, Record, plain
+from lsqfit.results.base import Clock, Input, Notice, Number, Record
+from lsqfit.results.figures import NOTHING, ByName
 from lsqfit.results.picture import Picture
 
 
@@ -17,6 +19,8 @@ class Coefficient(NamedTuple):
     p: float | None = None
     low: Number | None = None
     high: Number | None = None
+    classical_std_error: Number | None = None  # the textbook's, whatever errors are in use
+    vif: Number | None = None
 
 
 class Description(NamedTuple):
@@ -71,9 +75,11 @@ class FitRecord(Record):
 
     model: Description
     equation: str
-    coefficients: tuple[Coefficient, ...]
+    coefficients: ByName[Coefficient]
     covariance: tuple[tuple[Number | None, ...], ...]
     level: float
+    errors: str  # the kind in use
+    checks: dict[str, dict[str, float | None] | None]
     n: int
     dropped: int
     rank: int
@@ -93,39 +99,21 @@ class FitRecord(Record):
     warnings: tuple[Notice, ...]
     inputs: tuple[str, ...] = field(repr=False)  # the columns that the model reads
     clock: Clock | None = field(repr=False)
-    extras: frozenset[str] = field(repr=False)  # which of the fields below the options called for
+    keys: tuple[str, ...] = field(repr=False)  # of the JSON: the fields above, and those below that were asked for
     r2_uncentered: Number | None = None
     log_scale: LogScale | None = None
     chi2: Number | None = None
     reduced_chi2: Number | None = None
     chi2_p: float | None = None
-    derived: tuple[Coefficient, ...] = ()
+    derived: ByName[Coefficient] = NOTHING
     predictions: tuple[Prediction, ...] = ()
     inverse: tuple[Inverse, ...] = ()
     discounted: tuple[Discounted, ...] = ()
     picture: Picture | None = field(default=None, repr=False, compare=False)  # for the terminal plot
 
+    @classmethod
+    def of(cls, figures: Mapping[str, Any], inputs: tuple[str, ...], clock: Clock | None, **more: Any) -> Self:
+        return cls(**figures, inputs=inputs, clock=clock, keys=tuple(figures), **more)
+
     def _keys(self) -> list[str]:
-        keys = super()._keys()
-        optional = keys.index("r2_uncentered")
-        return [*keys[: optional - 2], *(key for key in keys[optional:] if key in self.extras), "input", "warnings"]
-
-
-class Group(NamedTuple):
-    group: dict[str, str]
-    fit: FitRecord | None
-    error: str | None = None
-
-
-@dataclass(frozen=True, repr=False)
-class GroupsRecord(Record):
-    groups: tuple[Group, ...]
-    input: Input
-    warnings: tuple[Notice, ...]
-    picture: Picture | None = field(default=None, repr=False, compare=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        entries = [
-            {"group": each.group, **(each.fit.to_dict() if each.fit else {"error": each.error})} for each in self.groups
-        ]
-        return {"groups": entries, "input": plain(self.input), "warnings": plain(self.warnings)}
+        return list(self.keys)

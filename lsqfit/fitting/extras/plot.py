@@ -10,8 +10,9 @@ import numpy as np
 from lsqfit.data.groups import group_label
 from lsqfit.errors import FitError
 from lsqfit.expressions.evaluate import Points
-from lsqfit.fitting.passes import Observations, Rows
-from lsqfit.fitting.solved import Solved
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.passes import Passes
+from lsqfit.models.predictor import Predictor
 from lsqfit.numerics.arrays import Floats
 from lsqfit.results.base import Key
 from lsqfit.results.picture import Dots, Line, Picture
@@ -40,33 +41,35 @@ def _thinned(points: Floats) -> Floats:
     return points[:, np.union1d(kept[kept >= 0], [points[2].argmin(), points[2].argmax()])]
 
 
-def picture_of(rows: Rows, groups: Mapping[Key, Solved], curves: Mapping[str, Solved] | None = None) -> Picture:
+def picture_of(
+    passes: Passes, groups: Mapping[Key, Predictor], curves: Mapping[str, Predictor] | None = None
+) -> Picture:
     """The data of each group with its fit or, if `curves` are given, with those."""
     if not groups:
         raise FitError("No group could be fitted, so there is nothing to plot.")
-    problem = rows.problem
+    problem = passes.problem
     has_one_input = len(problem.inputs) == 1
 
     def cloud(key: Key, observations: Observations) -> _Cloud | None:
         if key not in groups:
             return None
         block, y, roots = observations
-        predictor = groups[key].predictor
+        predictor = groups[key]
         fitted = np.nan_to_num(predictor.in_y_units(predictor.curve.evaluate(block).value))
         sigma = 1 / roots if roots is not None and problem.spec.sigma else np.zeros(len(y))
         x = block.numbers[problem.inputs[0]] if has_one_input else fitted
         return _Cloud(_thinned(np.array([x, y, y - fitted, sigma])), len(y))
 
-    totals = Rows(rows.dataset, problem).fold(cloud)
-    clouds = {group_label(problem.by, key): rows.value(totals[key]) for key in groups}
+    totals = passes.fold(cloud).values
+    clouds = {group_label(problem.by, key): totals[key] for key in groups}
     dots = [
         Dots(label, x, y, residuals, sigma if problem.spec.sigma else None)
         for label, ((x, y, residuals, sigma), _) in clouds.items()
     ]
     shown = curves or dict(zip(clouds, groups.values(), strict=True))
-    lines = [_line(label, solved, problem.spec.level, len(shown)) for label, solved in shown.items() if has_one_input]
+    lines = [_line(label, each, problem.spec.level, len(shown)) for label, each in shown.items() if has_one_input]
     is_dated = has_one_input and any(
-        each.name == problem.inputs[0] and each.kind == "date" for each in rows.dataset.table().columns
+        each.name == problem.inputs[0] and each.kind == "date" for each in passes.dataset.table().columns
     )
     return Picture(
         problem.inputs[0] if has_one_input else f"fitted {problem.y.label}",
@@ -79,11 +82,11 @@ def picture_of(rows: Rows, groups: Mapping[Key, Solved], curves: Mapping[str, So
     )
 
 
-def _line(label: str, solved: Solved, level: float, lines: int) -> Line:
-    ((name, (low, high)),) = solved.predictor.inputs.items()
+def _line(label: str, predictor: Predictor, level: float, lines: int) -> Line:
+    ((name, (low, high)),) = predictor.inputs.items()
     count = 2000 if lines <= 20 else 50
     x = np.linspace(low, high, count)
     if 0 < 100 * low < high:  # a curve over several decades bends most near the low end
         x = np.union1d(x, np.geomspace(low, high, count // 4))
-    fit, _, *ends = solved.predictor.predict(Points({name: x}), level).values()
+    fit, _, *ends = predictor.predict(Points({name: x}), level).values()
     return Line(label, x, fit, (ends[0], ends[1]), (ends[2], ends[3]))

@@ -1,16 +1,17 @@
 """How each row stands to its fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from lsqfit.data.groups import groups_in
 from lsqfit.data.table import Block
-from lsqfit.fitting.passes import Observations, Rows
-from lsqfit.fitting.run import Solutions
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.solved import Solved
 from lsqfit.models.predictor import Predictor
 from lsqfit.numerics.arrays import Floats
+from lsqfit.results.base import Key
 from lsqfit.results.predictions import Annotated
 
 COLUMNS = ("fitted", "residual", "leverage", "studentized", "cooks")
@@ -39,28 +40,26 @@ def freedom(leverage: Floats) -> Floats:
     return np.where(leverage < 1 - 1e-12, 1 - leverage, np.nan)
 
 
-def residual_rows(solutions: Solutions, render: Callable[[Annotated], _T]) -> Iterator[_T]:
+def residual_rows(passes: Passes, solved: Solved, render: Callable[[Annotated], _T]) -> Iterator[_T]:
     """Every input row. One that is not in a fit gets no figures, except that an outlier keeps its residual."""
-    discounted, problem = solutions.rows.discounted, solutions.rows.problem
-    rows = Rows(solutions.rows.dataset, problem)
-    sds = {key: solved.residual_sd for key, solved in solutions.solved.items()}
+    located, precise = solved.located(), passes.problem.request.exact
+    sds = {id(batch): batch.residual_sd() for batch in solved.batches}
 
-    def annotated(block: Block) -> _T:
+    def annotated(block: Block, groups: Mapping[Key, Observations]) -> _T:
         columns = np.full((len(COLUMNS), len(block.places)), np.nan)
-        chosen = rows.selected(block)
-        for key, among in groups_in(chosen, problem.by):
-            if key not in sds:
+        for key, observations in groups.items():
+            if key not in located:
                 continue
-            solved, observations = solutions.solved[key], rows.observe(chosen.take(among))[0]
-            places = observations.block.places
-            fitted, misfit, roots, leverage = standing(solved.predictor, observations, precise=problem.request.exact)
-            if discounted is not None:
-                leverage[np.isin(places, discounted)] = np.nan
+            (batch, place), places = located[key], observations.block.places
+            dof, rank, sd = batch.dof[place], batch.rank[place], sds[id(batch)][place]
+            fitted, misfit, roots, leverage = standing(batch.textbook.predictors[place], observations, precise=precise)
+            if solved.outliers is not None:
+                leverage[np.isin(places, solved.outliers)] = np.nan
             spare = freedom(leverage)
-            internal = misfit * roots / (np.sqrt(spare) * (sds[key] or np.nan))
+            internal = misfit * roots / (np.sqrt(spare) * (sd or np.nan))
             squared = internal**2
-            external = internal * np.sqrt((solved.dof - 1 or np.nan) / (solved.dof - squared))
-            cooks = squared * leverage / spare / solved.solution.rank
+            external = internal * np.sqrt((dof - 1 or np.nan) / (dof - squared))
+            cooks = squared * leverage / spare / rank
             where = slice(None) if len(places) == len(block.places) else np.searchsorted(block.places, places)
             for column, values in zip(
                 columns, (fitted, observations.y - fitted, leverage, external, cooks), strict=True
@@ -68,4 +67,4 @@ def residual_rows(solutions: Solutions, render: Callable[[Annotated], _T]) -> It
                 column[where] = values
         return render(Annotated(block.echo, dict(zip(COLUMNS, columns, strict=True))))
 
-    return rows.dataset.map(problem.request._replace(echo=True), annotated)
+    return passes.every_row(annotated)

@@ -6,18 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.data.places import Tally
+from lsqfit.errors import UsageError, counted
 from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import constant, times, total
 from lsqfit.fitting.forms import Linear
+from lsqfit.fitting.held import Held
 from lsqfit.fitting.methods.linear import solve_linear
-from lsqfit.fitting.passes import BadRowsError, Observations, Rows
+from lsqfit.fitting.methods.logarithmic import log_problem, on_log_scale
+from lsqfit.fitting.methods.nonlinear import setting_of
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.explore import explore
 from lsqfit.fitting.search.objective import Objective
+from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import summarise
 from lsqfit.numerics.arrays import Floats, Integers, Mask, spread_rows
 from lsqfit.numerics.distributions import critical_value
 from lsqfit.options import Progress
+from lsqfit.results.base import Key, Notice
+from lsqfit.results.fits import Discounted
 
 _BISQUARE = 4.685  # in standard deviations: where the weight reaches zero, for 95% efficiency
 _FALSE_ALARMS = 0.01  # the chance that clean data loses a row
@@ -32,17 +42,49 @@ class _Fitter(NamedTuple):
     y: Floats  # weighted
 
 
-def linear_outliers(rows: Rows, model: Linear, observations: Observations) -> Integers:
+def fit_robustly(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
+    """`method` fits the rows that are left."""
+    problem, dataset = passes.problem, passes.dataset
+    if dataset.reading.scheduler:
+        raise UsageError("--scheduler runs linear fits only: robust fits need their rows in one place.")
+
+    def outliers_of(key: Key, held: Held) -> Integers:
+        observations = held.whole()
+        if isinstance(problem.model, Linear):
+            return _linear_outliers(problem, key, observations)
+        objective, _, _, start = setting_of(problem, observations)
+        return observations.block.places[_nonlinear_outliers(objective, start, dataset.reading.progress)]
+
+    outliers = passes.each_group(passes.fold(Held.of), outliers_of).values
+    places = np.concatenate([np.zeros(0, np.int64), *outliers.values()])
+    solved = method(passes.without(places))
+
+    def with_outliers(batch: Batch) -> Batch:
+        own = [outliers.get(key, places[:0]) for key in batch.keys]
+        rows = [tuple(Discounted(*dataset.file_and_line(place)) for place in each.tolist()) for each in own]
+        notices = {
+            place: [Notice("outliers", f"Discounted {counted(len(each), 'outlier')}: {Tally.of(each).where(dataset)}.")]
+            for place, each in enumerate(own)
+            if len(each)
+        }
+        return batch.with_figures(discounted=rows).with_notices(notices)
+
+    return solved.each(with_outliers)._replace(outliers=places)
+
+
+def _linear_outliers(problem: Problem, key: Key, observations: Observations) -> Integers:
+    model = problem.linear
+    if model.logged:
+        if not observations.y.all():  # the fit itself will name these rows
+            return observations.block.places[:0]
+        problem, observations = log_problem(problem), on_log_scale(problem, observations)
     block, y, _ = observations
-    try:
-        predictor = solve_linear(rows, model, summarise(rows.problem, model, observations)).predictor
-    except BadRowsError as bad:
-        raise bad.located(rows.dataset) from None
-    roots, columns = predictor.root_weights(block, y), model.design.columns()
+    predictor = solve_linear(problem, model, key, summarise(problem, model, observations)).errors.predictors[0]
+    roots, columns = 1.0 if observations.roots is None else observations.roots, model.design.columns()
     # The plain fit serves only for its directions, which are an orthonormal basis of the model's columns.
     basis = np.nan_to_num(predictor.curve.evaluate(block).directions * roots)
     fixed = total(times(constant(value), columns[slot]) for slot, value in model.fixed.items())
-    target = (predictor.on_fitted_scale(y) - float_columns([fixed], block)[0]) * roots
+    target = (y - float_columns([fixed], block)[0]) * roots
 
     def fitter(among: Integers | slice) -> _Fitter:
         a, b = basis[:, among], target[among]
@@ -55,7 +97,7 @@ def linear_outliers(rows: Rows, model: Linear, observations: Observations) -> In
 
     sample = spread_rows(len(y), _SAMPLE_ROWS)
     small, leverage = fitter(sample), (basis[:, sample] ** 2).sum(axis=0)
-    x = block.numbers[rows.problem.inputs[0]][sample]
+    x = block.numbers[problem.inputs[0]][sample]
     masks = [
         *_trusted(x, small.y),
         leverage <= np.quantile(leverage, 0.7),
@@ -66,7 +108,7 @@ def linear_outliers(rows: Rows, model: Linear, observations: Observations) -> In
     return block.places[_outliers(small, fitter(slice(None)), starts, len(basis))]
 
 
-def nonlinear_outliers(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> Mask:
+def _nonlinear_outliers(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> Mask:
     def fitter(part: Objective) -> _Fitter:
         def refit(weights: Floats, parameters: Floats) -> Floats:
             found = descend(part._replace(roots=part.roots * np.sqrt(weights / weights.max())), parameters[None], 6)

@@ -1,0 +1,103 @@
+"""Any expressions in a batch's parameters, with their errors: the coefficients, and whatever is derived from them."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import arb
+
+from lsqfit.expressions.calculus import derivative
+from lsqfit.expressions.evaluate import evaluate, evaluate_wide
+from lsqfit.expressions.tree import ZERO, Node, parameter
+from lsqfit.fitting.solved import Batch, Parameters
+from lsqfit.numerics.arrays import Mask
+from lsqfit.numerics.distributions import critical_values, two_sided_ps
+from lsqfit.numerics.either import Numbers, diagonals, rounded, sandwich, without_noise
+from lsqfit.results.figures import Entries
+from lsqfit.results.fits import Coefficient
+
+_CANCELLED = 1e-7  # what is left of a sum that cancels, when its terms carry float64's rounding
+
+
+class Linearised(NamedTuple):
+    """Expressions at the estimates. Errors reach them through their derivatives."""
+
+    values: Numbers
+    slopes: Numbers | None  # by group, expression and parameter; None if the expressions are the parameters
+    is_determined: Mask  # by the data, and so neither fixed nor free to be anything
+
+    @staticmethod
+    def of(parameters: Parameters, expressions: Sequence[Node]) -> "Linearised":
+        leaves = list(map(parameter, parameters.names))
+        if list(expressions) == leaves:
+            is_free = [
+                any(not vector[place].is_zero() for vector in parameters.null_vectors) for place in range(len(leaves))
+            ]
+            return Linearised(parameters.values, None, ~np.array(is_free, bool))
+        derivatives = [derivative(each, leaf) for each in expressions for leaf in leaves]
+        found = _values([*expressions, *derivatives], leaves, parameters.values)
+        slopes = found[:, len(expressions) :].reshape(len(found), len(expressions), len(leaves))
+        is_fixed = np.reshape([each is ZERO for each in derivatives], slopes.shape[1:]).all(axis=1)
+        is_free = [not all(_cancels(row, vector) for vector in parameters.null_vectors) for row in slopes[0]]
+        return Linearised(found[:, : len(expressions)], slopes, ~np.logical_or(is_fixed, is_free))
+
+    def covariance(self, of_parameters: Numbers) -> Numbers:
+        carried = of_parameters if self.slopes is None else sandwich(self.slopes, of_parameters)
+        if self.is_determined.all():
+            return carried
+        return carried * np.where(np.outer(self.is_determined, self.is_determined), 1, np.nan)
+
+    def std_errors(self, of_parameters: Numbers) -> Numbers:
+        return np.asarray(np.sqrt(without_noise(np.abs(diagonals(self.covariance(of_parameters))))))
+
+
+def coefficient_table(batch: Batch, expressions: Mapping[str, Node], level: float) -> Entries:
+    """Call this under the batch's precision."""
+    errors, nodes = batch.errors, list(expressions.values())
+    linearised = Linearised.of(batch.parameters, nodes)
+    values, std_errors = linearised.values, linearised.std_errors(errors.covariance)
+    is_textbook = errors.covariance is batch.textbook.covariance
+    classical = std_errors if is_textbook else linearised.std_errors(batch.textbook.covariance)
+    t, margins = values / std_errors, std_errors * critical_values(level, errors.dof)[:, None]
+    low, high = errors.intervals(nodes) if errors.intervals else (values - margins, values + margins)
+    for place in (place for place, name in enumerate(expressions) if name in batch.model.logged):
+        # The interval of the logarithm, exponentiated. There is no test against zero, which the value cannot be.
+        factor = np.exp(margins[:, place] / values[:, place])
+        low[:, place], high[:, place] = values[:, place] / factor, values[:, place] * factor
+        t[:, place] *= np.nan
+    inflation = dict(zip(batch.parameters.names, rounded(batch.conditioning.inflation).T, strict=True))
+    undefined, t_values = np.full(len(values), np.nan), rounded(t)
+    figures: dict[str, Any] = {
+        "estimate": rounded(values),
+        "std_error": rounded(std_errors),
+        "t": t_values,
+        "p": partial(two_sided_ps, t_values.astype(float), errors.dof),
+        "low": rounded(low),
+        "high": rounded(high),
+        "classical_std_error": rounded(classical),
+        "vif": np.column_stack([inflation.get(name, undefined) for name in expressions]),
+    }
+    return Entries(Coefficient, tuple(expressions), figures)
+
+
+def covariance_of(batch: Batch) -> Numbers:
+    """Of the coefficients, under the errors in use."""
+    linearised = Linearised.of(batch.parameters, list(batch.coefficients.values()))
+    return rounded(without_noise(linearised.covariance(batch.errors.covariance)))
+
+
+def _values(nodes: Sequence[Node], leaves: Sequence[Node], values: Numbers) -> Numbers:
+    """By group and node."""
+    is_wide = values.dtype == object
+    results = (evaluate_wide if is_wide else evaluate)(nodes, dict(zip(leaves, values.T, strict=True)))
+    found = np.empty((len(values), len(nodes)), values.dtype)
+    for place, result in enumerate(results):
+        found[:, place] = result
+    return found
+
+
+def _cancels(slopes: Sequence[arb], vector: Sequence[arb]) -> bool:
+    """Whether a move along a null vector leaves an expression as it is: a·b is determined though a and b are not."""
+    terms = [slope * entry for slope, entry in zip(slopes, vector, strict=True)]
+    return not abs(sum(terms, arb(0))) > _CANCELLED * sum(map(abs, terms))

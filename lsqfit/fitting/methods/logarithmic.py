@@ -1,0 +1,134 @@
+"""--model exp and power: a line fitted to ln|y|, and a second pass for its sums of squares in y's own units."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb
+
+from lsqfit.data.dataset import Dataset
+from lsqfit.data.places import Tally
+from lsqfit.errors import DataError, quoted
+from lsqfit.expressions.tree import Node, call, constant, parameter, times
+from lsqfit.fitting.alone import equation_tolerance
+from lsqfit.fitting.methods.linear import solve_linear
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.solved import Batch, Solved
+from lsqfit.fitting.statistics import Sums
+from lsqfit.fitting.summary import Summary, summarise
+from lsqfit.models.curves import LinearCurve
+from lsqfit.models.equation import log_equation
+from lsqfit.numerics.either import only_values
+from lsqfit.numerics.exact import Exact, exact_gram
+from lsqfit.numerics.gram import Gram
+from lsqfit.numerics.reduce import float_gram
+from lsqfit.results.base import Key
+from lsqfit.results.fits import LogScale
+
+
+class _Logs(NamedTuple):
+    """The summary of ln|y|, and where y is of which sign."""
+
+    summary: Summary | None  # None once a zero has been met
+    negative: Tally
+    zero: Tally
+    positive: Tally
+    total: float  # Σ ln|y|
+
+    def merged(self, other: _Logs) -> _Logs:
+        return _Logs(
+            self.summary and other.summary and self.summary.merged(other.summary),
+            self.negative.merged(other.negative),
+            self.zero.merged(other.zero),
+            self.positive.merged(other.positive),
+            self.total + other.total,
+        )
+
+
+def fit_logarithmic(passes: Passes) -> Solved:
+    problem = passes.problem
+
+    def logs_of(_key: Key, observations: Observations) -> _Logs:
+        block, y, _ = observations
+        negative, zero, positive = (Tally.of(block.places[rows]) for rows in (y < 0, y == 0, y > 0))
+        logs = on_log_scale(problem, observations)
+        summary = None if zero.rows else summarise(log_problem(problem), problem.linear, logs)
+        return _Logs(summary, negative, zero, positive, float(logs.y.sum()))
+
+    lines = passes.each_group(passes.fold(logs_of), lambda key, logs: _solved(passes.dataset, problem, key, logs))
+    return _with_y_units(passes, Solved.of(lines))
+
+
+def log_problem(problem: Problem) -> Problem:
+    return problem._replace(y=problem.y._replace(node=call("log", call("abs", problem.y.node))))
+
+
+def on_log_scale(problem: Problem, observations: Observations) -> Observations:
+    block, y, roots = observations
+    if roots is not None and problem.spec.sigma:
+        roots = roots * np.abs(y)
+    return Observations(block, np.log(np.abs(y)), roots)
+
+
+def _solved(dataset: Dataset, problem: Problem, key: Key, logs: _Logs) -> Batch:
+    sign, summary, on_logs = _sign(dataset, problem, logs), logs.summary, log_problem(problem)
+    assert summary is not None
+    smallest_y, largest_y = np.exp(summary.ranges[on_logs.y.node]).tolist()
+
+    def equation_of(curve: LinearCurve, sd: float) -> Node:
+        # The noise in y's units is not known yet, and may all lie on the smallest y.
+        return log_equation(curve, sign, equation_tolerance(sd * smallest_y / largest_y, summary.heaviest, 1))
+
+    batch = solve_linear(on_logs, problem.linear, key, summary, equation_of)
+    errors = batch.errors._replace(predictors=[batch.errors.predictors[0]._replace(log_sign=sign)])
+    amplitude = {} if "a" in problem.spec.fix else {"a": times(constant(sign), call("exp", parameter("a")))}
+    return batch._replace(
+        coefficients={**batch.coefficients, **amplitude},
+        # The density of y is that of ln|y| over |y|, so this likelihood compares with those of other fits of y.
+        likelihood=batch.likelihood._replace(log=batch.likelihood.log - logs.total),
+        textbook=errors,
+        errors=errors,
+    )
+
+
+def _sign(dataset: Dataset, problem: Problem, logs: _Logs) -> int:
+    fixed, y = problem.spec.fix.get("a"), quoted(problem.y.label)
+    sign = 1 if logs.positive.rows >= logs.negative.rows else -1
+    if fixed is not None and fixed * sign < 0:
+        raise DataError(f"--fix a={fixed:g} has the opposite sign to {y}. Give it y's sign.")
+    unfit = logs.zero.merged(logs.negative if sign > 0 else logs.positive)
+    if unfit.rows:
+        model, wrong = problem.model, "negative" if sign > 0 else "positive, unlike the rest"
+        raise DataError(
+            f"{unfit.where(dataset)}: {y} is 0 or {wrong}, and --model {model.kind} fits its logarithm. "
+            f"Try --direct, which fits {model.text} to the values as they are."
+        )
+    return sign
+
+
+def _with_y_units(passes: Passes, solved: Solved) -> Solved:
+    predictors, exact = dict(solved.predictors()), passes.problem.request.exact
+
+    def misfit(key: Key, observations: Observations) -> Gram | None:
+        """The Gram of 1, y and the residual."""
+        if key not in predictors:
+            return None
+        block, y, roots = observations
+        fitted = predictors[key].in_y_units(predictors[key].curve.evaluate(block, precise=exact).value)
+        residuals = np.nan_to_num(y - fitted)
+        if exact:
+            return exact_gram([Exact.of_text(y, None), Exact.of_floats(residuals)], roots, None)
+        return float_gram([y, residuals], roots, None)
+
+    grams = passes.fold(misfit).values
+
+    def completed(batch: Batch) -> Batch:
+        gram, sums = grams[batch.keys[0]], batch.sums
+        sse = arb(0) if sums.residual[0].is_zero() else arb(gram.products[2, 2]) / gram.denominator
+        log_scale = LogScale(*only_values(sums.residual, sums.r2(), sums.residual_sd(batch.dof)))
+        return batch._replace(in_y_units=Sums.of(gram, 1, sse)).with_figures(log_scale=[log_scale])
+
+    return solved.each(completed)

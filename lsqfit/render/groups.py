@@ -1,0 +1,74 @@
+"""The report on many groups: a row for each."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lsqfit.errors import counted, listing
+from lsqfit.render.fits import about_model, answer_sections, coefficient_grid, how_read
+from lsqfit.render.layout import Facts, Grid, Paragraph, Section
+from lsqfit.render.numbers import beside_error, p_value, shown
+from lsqfit.results.figures import each_group, made
+from lsqfit.results.fits import FitRecord
+from lsqfit.results.groups import GroupsRecord
+
+
+def group_sections(result: GroupsRecord) -> Iterator[Section]:
+    if not result.batches:
+        yield [Paragraph(f"None of the {len(result.keys):,} groups could be fitted.")]
+        return
+    batches = [figures for _, figures in result.batches]
+    widest = max(batches, key=lambda figures: len(figures["coefficients"].names))
+    example = FitRecord.of(next(each_group(made(widest), slice(1))), result.inputs, result.clock)
+    groups = f"{counted(len(result.keys), 'group')}, {counted(sum(int(each['n'].sum()) for each in batches), 'row')}"
+    has_degrees = len({figures["model"][0].degree for figures in batches}) > 1
+    yield [
+        Paragraph(f"{example.model.y} against {listing(example.model.x)}, by {listing(result.by)}", "bold"),
+        *about_model(example, groups, "Polynomials, each of the degree that suits it" if has_degrees else None),
+        *how_read(result.input),
+    ]
+    yield from _shared(result, example)
+    yield [_group_grid(result, example)]
+    kinds = (zip(result.keys, result.column(kind), strict=True) for kind in ("predictions", "inverse"))
+    yield from answer_sections(
+        example, result.by, ([(key, each) for key, answers in kind for each in answers or ()] for kind in kinds)
+    )
+
+
+def _shared(result: GroupsRecord, example: FitRecord) -> Iterator[Section]:
+    if result.shared:
+        f, p = result.share_test or (None, None)
+        yield [coefficient_grid("shared", result.shared, example)]
+        joint = [("joint SSE", shown(result.sse)), ("degrees of freedom", f"{result.dof:,}")]
+        yield [Facts([*joint, ("F against separate fits", shown(f, 4)), ("p of F", p_value(p))])]
+
+
+def _group_grid(result: GroupsRecord, example: FitRecord) -> Grid:
+    columns = [("n", ["failed" if rows is None else f"{rows:,}" for rows in result.column("n").tolist()])]
+    shared = {each.name for each in result.shared}
+    for name in (name for name in result.coefficient_names() if name not in shared):
+        estimates, errors = (_values(result.coefficient_column(name, field)) for field in ("estimate", "std_error"))
+        pairs = list(zip(estimates, errors, strict=True))
+        columns += [
+            (_title(name, example), ["" if value is None else beside_error(value, error, 5) for value, error in pairs]),
+            ("±", ["" if value is None else shown(error, 2) for value, error in pairs]),
+        ]
+    has_chi2 = "chi2" in example.keys
+    scatter = "χ²/dof" if has_chi2 else "weighted SD" if example.model.weighting else "resid SD"
+    for title, name, digits in ((scatter, "reduced_chi2" if has_chi2 else "residual_sd", 3), ("R²", "r2", 4)):
+        cells = enumerate(_values(result.column(name)))
+        columns.append((title, ["" if place in result.failures else shown(value, digits) for place, value in cells]))
+    titles, cells_by_column = zip(*columns, strict=True)
+    rows = [[*key, *row] for key, row in zip(result.keys, zip(*cells_by_column, strict=True), strict=True)]
+    return Grid([*result.by, *titles], rows, keys=len(result.by))
+
+
+def _title(name: str, example: FitRecord) -> str:
+    if example.model.kind != "line" or name != example.coefficients[1].name:
+        return name
+    return f"slope per {example.input.time_unit}" if example.input.time_unit else "slope"
+
+
+def _values(column: np.ndarray) -> Sequence[Any]:
+    return [value if value == value else None for value in column.tolist()]

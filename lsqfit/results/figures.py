@@ -1,0 +1,93 @@
+"""The figures of a batch of fits as columns, and the way from those to each fit's own values.
+
+A column has an entry for each group. It is one of:
+- a numpy array, with NaN for what is undefined, or a list;
+- a function that makes one, if it is costly and seldom wanted;
+- a mapping of columns, which gives each group a dict, or None if nothing in it is defined;
+- `Entries`, which gives each group a list of named rows, such as its coefficients.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias, TypeVar, overload
+
+import numpy as np
+
+from lsqfit.errors import listing
+from lsqfit.results.base import plain
+
+Figures: TypeAlias = Mapping[str, Any]  # JSON key → column
+_T = TypeVar("_T")
+
+
+class Entries(NamedTuple):
+    row_type: Any  # a named tuple, whose first field is the name
+    names: Sequence[str]
+    figures: Figures  # for each of its other fields, an array by group and name
+
+
+class ByName(tuple[_T, ...]):
+    """A tuple whose entries can be looked up by their `name` too."""
+
+    @overload
+    def __getitem__(self, wanted: SupportsIndex | str | tuple[str, ...]) -> _T: ...
+    @overload
+    def __getitem__(self, wanted: slice) -> tuple[_T, ...]: ...
+    def __getitem__(self, wanted: Any) -> Any:
+        if not isinstance(wanted, str | tuple):
+            return super().__getitem__(wanted)
+        if wanted not in self._names:
+            raise KeyError(f"There is no {wanted!r}. There are {listing(list(map(repr, self._names)))}.")
+        return self._names[wanted]
+
+    @cached_property
+    def _names(self) -> dict[Any, _T]:
+        return {entry.name: entry for entry in self}  # type: ignore[attr-defined]
+
+
+NOTHING: ByName[Any] = ByName()
+
+
+def made(figures: Figures) -> dict[str, Any]:
+    """With the costly columns computed."""
+
+    def computed(column: Any) -> Any:
+        if isinstance(column, Entries):
+            return column._replace(figures=made(column.figures))
+        return made(column) if isinstance(column, Mapping) else column() if callable(column) else column
+
+    return {name: computed(column) for name, column in figures.items()}
+
+
+def each_group(figures: Figures, groups: Any, *, for_json: bool = False) -> Iterator[dict[str, Any]]:
+    """The values of some `groups`, given as a slice or an array of places. The figures must have been `made`."""
+    columns = [_listed(column, groups, for_json=for_json) for column in figures.values()]
+    return (dict(zip(figures, values, strict=True)) for values in zip(*columns, strict=True))
+
+
+def _listed(column: Any, groups: Any, *, for_json: bool) -> list[Any]:
+    if isinstance(column, Entries):
+        fields = column.row_type._fields
+        lists = [_listed(column.figures[name], groups, for_json=for_json) for name in fields[1:]]
+        tables = (zip(column.names, *values, strict=True) for values in zip(*lists, strict=True))
+        if for_json:
+            return [[dict(zip(fields, row, strict=True)) for row in rows] for rows in tables]
+        return [ByName(map(column.row_type._make, rows)) for rows in tables]
+    if isinstance(column, Mapping):
+        found = each_group(column, groups, for_json=for_json)
+        is_outer = any(isinstance(inner, Mapping) for inner in column.values())
+        return [each if is_outer or any(value is not None for value in each.values()) else None for each in found]
+    if isinstance(column, np.ndarray):
+        values = column[groups]
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            values = np.where(np.isfinite(values), values, np.array(None))
+        listed: list[Any] = values.tolist()
+        if for_json:
+            return plain(listed) if column.dtype == object else listed
+        return [tuple(map(tuple, matrix)) for matrix in listed] if column.ndim == 3 else listed
+    chosen = column[groups] if isinstance(groups, slice) else [column[place] for place in groups.tolist()]
+    if not for_json:
+        return list(chosen)
+    once = {id(value): value for value in chosen}  # many groups share one description, or have no warning
+    converted = {number: plain(value) for number, value in once.items()}
+    return [converted[id(value)] for value in chosen]
