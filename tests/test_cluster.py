@@ -60,7 +60,7 @@ def test_a_lost_worker_changes_nothing(files):
     def die_on_the_second_task():
         from lsqfit.fitting import cluster
 
-        tasks, real = [], cluster.Rows
+        tasks, real = [], cluster.Passes
 
         def rows(*arguments):
             tasks.append(arguments)
@@ -69,7 +69,7 @@ def test_a_lost_worker_changes_nothing(files):
                 os._exit(1)
             return real(*arguments)
 
-        cluster.Rows = rows
+        cluster.Passes = rows
 
     marker = os.path.abspath("died")
     with local_cluster() as cluster, Client(cluster) as client:

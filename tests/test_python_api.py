@@ -56,7 +56,7 @@ def test_results_are_frozen_silent_and_displayable(make, capfd):
     assert len(result.to_frame()) > 0
     assert result.to_dict()["warnings"] == []
     assert repr(result).count("\n") > 2
-    assert result._repr_html_().startswith("<pre")
+    assert "<table" in result._repr_html_()
     assert "<b>" not in result._repr_html_()
     assert capfd.readouterr() == ("", "")
 

@@ -43,8 +43,7 @@ def selected(dataset: Dataset, where: Node | None, block: Block) -> Block:
     if where is None:
         raise_first_fault(dataset, block)
         return block
-    labels = {Node("label", text=name): block.labels[name].texts() for name in leaves("label", where)}
-    kept = np.broadcast_to(evaluate([where], leaf_values(block) | labels)[0], block.places.shape)
+    kept = np.broadcast_to(evaluate([where], leaf_values(block))[0], block.places.shape)
     for name in leaves("column", where):  # to be dropped, and counted, as missing
         kept = kept | np.isnan(block.numbers[name])
     raise_first_fault(dataset, block, lambda _, row: kept[row])

@@ -76,7 +76,7 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     _check_constants(*read, y.node)
 
     dated = [name for name in leaves("column", *read, y.node, weight_node, where) if chooser.kinds.get(name) == "date"]
-    clock = dataset.table().clock(dated[0], spec.time_unit) if dated else None
+    clock = dataset.table().clock(dated[0], spec.time_unit)._replace(columns=tuple(dated)) if dated else None
     where = where and chooser.condition(where, clock)
     numbers, labels = leaves("column", *read, y.node, weight_node, where), (*by, *leaves("label", where))
     request = Request(numbers, tuple(dict.fromkeys(labels)), clock, _is_exact(spec, model, dataset))

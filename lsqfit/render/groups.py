@@ -61,7 +61,8 @@ def _group_grid(result: GroupsRecord, example: FitRecord) -> Grid:
         columns.append((title, ["" if place in result.failures else shown(value, digits) for place, value in cells]))
     titles, cells_by_column = zip(*columns, strict=True)
     rows = [[*key, *row] for key, row in zip(result.keys, zip(*cells_by_column, strict=True), strict=True)]
-    return Grid([*result.by, *titles], rows, keys=len(result.by))
+    bound = [place for place, title in enumerate(titles, len(result.by)) if title == "±"]
+    return Grid([*result.by, *titles], rows, keys=len(result.by), bound=bound)
 
 
 def _title(name: str, example: FitRecord) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -28,6 +29,7 @@ class Clock(NamedTuple):
     unit: str
     nanoseconds: int  # the origin, since 1970; UTC if the dates have time zones
     zoned: bool
+    columns: Sequence[str] = ()  # those that hold dates; not known for a saved model of format 1
 
     def date(self, value: float | None) -> str | None:
         """A number on this clock as ISO text, to the second."""
