@@ -5,7 +5,7 @@ A problem counts as solved if the SSE is at most that of a fit started from the 
 
 import argparse
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,6 +131,30 @@ PROBLEMS = [
 ]
 
 
+FUNCTIONS = {
+    **vars(np),
+    **{name: getattr(special, name) for name in ("erf", "erfc", "j1")},
+    "min": np.minimum,
+    "max": np.maximum,
+    "voigt": special.voigt_profile,
+}
+
+
+def true_values(problem: Problem) -> Any:
+    return np.array([pair.split("=")[1] for pair in problem.truth.split()], float)
+
+
+def curve_of(problem: Problem, x: Any) -> Callable[[Any], Any]:
+    """Our own formula as a function of its parameters, through numpy alone."""
+    names = [pair.split("=")[0] for pair in problem.truth.split()]
+    code = compile(problem.formula.replace("^", "**"), problem.name, "eval")
+    return lambda parameters: eval(code, FUNCTIONS, {"x": x, **dict(zip(names, parameters, strict=True))})
+
+
+def is_solved(sse: float, target: float) -> bool:
+    return sse <= target * (1 + 1e-6)
+
+
 def sample(problem: Problem, seed: int) -> tuple[Any, Any, float]:
     """x, y, and the SSE that is to be reached."""
     rng, ends = np.random.default_rng(seed), (problem.low, problem.high, problem.rows)
@@ -139,12 +163,7 @@ def sample(problem: Problem, seed: int) -> tuple[Any, Any, float]:
         if problem.spacing == "random"
         else (np.geomspace if problem.spacing == "log" else np.linspace)(*ends)
     )
-    names, values = zip(*(pair.split("=") for pair in problem.truth.split()), strict=True)
-    truth, code = np.array(values, float), compile(problem.formula.replace("^", "**"), problem.name, "eval")
-
-    def curve(parameters: Any) -> Any:  # our own formulas, through numpy alone
-        return eval(code, {**vars(np), "erf": special.erf, "x": x, **dict(zip(names, parameters, strict=True))})
-
+    truth, curve = true_values(problem), curve_of(problem, x)
     sd = problem.noise * np.ptp(curve(truth))
     y = curve(truth) + rng.normal(0, sd, len(x))
     scales = np.where(truth == 0, sd, np.abs(truth))
@@ -160,7 +179,7 @@ def outcomes(problems: list[Problem], seeds: range) -> Iterator[tuple[Problem, s
             started = time.perf_counter()
             try:
                 fit = lsqfit.fit({"x": x, "y": y}, model=problem.formula)
-                outcome = "solved" if fit.sse <= target * (1 + 1e-6) else f"a worse minimum ({fit.sse / target:.3g}x)"
+                outcome = "solved" if is_solved(fit.sse, target) else f"a worse minimum ({fit.sse / target:.3g}x)"
             except lsqfit.FitError:
                 outcome = "refused"
             yield problem, outcome, time.perf_counter() - started
