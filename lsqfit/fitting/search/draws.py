@@ -14,7 +14,7 @@ from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.functions import COMPARISONS
 from lsqfit.expressions.tree import Node, factors, in_order, summands
 from lsqfit.fitting.search.objective import Objective
-from lsqfit.numerics.arrays import Floats, Integers, Mask
+from lsqfit.numerics.arrays import Floats, Integers, Mask, spread_rows
 
 PERIODIC = ("sin", "cos", "tan")
 CHOICES = ("min", "max", *COMPARISONS)  # they change their course where their arguments meet
@@ -138,7 +138,8 @@ class Draws:
         known: Floats = np.ones(self._count)
         for place, (order, factor) in enumerate(parts):
             is_last = all(self._is_set(other) for _, other in parts[place + 1 :])
-            self._aim(factor, (target / known) ** order if is_last else self._sizes(0.3, 3))
+            size = self._sizes(0.3, 3) * self._signs(0.5 if factor.op == "-" else 1)
+            self._aim(factor, (target / known) ** order if is_last else size)
             known = known * self._measure(factor) ** order
 
     def _aim_sum(self, node: Node, target: Floats) -> None:
@@ -229,3 +230,10 @@ class Draws:
 
     def _chance(self, share: float) -> Mask:
         return self._rng.random(self._count) < share
+
+
+def some_draws(objective: Objective) -> Floats:
+    """A few dozen sets of parameters at which the formula behaves as it typically does."""
+    rows = spread_rows(objective.length, 400)
+    sample = objective.take(rows[np.argsort(objective.x[rows], kind="stable")])
+    return Draws(sample, np.random.default_rng(0), 64, sample.roots, np.ones(1) / np.ptp(sample.x)).draw({})

@@ -1,4 +1,4 @@
-"""Tell a runaway from a minimum, and say why a fit failed."""
+"""Say why a fit failed."""
 
 import numpy as np
 
@@ -6,16 +6,11 @@ from lsqfit.errors import FitError
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.tree import ONE, Node, call, in_order, negative, substituted
 from lsqfit.expressions.write import write
-from lsqfit.fitting.search.breaks import breaks
-from lsqfit.fitting.search.descent import descend
-from lsqfit.fitting.search.draws import Draws, has_data
-from lsqfit.fitting.search.finish import Endpoint
-from lsqfit.fitting.search.objective import Objective, normalise, squares
-from lsqfit.numerics.arrays import Floats, Integers, Mask, spread_rows
+from lsqfit.fitting.search.draws import has_data, some_draws
+from lsqfit.fitting.search.objective import Objective, squares
+from lsqfit.numerics.arrays import Floats, Integers, spread_rows
 
-_NO_EFFECT = 1e14  # in units of y's rounding: doubling some mix of the parameters leaves seven digits of the curve
 _PROBE_ROWS = 2000
-_FACTORS = np.array([2, 8, 1e3, 1e9, 1e27, 1e81])
 
 
 class UndefinedRowsError(FitError):
@@ -36,69 +31,9 @@ def without_cancellation(formula: Node) -> Node:
     return substituted(formula, changes)
 
 
-def runaway(objective: Objective, end: Endpoint) -> int | None:
-    """A parameter that seems settled only because it has run so far that float64 no longer sees it.
-
-    It can go on towards infinity, or towards a 0 where the formula is undefined, at no cost. On its way back the fit
-    gets worse, which tells it from a parameter that never mattered.
-    """
-    shape, parameters = objective.shape, end.parameters
-    sample = objective.take(spread_rows(objective.length, _PROBE_ROWS))
-    held = np.isin(np.arange(len(parameters)), [place for _, place in breaks(shape)]) | (parameters == 0)
-    jacobian = objective.condensed(parameters)[1]
-    if held.all() or not np.isfinite(effects := jacobian[~held] * parameters[~held, None]).all():
-        return None
-    axes, sizes, _ = np.linalg.svd(effects, full_matrices=False)
-    weak = axes[:, sizes**2 < _NO_EFFECT * objective.rounding()]
-    if not weak.size or _is_always_deficient(sample, jacobian, held):
-        return None
-    # For each parameter, the powers to which the others must follow it.
-    following = np.zeros((len(parameters), len(parameters)))
-    following[np.ix_(~held, ~held)] = weak @ weak.T
-    curve = sample._replace(y=sample.unweighted().values([shape.formula], parameters[None])[0, 0])
-    allowed = 1e-8 * end.sse + 1e6 * curve.rounding()
-    for place in np.argsort(-following.diagonal()):
-        if following[place, place] < 0.01:
-            break
-        powers = following[place] / following[place, place]
-        starts = parameters * np.concatenate([_FACTORS, 1 / _FACTORS])[:, None] ** powers
-        found = descend(curve, starts, 20, held=held | (np.arange(len(parameters)) == place), tolerance=1e-3)
-        is_free = (found.sse <= allowed) & (found.parameters[:, place] == starts[:, place])
-        outward, inward = is_free.reshape(2, -1)
-        costs_outward, costs_inward = (found.sse > allowed).reshape(2, -1).any(axis=1)
-        if outward[:2].all() and costs_inward:
-            return int(place)
-        at_zero = np.where(np.arange(len(parameters)) == place, 0, parameters)
-        if inward[:2].all() and costs_outward and not is_defined(sample, at_zero):
-            return int(place)
-    return None
-
-
-def _is_always_deficient(objective: Objective, jacobian: Floats, held: Mask) -> bool:
-    """Whether parameters cannot be told apart here, and no better anywhere else, as in a·b."""
-
-    def rank(columns: Floats) -> int:
-        normalise(columns)
-        return int(np.linalg.matrix_rank(np.nan_to_num(columns), tol=1e-10).max())
-
-    here = rank(jacobian[~held])
-    return here < (~held).sum() and here >= rank(objective.linearised(_some_draws(objective))[1][:, ~held])
-
-
-def is_defined(objective: Objective, parameters: Floats) -> bool:
-    """Whether every part of the formula is finite, so that its value is more than a limit."""
-    return bool(np.isfinite(objective.values(in_order(objective.shape.formula), parameters[None])).all())
-
-
-def _some_draws(objective: Objective) -> Floats:
-    rows = spread_rows(objective.length, 400)
-    sample = objective.take(rows[np.argsort(objective.x[rows], kind="stable")])
-    return Draws(sample, np.random.default_rng(0), 64, sample.roots, np.ones(1) / np.ptp(sample.x)).draw({})
-
-
 def undefined(objective: Objective) -> FitError:
     """The error for a formula that had no finite SSE in any trial."""
-    shape, draws = objective.shape, _some_draws(objective)
+    shape, draws = objective.shape, some_draws(objective)
     is_bad = np.ones(objective.length, bool)
     for parameters in draws:
         rows = np.flatnonzero(is_bad)

@@ -43,6 +43,8 @@ def optimum_notices(
         yield twin_notice(shape, found.twin, move)
     best = curve.evaluate(points)
     for rival in found.rivals:
+        if found.steps and all(step.low <= rival[step.place] <= step.high for step in found.steps):
+            continue  # the steps' errors already allow for it
         values = dict(zip(curve.values, rival.tolist(), strict=True))
         gaps = np.abs(curve._replace(values=values).evaluate(points).value - best.value)
         # Within one basin, a fit that is as good stays within two standard errors.

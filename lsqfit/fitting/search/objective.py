@@ -10,7 +10,7 @@ import numpy as np
 
 from lsqfit.expressions.calculus import derivative, linear_parameters
 from lsqfit.expressions.evaluate import evaluate
-from lsqfit.expressions.tree import ZERO, Node, leaves, parameter, substituted
+from lsqfit.expressions.tree import ZERO, Node, in_order, leaves, parameter, substituted
 from lsqfit.models.curves import usable_slopes
 from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask, triangle
 from lsqfit.numerics.norms import lengths
@@ -167,6 +167,10 @@ class Objective(NamedTuple):
         fitted = self.values([self.shape.formula], np.atleast_2d(parameters))[:, 0]
         return np.asarray(self.y * self.roots - (fitted if parameters.ndim > 1 else fitted[0]))
 
+    def is_defined(self, parameters: Floats) -> bool:
+        """Whether every part of the formula is finite, so that its value is more than a limit."""
+        return bool(np.isfinite(self.values(in_order(self.shape.formula), parameters[None])).all())
+
     def linearised(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The residuals, and the Jacobian with one row for each parameter. For one set of parameters, or many."""
         columns = self._stacked(parameters)
@@ -199,9 +203,13 @@ class Objective(NamedTuple):
         parts = (self.take(slice(start, start + _PART)) for start in range(0, self.length, _PART))
         return reduce(merged, map(summary_of, parts))
 
+    def size(self) -> Floats:
+        """For each group, the sum of the squares of its weighted y."""
+        return np.asarray(self.source.squares if self.source else squares(self.y * self.roots))
+
     def rounding(self) -> Floats:
         """For each group, the SSE that the rounding of y alone would leave."""
-        return np.asarray((32 * EPSILON) ** 2 * (self.source.squares if self.source else squares(self.y * self.roots)))
+        return np.asarray((32 * EPSILON) ** 2 * self.size())
 
     def _projected(self, parameters: Floats, held: Mask | None) -> tuple[Floats, Floats]:
         shape = self.shape

@@ -12,6 +12,7 @@ from lsqfit.fitting.search.explore import explore
 from lsqfit.fitting.search.finish import Endpoint, by_trust_region, polished
 from lsqfit.fitting.search.gaps import Step, steps
 from lsqfit.fitting.search.objective import Objective, Trials
+from lsqfit.fitting.search.runaway import runaway
 from lsqfit.fitting.search.twins import conventional, rival_twins
 from lsqfit.numerics.arrays import Floats, spread_rows
 from lsqfit.options import Progress
@@ -86,7 +87,7 @@ def _first_settled(objective: Objective, trials: Trials, start: Mapping[int, flo
     if lowest.drifting is not None:
         for parameters in trials.parameters[1:][trials.sse[1:] <= as_good(objective, lowest.sse)]:
             other = polished(objective, conventional(objective, parameters[None], start)[0])
-            if other.drifting is None and failures.runaway(objective, other) is None:
+            if other.drifting is None and runaway(objective, other) is None:
                 return other
     return lowest
 
@@ -103,14 +104,14 @@ def finished(objective: Objective, parameters: Floats) -> Endpoint:
         end = polished(objective, descend(objective, end.parameters[None], affordable, tolerance=1e-15).parameters[0])
     if end.drifting is not None and np.isfinite(end.sse):
         end = _pinned(objective, end, end.drifting) or end
-    return end if end.drifting is not None else end._replace(drifting=failures.runaway(objective, end))
+    return end if end.drifting is not None else end._replace(drifting=runaway(objective, end))
 
 
 def _pinned(objective: Objective, stalled: Endpoint, drifting: int) -> Endpoint | None:
     for pins in likely_pins(objective, stalled.parameters, drifting):
         end = polished(objective, stalled.parameters, pins)
         is_no_worse = end.sse <= stalled.sse * (1 + 1e-12) + objective.rounding()
-        if end.drifting is None and is_no_worse and failures.is_defined(pins.rows, end.parameters):
+        if end.drifting is None and is_no_worse and pins.rows.is_defined(end.parameters):
             return end
     return None
 

@@ -46,6 +46,16 @@ def trades(shape: Shape) -> list[Trade]:
     return _trades(shape.formula, tuple(shape.parameters), tuple(shape.linear))
 
 
+def merged_trades(shape: Shape, parameters: Floats) -> list[Trade]:
+    """Those whose terms have come to have nearly the same parameters, amplitudes apart."""
+
+    def is_merged(trade: Trade) -> bool:
+        count = len(trade.terms[0][0].own)
+        return np.allclose(parameters[trade.places[:count]], parameters[trade.others[:count]], rtol=1e-3, atol=0)
+
+    return list(filter(is_merged, trades(shape)))
+
+
 @lru_cache(maxsize=64)
 def _trades(formula: Node, parameters: tuple[Node, ...], linear: tuple[int, ...]) -> list[Trade]:
     nonlinear = {each for place, each in enumerate(parameters) if place not in linear}
