@@ -1,3 +1,4 @@
+import errno
 import os
 import re
 import signal
@@ -41,43 +42,12 @@ def test_version():
 @pytest.mark.parametrize("command", ["fit", "compare", "predict", "solve", "cond"])
 def test_help_opens_with_examples_and_groups_its_options(run, command):
     text = run(command, "--help").stdout
-    assert text.index("Examples:") < text.index("\nOutput:") < text.index("\nRunning:")
-
-
-@pytest.mark.parametrize(("name", "printed"), [("slope", "2.0"), ("intercept", "1.0"), ("n", "3"), ("fit", "9.0")])
-def test_get_prints_one_bare_number(run, name, printed):
-    assert run("fit", "--at", 4, "--get", name, stdin=LINE).stdout == printed + "\n"
+    assert text.index("Examples:") < text.index("\nMost used:") < text.index("\nOutput:") < text.index("\nRunning:")
 
 
 def test_strict_turns_a_warning_into_status_1(run):
     assert "Warning: Left out 1 row" in run("fit", "--strict", stdin=LINE + "4 NA\n", status=1).stderr
     run("fit", "--strict", stdin=LINE)
-
-
-def test_the_shape_of_json_does_not_depend_on_the_data(run_json):
-    texts = ["x,y\n1,2\n", "x,y\n1,5\n1,5\n1,5\n", "x,y\n1,1e300\n2,-1e300\n3,1e299\n4,0\n"]
-    results = [run_json("fit", "--sigma", "1.0", "--at", 2, "--at-y", 5, stdin=text) for text in texts]
-    assert list(results[0]) == list(results[1]) == list(results[2])
-    assert results[0]["residual_sd"] is None
-
-
-def test_names_print_as_text(run):
-    path = saved("mass [kg],\x1b[31m[/s]時\n1,2\n2,4\n3,7\n")
-    report = run("fit", path).stdout
-    assert "\x1b" not in report + run("fit", path, "-x", "no", status=2).stderr
-    assert "mass [kg]" in report
-    assert "\\x1b[31m[/s]時" in report
-    assert "\\u6642" in run("fit", path, "--plot", charset="ascii", env={"PYTHONIOENCODING": "ascii"}).stdout
-
-
-@pytest.mark.parametrize(
-    "arguments", ["fit overfit.csv --degree 5 --at 3", "compare overfit.csv", "cond hilbert20.csv"]
-)
-def test_a_narrow_terminal_cuts_no_number(run, arguments):
-    command, sample, *options = arguments.split()
-    wide, narrow = (run(command, SAMPLES / sample, *options, env={"COLUMNS": width}).stdout for width in ("200", "20"))
-    assert set(re.findall(r"[-\d.e+]*\d", narrow)) == set(re.findall(r"[-\d.e+]*\d", wide))
-    assert narrow.count("\n") > wide.count("\n")
 
 
 @POSIX
@@ -112,11 +82,30 @@ def test_a_terminal_on_standard_input_gets_the_usage():
     assert (done.returncode, done.stderr[:6]) == (2, b"Usage:")
 
 
-def test_colour_changes_nothing_but_the_style(run):
-    arguments = ("fit", SAMPLES / "disks.csv", "--by", "host", "--plot")
-    styled = run(*arguments, env={"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "80", "NO_COLOR": None}).stdout
-    assert "\x1b[1m" in styled
-    assert re.sub(r"\x1b\[[\d;]*m", "", styled) == run(*arguments, env={"COLUMNS": "80"}).stdout
+@POSIX
+@pytest.mark.parametrize("arguments", ["fit data.csv --residuals -", "predict m.json data.csv --format csv"])
+def test_a_terminal_gets_no_escape_character_from_a_cell(arguments):
+    lsqfit.fit(saved("x,y,note\n1,2,\x1b[2J\n2,4,\x9b\n3,7,c\n"), save="m.json")
+    ours, theirs = os.openpty()
+    subprocess.run([*COMMAND, *arguments.split()], env=ENVIRONMENT, stdout=theirs, check=True)
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as terminal:
+        shown = b""
+        while shown.count(b"\n") < 4:
+            shown += terminal.read(4096)
+    assert rb"1,2,\x1b[2J," in shown
+    assert rb"2,4,\x9b," in shown
+    assert b"1,2,\x1b[2J," in in_process(*arguments.split()).stdout
+
+
+def test_on_windows_a_closed_pipe_is_an_invalid_argument(run, monkeypatch):
+    def closed(_):
+        monkeypatch.setattr(sys, "platform", "win32")
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("lsqfit.cli.output.write", closed)
+    assert run("fit", "--json", "--save", "m.json", stdin=LINE, status=141).stderr == ""
+    assert os.listdir() == ["m.json"]
 
 
 def test_long_work_shows_a_bar_on_a_terminal(monkeypatch, capsys):

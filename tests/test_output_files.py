@@ -1,8 +1,10 @@
+import gzip
 import os
 import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lsqfit
@@ -25,9 +27,72 @@ def test_nor_is_the_file_behind_standard_input():
     assert Path("data.csv").read_text() == TEXT
 
 
-def test_a_forgotten_model_name_costs_no_data():
+@pytest.mark.parametrize("option", ["save", "residuals"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", TEXT.encode()),
+        ("run.001", b"7\n"),
+        ("a.json", b'{"x": 1, "y": 2}\n'),
+        ("a.txt", TEXT.encode("utf-16")),
+        ("a.csv.gz", gzip.compress(TEXT.encode(), mtime=0)),
+        ("a.csv.xz", b"damaged"),
+        ("a.csv", b"x,y,fitted,residual,leverage,studentized,cooks,my notes\n"),
+    ],
+    ids=range(7),
+)
+def test_a_forgotten_name_costs_no_data(option, name, content):
     with pytest.raises(lsqfit.UsageError, match="would replace the data"):
-        lsqfit.fit(saved(TEXT, "b.csv"), save=saved(TEXT, "a.csv"))
+        lsqfit.fit(saved(TEXT, "b.csv"), **{option: saved(content, name)})
+    assert Path(name).read_bytes() == content
+
+
+@pytest.mark.parametrize("ending", ["", ".gz", ".bz2", ".xz"])
+def test_our_own_files_can_be_written_again_and_read_back(ending):
+    names = {"save": "m.json" + ending, "residuals": "r.csv" + ending}
+    for degree in (0, 1):
+        fit = lsqfit.fit(saved('"a\nb",cooks\n1,2\n2,4\n3,7\n'), degree=degree, **names)
+    assert lsqfit.load(names["save"]).equations == (fit.equation,)
+    assert pd.read_csv(names["residuals"])["residual"].tolist() == pytest.approx([1 / 6, -1 / 3, 1 / 6])
+    assert sorted(os.listdir()) == ["data.csv", *names.values()]
+
+
+def test_a_name_that_promises_another_format_is_refused():
+    with pytest.raises(lsqfit.UsageError, match="rows are CSV"):
+        lsqfit.fit(saved(TEXT), residuals="rows.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("more", "status"), [(["--get", "slop"], 2), (["--strict", "--at", 9], 1), (["--plot-file", "no/p.png"], 2)]
+)
+def test_a_command_that_fails_late_replaces_nothing(run, more, status):
+    run("fit", saved(TEXT), "--save", saved("old", "m.json"), "--residuals", "r.csv", *more, status=status)
+    assert (sorted(os.listdir()), Path("m.json").read_text()) == (["data.csv", "m.json"], "old")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_nor_does_one_whose_report_meets_a_full_disk():
+    with open("/dev/full", "w") as full:
+        arguments = [*COMMAND, "fit", saved(TEXT), "--save", "m.json"]
+        done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, env=ENVIRONMENT)
+    assert (done.returncode, done.stderr, os.listdir()) == (1, b"Error: No space left on device.\n", ["data.csv"])
+
+
+@pytest.mark.parametrize("locked", ["m.json", "r.csv"])
+def test_one_locked_file_leaves_all_as_they_were(monkeypatch, locked):
+    def as_on_windows(source, target, replace=os.replace):
+        if locked in map(os.path.basename, (source, target)):
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    with pytest.raises(lsqfit.DataError, match=f"{locked}: Access is denied"):
+        lsqfit.fit(saved(TEXT), save=saved("old", "m.json"), residuals=saved("old", "r.csv"))
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {
+        "data.csv": TEXT,
+        "m.json": "old",
+        "r.csv": "old",
+    }
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/stdout"), reason="needs /dev/stdout")

@@ -11,7 +11,7 @@ import click
 from lsqfit.errors import UsageError, quoted
 from lsqfit.options import PLOT_FORMATS
 from lsqfit.options.rows import Option, flag_of
-from lsqfit.options.table import SECTIONS, options_of
+from lsqfit.options.table import PLOTS, SECTIONS, Spec, options_of
 
 _ELSEWHERE_CALLED = {
     "--xerr": "--sigma-x",
@@ -86,6 +86,13 @@ def refuse_both(settings: Mapping[str, object]) -> None:
     """Of options that all claim standard output."""
     if len(given := [name for name, value in settings.items() if value]) > 1:
         raise UsageError(f"{given[0]} and {given[1]} both take standard output. Give one of them.")
+
+
+def require_plot(options: Mapping[str, object]) -> None:
+    """In Python these options may wait for `Fit.plot`; here they would do nothing."""
+    styling = [flag_of(name) for name, row in Spec.rows.items() if row.section == PLOTS and name in options]
+    if styling and not ("plot" in options or "plot_file" in options):
+        raise UsageError(f"{styling[0]} is for a plot. Add --plot, or --plot-file plot.png.")
 
 
 def files_argument() -> click.Argument:

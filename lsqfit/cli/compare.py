@@ -1,5 +1,6 @@
 from typing import Any
 
+from lsqfit.api.outputs import Outputs
 from lsqfit.cli import command
 from lsqfit.cli.output import Output
 from lsqfit.cli.progress import progress_bar
@@ -14,16 +15,18 @@ def compare(files: tuple[str, ...], **options: Any) -> None:
       lsqfit compare data.csv --degrees 1-8 --plot
       lsqfit compare growth.csv --models line,exp,power,logistic
 
-    The best has the lowest BIC, corrected for small samples; lsqfit fit --degree auto fits it. All candidates are
-    judged on the same rows and in y's units.
+    All candidates are judged on the same rows, and the report says why the best was chosen. lsqfit fit --degree auto
+    fits the best polynomial.
     """
     command.require_input(files)
+    command.require_plot(options)
     output = Output.take(options, **{"--plot": options.get("plot")})
-    from lsqfit.api.fitting import compare
+    from lsqfit.api.fitting import compare_into
 
-    with progress_bar() as progress:
-        result = compare(files or "-", progress=progress, **options)
-    output.show(result)
+    with Outputs() as outputs:
+        with progress_bar() as progress:
+            result = compare_into(outputs, files or "-", {**options, "progress": progress})
+        output.deliver(result, outputs)
     output.finish(result.warnings)
 
 

@@ -1,12 +1,13 @@
 import sys
 from typing import Any
 
+from lsqfit.api.outputs import Outputs
 from lsqfit.cli import command
 from lsqfit.cli.output import Output
 from lsqfit.cli.progress import progress_bar
 
 
-def fit(files: tuple[str, ...], residuals: str | None = None, **options: Any) -> None:
+def fit(files: tuple[str, ...], **options: Any) -> None:
     """Fit a model to the columns of a table.
 
     \b
@@ -22,18 +23,19 @@ def fit(files: tuple[str, ...], residuals: str | None = None, **options: Any) ->
     -x column, and a name with spaces or signs goes in backticks: '1/`dose (mg)`^2'.
     """
     command.require_input(files)
-    to_stdout = residuals == "-"
+    command.require_plot(options)
+    to_stdout = options.get("residuals") == "-"
     output = Output.take(options, **{"--residuals -": to_stdout, "--plot": options.get("plot")})
     has_points = "at" in options or "at_y" in options
     command.refuse_both({"--at or --at-y": has_points, "--emit": output.emit, "--residuals -": to_stdout})
-    from lsqfit.api.fitting import fit
+    if to_stdout:
+        options["residuals"] = sys.stdout.buffer
+    from lsqfit.api.fitting import fit_into
 
-    with progress_bar(wanted=not (to_stdout and sys.stdout.isatty())) as progress:
-        result = fit(
-            files or "-", residuals=sys.stdout.buffer if to_stdout else residuals, progress=progress, **options
-        )
-    if not to_stdout:
-        output.show(result)
+    with Outputs() as outputs:
+        with progress_bar(wanted=not (to_stdout and sys.stdout.isatty())) as progress:
+            result = fit_into(outputs, files or "-", {**options, "progress": progress})
+        output.deliver(result, outputs, is_shown=not to_stdout)
     output.finish(result.warnings)
 
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsqfit.api.outputs import Outputs
 from lsqfit.api.streams import harmless
 from lsqfit.cli.command import refuse_both
 from lsqfit.options.table import Printing
 
 if TYPE_CHECKING:
+    from lsqfit.api.outputs import Outputs
     from lsqfit.render.layout import Section
-    from lsqfit.results.base import Notice, Record
+    from lsqfit.results.base import Notice
 
 _WARNINGS_OF_A_KIND = 20
 
@@ -31,16 +31,13 @@ class Output(Printing):
         refuse_both(claims | {"--emit": given.emit} | rivals)
         return given._replace(format="json") if given.json else given
 
-    def deliver(self, make: Callable[[Outputs], Any], *, shown: bool = True) -> None:
-        """Make a result and print it. Its files move into place last, and only if the run is a success."""
-        with Outputs() as files:
-            result = make(files)
-            if self.strict and result.warnings:
-                files.discard()
-            if shown:
-                self.show(result)
-            sys.stdout.flush()
-        self.finish(result.warnings)
+    def deliver(self, result: Any, outputs: Outputs, *, is_shown: bool = True) -> None:
+        """Print a result while its files are still drafts, so that a failure here replaces none of them."""
+        if self.strict and result.warnings:
+            outputs.discard()
+        if is_shown:
+            self.show(result)
+        sys.stdout.flush()
 
     def show(self, result: Any) -> None:
         if self.emit:
@@ -48,11 +45,11 @@ class Output(Printing):
         elif self.get:
             from lsqfit.render.lookup import bare_values
 
-            write([bare_values(_document(result), self.get).encode(errors="replace")])
+            write([bare_values(result, self.get).encode(errors="replace")])
         elif self.format == "json":
             from lsqfit.render.json_text import json_pieces
 
-            write(json_pieces(_document(result).items()))
+            write(json_pieces(getattr(result, "document", result.to_dict)().items()))  # groups come one by one
         elif self.format == "csv":
             from lsqfit.render.columns import columns_of
             from lsqfit.render.csv_text import csv_pieces
@@ -74,11 +71,6 @@ class Output(Printing):
                 complain("Warning", f"{count - _WARNINGS_OF_A_KIND:,} more of the kind {code}; --json lists them all.")
         status = 3 if "group-failed" in seen else int(self.strict and bool(seen))
         click.get_current_context().exit(status)
-
-
-def _document(result: Record) -> dict[str, Any]:
-    document: dict[str, Any] = getattr(result, "document", result.to_dict)()
-    return document
 
 
 def write(pieces: Iterable[bytes]) -> None:

@@ -6,6 +6,9 @@ from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
 from lsqfit.errors import DataError, UsageError, listing, quoted
+from lsqfit.results.base import Record, plain
+from lsqfit.results.figures import Entries, Figures, each_group, made
+from lsqfit.results.groups import GroupsRecord
 
 _ASKED_FOR = ("predictions", "inverse", "best", "bounds")  # a short name means these before any other part
 
@@ -23,40 +26,54 @@ class _Entry(NamedTuple):
 _Path: TypeAlias = tuple[str | _Entry, ...]
 
 
-def bare_values(document: Mapping[str, Any], names: Sequence[str]) -> str:
+def bare_values(result: Record, names: Sequence[str]) -> str:
     """For each name in turn, a line for each group, prediction or entry of a list."""
-    whole = {key: value for key, value in document.items() if key != "groups"}
-    index = _Index(whole)
-    if "groups" in document:
-        found = _in_groups(document["groups"], [name for name in names if name not in index.paths])
-    else:
-        found = {}
-    lines = []
+    whole = result.document() if isinstance(result, GroupsRecord) else result.to_dict()
+    whole.pop("groups", None)
+    index, lines = _Index(whole), []
     for name in names:
-        values = found[name] if name in found else _follow(whole, index.find(name) or index.refuse(name))
+        if isinstance(result, GroupsRecord) and name not in index.paths:
+            values = [value for found in _of_each_group(result, name) for value in found]
+        else:
+            values = _follow(whole, index.find(name) or index.refuse(name))
         texts = list(map(_text, values))
         if texts == ["nan"]:
             raise DataError(f"--get {name}: the value is undefined for this data.")
         lines += texts
-    return "".join(line + "\n" for line in lines)
+    return "\n".join([*lines, ""])
 
 
-def _in_groups(groups: Iterator[dict[str, Any]], names: Sequence[str]) -> dict[str, list[Any]]:
-    """Groups with as many coefficients have the same paths, which are looked for once."""
-    found: dict[str, list[Any]] = {name: [] for name in names}
-    paths: dict[int, dict[str, _Path | None]] = {}
-    index = None
-    for group in groups:
-        size = len(group.get("coefficients", ()))
+def _of_each_group(result: GroupsRecord, name: str) -> list[Sequence[Any]]:
+    """Only the column that is asked for is made. A group that failed, or is of too low a degree, has None."""
+    found: list[Sequence[Any]] = [[None]] * len(result.keys)
+    paths: dict[int, _Path | None] = {}  # batches with as many coefficients have the same
+    for places, figures in result.batches:
+        size = len(figures["coefficients"].names)
         if size not in paths:
-            own = _Index(group)
-            paths[size], index = {name: own.find(name) for name in names}, own if size else index
-        for name, path in paths[size].items():
-            found[name] += _follow(group, path) if path else [None]
-    for name in names:
-        if index and not any(each[name] for each in paths.values()):
-            index.refuse(name)
+            paths[size] = _Index(_outline(figures)).find(name)
+        if path := paths[size]:
+            for place, values in zip(places.tolist(), _in_batch(figures, path), strict=True):
+                found[place] = values
+    if paths and not any(paths.values()):
+        _Index(_outline(result.batches[0].figures)).refuse(name)
     return found
+
+
+def _outline(column: Any) -> Any:
+    """The shape that a column has in one group's JSON."""
+    if isinstance(column, Entries):
+        return [dict.fromkeys(column.row_type._fields) | {"name": name} for name in column.names]
+    if isinstance(column, Mapping):
+        return {key: _outline(each) for key, each in column.items()}
+    return plain(column[0]) if isinstance(column, list | tuple) else None
+
+
+def _in_batch(figures: Figures, path: _Path) -> Iterator[Sequence[Any]]:
+    key, *rest = path
+    column = figures[str(key)]
+    if isinstance(column, Entries) and isinstance(rest[0], _Entry) and rest[1] != "name":
+        return zip(made({"wanted": column.figures[str(rest[1])]})["wanted"][:, rest[0].place].tolist())
+    return (_follow(group, path) for group in each_group(made({str(key): column}), slice(None), for_json=True))
 
 
 class _Index:
