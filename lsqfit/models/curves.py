@@ -1,4 +1,4 @@
-"""FittedModel functions that can be evaluated, with their uncertainty, without losing digits."""
+"""Fitted functions that can be evaluated, with their uncertainty, without losing digits."""
 
 from __future__ import annotations
 
@@ -11,16 +11,19 @@ import numpy as np
 from flint import arb, arb_mat
 
 from lsqfit.expressions.calculus import derivative
-from lsqfit.expressions.evaluate import Columns, Points, exact_columns, float_columns
+from lsqfit.expressions.evaluate import Columns, exact_columns, float_columns, some_rows
 from lsqfit.expressions.tree import ONE, Node, constant, parameter, power
 from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.bases import Frame, fill_chebyshev, powers_in_chebyshev
 from lsqfit.numerics.exact import design_columns, stacked
 from lsqfit.numerics.norms import lengths
 from lsqfit.numerics.spectrum import cholesky
-from lsqfit.numerics.wide import Precision, floats, wide
+from lsqfit.numerics.symmetric import rounded_factor
+from lsqfit.numerics.wide import Precision, floats, objects, wide
 
 _FLOATS_SUFFICE = 1e7  # a limit on the condition number of the shifted basis
+_CANCELLED = 1e-7  # a value this much smaller than its terms has lost too many digits
+_WIDE_FACTOR_COLUMNS = 64  # up to here, the covariance is quickly factored in wide numbers
 _OFF_RELATION = 1e-6
 
 
@@ -79,19 +82,19 @@ class LinearCurve:
             if self.null_vectors:
                 allowed = _OFF_RELATION * np.abs(matrix[:, null]).sum(axis=0)[:, None] * np.abs(basis).max(axis=0)
                 undetermined = (np.abs(results[null]) > allowed).any(axis=0)
+            # One huge row sets the size of the shifted coefficients, which then cancel at all the other rows.
+            doubtful = np.abs(results[0]) < _CANCELLED * np.abs(matrix[:, 0]).sum()
         if precise or not is_stable:
-            rows = np.logical_and.reduce([np.isfinite(term) for term in terms])
-            if rows.any():
-                results[:, rows] = self._evaluate_wide(points, rows)
+            doubtful = np.logical_and.reduce([np.isfinite(term) for term in terms])
+        if doubtful.any():
+            results[:, doubtful] = self._evaluate_wide(points, doubtful)
         directions = results[1 : 1 + self.rank] if self.rank else np.zeros_like(results[:1])
         if self.null_vectors:
             directions[:, undetermined] = np.nan
         return Estimate(results[0], directions)
 
     def _evaluate_wide(self, points: Columns, rows: np.ndarray) -> Floats:
-        chosen = Points(
-            *({name: values[rows] for name, values in part.items()} for part in (points.numbers, points.literals))
-        )
+        chosen = some_rows(points, rows)
         columns = design_columns(exact_columns(self.design.terms, chosen), self.design.degree, int(rows.sum()))
         integers, scales, denominator = stacked(columns)
         with Precision(self.bits):
@@ -114,22 +117,45 @@ class LinearCurve:
         return basis
 
     @cached_property
+    def _to_shifted(self) -> arb_mat:
+        """Turns coefficients of the user's columns into those of the shifted ones."""
+        if self.design.degree is not None:
+            with Precision(self.bits):
+                return arb_mat(powers_in_chebyshev(self._frames[0], self.design.degree))
+        change = arb_mat(self.design.width, self.design.width)
+        change[0, 0] = 1
+        for place, (centre, half) in enumerate(self._frames, 1):
+            change[0, place], change[place, place] = centre, half
+        return change
+
+    @cached_property
+    def _rounded_factor(self) -> Floats | None:
+        """A factor of the shifted covariance, where float64 can find it and wide numbers would be slow."""
+        if self.design.width <= _WIDE_FACTOR_COLUMNS:
+            return None
+        with Precision(self.bits):
+            covariance = self._to_shifted * self.inverse.mid() * self._to_shifted.transpose()
+            return rounded_factor(covariance, self.rank, _FLOATS_SUFFICE)
+
+    @cached_property
     def _matrix(self) -> arb_mat:
         """As columns: the coefficients, a factor of their covariance, and the null vectors."""
         with Precision(self.bits):
-            columns = [self.coefficients, *cholesky(self.inverse, self.rank).T, *self.null_vectors]
-            return wide(np.array(columns, object).T).mid()
+            if self._rounded_factor is None:
+                factor = cholesky(self.inverse, self.rank)
+            else:
+                factor = objects(self._to_shifted.solve(wide(self._rounded_factor), algorithm="approx"))
+            return wide(np.array([self.coefficients, *factor.T, *self.null_vectors], object).T).mid()
 
     @cached_property
     def _shifted(self) -> tuple[Floats, bool]:
+        """`_matrix` in the shifted basis, rounded; and whether float64 is enough to evaluate it."""
         with Precision(self.bits):
-            if self.design.degree is not None:
-                change = arb_mat(powers_in_chebyshev(self._frames[0], self.design.degree))
+            if self._rounded_factor is None:
+                matrix = floats(self._to_shifted * self._matrix)
             else:
-                plain = np.diag([1.0, *(half for _, half in self._frames)])
-                plain[0, 1:] = [centre for centre, _ in self._frames]
-                change = arb_mat(plain.tolist())
-            matrix = floats(change * self._matrix)
+                vectors = floats(self._to_shifted * wide(np.array([self.coefficients, *self.null_vectors], object).T))
+                matrix = np.hstack([vectors[:, :1], self._rounded_factor, vectors[:, 1:]])
         factor = matrix[:, 1 : 1 + self.rank]
         if not np.isfinite(matrix).all():
             return matrix, False

@@ -14,6 +14,10 @@ Objects: TypeAlias = NDArray[Any]
 EPSILON = sys.float_info.epsilon
 
 
+def among(root_weights: Floats | None, rows: Mask) -> Floats | None:
+    return None if root_weights is None else root_weights[rows]
+
+
 def triangle(matrices: Floats) -> Floats:
     """R of the QR factorisation, for a matrix or a stack of them."""
     return np.asarray(np.linalg.qr(matrices, mode="r"))

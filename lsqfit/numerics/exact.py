@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, compress
 from operator import mul
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ import numpy as np
 from flint import arb, fmpz, fmpz_mat
 
 from lsqfit.errors import DataError
-from lsqfit.numerics.arrays import Floats, Objects
+from lsqfit.numerics.arrays import Floats, Mask, Objects, among
+from lsqfit.numerics.dominance import MOST_SPLITS, dwarfed_rows
 from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
 from lsqfit.numerics.wide import dyadic
 
@@ -59,6 +60,12 @@ class Exact(NamedTuple):
         scale = arb(1 << shift)
         integers = [0 if value.contains(0) else int((value.mid() * scale).floor().unique_fmpz()) for value in values]
         return Exact(integers, 1 << shift, grain=_FUNCTION_GRAIN)
+
+    def take(self, rows: Mask) -> Exact:
+        return self._replace(integers=list(compress(self.integers, rows.tolist())))
+
+    def floats(self) -> Floats:
+        return np.array([int(top) / self.denominator for top in self.integers])
 
     def times(self, other: Exact) -> Exact:
         integers = list(map(mul, self.integers, other.integers))
@@ -107,8 +114,19 @@ def stacked(columns: Sequence[Exact]) -> tuple[fmpz_mat, fmpz_mat, int]:
     return fmpz_mat(size, len(entries) // size, entries), scales, common
 
 
-def exact_gram(given: Sequence[Exact], root_weights: Floats | None, degree: int | None) -> Gram:
+def exact_gram(
+    given: Sequence[Exact], root_weights: Floats | None, degree: int | None, *, splits: int = MOST_SPLITS
+) -> Gram:
     """`given` is the terms and then y. Weights come rounded to float64, since exact 1/σ² grow without bound."""
+    # The products are the same either way, but rounded terms need `Gram.evened` for their rank.
+    if splits and degree is None and any(term.rounding for term in given[:-1]):
+        split = dwarfed_rows([column.floats() for column in given], root_weights, degree)
+        if split:
+            small, large = (
+                exact_gram([each.take(rows) for each in given], among(root_weights, rows), degree, splits=left)
+                for rows, left in split.parts(splits)
+            )
+            return small.merged(large)
     *terms, response = given
     rows = len(response.integers)
     columns = [*design_columns(terms, degree, rows), response]

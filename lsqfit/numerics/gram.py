@@ -10,9 +10,11 @@ import numpy as np
 from flint import fmpz, fmpz_mat
 
 from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.wide import diagonal
 
 # The relative error of a value that was rounded to 15 digits, as spreadsheets save them. float64 is within it.
 ROUNDING = 5e-15
+_UNEVEN_BITS = 26  # two sets of rows are uneven if a column's mean square differs by 2 to this power
 
 
 class Rounding(NamedTuple):
@@ -33,7 +35,7 @@ class Rounding(NamedTuple):
 class Gram(NamedTuple):
     """Weighted cross-products of columns, as exact fractions over one denominator. The last column is y.
 
-    Integers need no working precision, so any thread can add Grams, in any order, with the same result.
+    Integers need no working precision, so any thread can add Grams, in any order, with the same products.
     """
 
     products: fmpz_mat
@@ -41,16 +43,29 @@ class Gram(NamedTuple):
     rows: int
     log_weights: float  # Σ ln w, for the likelihood
     rounding: Rounding
+    # If some rows dwarf the others: the same rows, weighted to be of one size. The rank is judged on these too,
+    # or the rounding of the large rows would seem to hide all that the small ones say.
+    evened: Gram | None = None
 
     def merged(self, other: Gram) -> Gram:
+        total = self._plus(other)
+        if not (total.rounding.grain or total.rounding.relative.any()):
+            return total
+        mine, theirs = self.evened or self, other.evened or other
+        excess = _excess_bits(mine, theirs)
+        if not (excess or self.evened or other.evened):
+            return total
+        larger, smaller = (mine, theirs) if excess > 0 else (theirs, mine)
+        return total._replace(evened=larger._replace(denominator=larger.denominator << abs(excess))._plus(smaller))
+
+    def _plus(self, other: Gram) -> Gram:
         common = self.denominator.lcm(other.denominator)
-        return Gram(
-            self.products * (common // self.denominator) + other.products * (common // other.denominator),
-            common,
-            self.rows + other.rows,
-            self.log_weights + other.log_weights,
-            self.rounding.merged(other.rounding),
+        mine, theirs = (
+            each.products if each.denominator == common else each.products * (common // each.denominator)
+            for each in (self, other)
         )
+        rounding = self.rounding.merged(other.rounding)
+        return Gram(mine + theirs, common, self.rows + other.rows, self.log_weights + other.log_weights, rounding)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a cluster: flint's matrices do not pickle."""
@@ -77,7 +92,17 @@ class Gram(NamedTuple):
             products=change.transpose() * self.products * change,
             denominator=self.denominator * scale**2,
             rounding=Rounding(relative[kept], inherited[kept], grain),
+            evened=self.evened and self.evened.restricted(free, fixed),
         )
+
+
+def _excess_bits(one: Gram, other: Gram) -> int:
+    """By how many bits one's mean square exceeds the other's, in the column where they differ most; 0 if by few."""
+    offset = (other.denominator * other.rows).bit_length() - (one.denominator * one.rows).bit_length()
+    squares = zip(diagonal(one.products), diagonal(other.products), strict=True)
+    gaps = [mine.bit_length() - theirs.bit_length() + offset for mine, theirs in squares if mine and theirs]
+    widest: int = max(gaps, key=abs, default=0)
+    return widest if abs(widest) > _UNEVEN_BITS else 0
 
 
 def _restored(rows: list[list[fmpz]], *rest: Any) -> Gram:

@@ -1,8 +1,9 @@
 """From a block of rows to its Gram, in float64.
 
 The block is centred and scaled on its own range, reduced there to a small matrix, and carried back to the user's
-basis in integers. So offsets and units cost no digits. A well-conditioned block needs only cross-products, another
-takes QR, and a polynomial block that is beyond both is split by x until its pieces are not.
+basis in integers. So offsets and units cost no digits, and most blocks need only cross-products. A block that would
+lose digits that way is split where some rows dwarf the others. Then it takes QR, or exact arithmetic if it is short,
+and a polynomial block that is beyond QR is split by x until its pieces are not.
 """
 
 import math
@@ -12,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
-from lsqfit.numerics.arrays import EPSILON, Floats, Integers, triangle
+from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask, among, triangle
 from lsqfit.numerics.bases import Frame, exactly, fill_chebyshev, powers_in_chebyshev
+from lsqfit.numerics.dominance import DWARFED, MOST_SPLITS, dwarfed_rows
 from lsqfit.numerics.exact import Exact, exact_gram
 from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
 from lsqfit.numerics.wide import dyadic
@@ -34,35 +36,81 @@ class _Shift(NamedTuple):
 
 def float_gram(given: Sequence[Floats], root_weights: Floats | None, degree: int | None) -> Gram:
     """`given` is the terms and then y; a polynomial has the single term x."""
-    rows, width = len(given[-1]), len(given) if degree is None else degree + 1
-    # Powers of x carry no tolerance: each piece below is either well conditioned or exact.
-    relative = np.array([0.0, *[ROUNDING * (degree is None)] * (width - 1), ROUNDING])
-    rounding = Rounding(relative, np.zeros(width + 1), EPSILON)
-    if degree is not None and rows <= _FEW_ROWS:
-        return exact_gram(list(map(Exact.of_floats, given)), root_weights, degree)._replace(rounding=rounding)
+    return _checked_gram(given, root_weights, degree, MOST_SPLITS, dwarfs_others=False)
 
-    tile = max(min(rows, max(_TILE, 8 * width)), width + 1)
-    padded = np.empty((width + 1, -(-rows // tile) * tile))
-    padded[:, rows:] = 0
-    shift = _fill_shifted(padded[:, :rows], given, root_weights, degree)
-    tiles = padded.reshape(width + 1, -1, tile).transpose(1, 0, 2)
-    products = np.empty((width + 1, width + 1))
-    products[:-1] = (tiles[:, :-1] @ tiles.transpose(0, 2, 1)).sum(axis=0)
-    spread, fit = _local_fit(products[:-1])
 
-    if spread <= _PRODUCTS_SUFFICE:
-        # The residuals stand in for y, or a close fit would lose its SSE to cancellation.
-        padded[-1] -= fit @ padded[:-1]
-        products[-1] = products[:, -1] = (tiles @ tiles[:, -1, :, None]).sum(axis=0)[:, 0]
-        local, scale = _integers(np.maximum(products, products.T), shift.exponents[:, None] + shift.exponents)
-    elif degree is None or spread <= _QR_SUFFICES:
-        stack = triangle(tiles.transpose(0, 2, 1)).reshape(-1, width + 1)
-        factor, scale = _integers(triangle(stack), shift.exponents)
-        local, scale = factor.transpose() * factor, scale**2
-    else:
-        return _split(given, root_weights, degree)
-    total, denominator = _carried_back(local, shift, fit)
-    return Gram(total, denominator * scale, rows, log_weights(root_weights), rounding)
+def _checked_gram(
+    given: Sequence[Floats], root_weights: Floats | None, degree: int | None, splits: int, *, dwarfs_others: bool
+) -> Gram:
+    def part(rows: Mask, splits: int, *, dwarfs_others: bool) -> Gram:
+        columns = [column[rows] for column in given]
+        return _checked_gram(columns, among(root_weights, rows), degree, splits, dwarfs_others=dwarfs_others)
+
+    block = _Block(given, root_weights, degree)
+    rounding = _rounding(len(block.products), degree)
+    if block.loses_digits():
+        if splits and (split := dwarfed_rows(given, root_weights, degree)):
+            (small, for_small), (large, for_large) = split.parts(splits)
+            return part(small, for_small, dwarfs_others=dwarfs_others).merged(
+                part(large, for_large, dwarfs_others=dwarfs_others or split.has_gap)
+            )
+        # What we round in the large rows could outweigh all that the small ones hold.
+        if dwarfs_others or block.rows <= _FEW_ROWS:
+            exact = exact_gram(list(map(Exact.of_floats, given)), root_weights, degree)
+            return exact._replace(rounding=rounding)
+        if degree is not None and block.spread > _QR_SUFFICES:
+            x = given[0]
+            lower = (x <= x.min() / 2 + x.max() / 2) & (x < x.max())
+            return part(lower, splits, dwarfs_others=False).merged(part(~lower, splits, dwarfs_others=False))
+    return Gram(*block.in_integers(), block.rows, log_weights(root_weights), rounding)
+
+
+def _rounding(size: int, degree: int | None) -> Rounding:
+    """Powers of x carry none: each piece of a polynomial block is either well conditioned or exact."""
+    relative = np.full(size, ROUNDING if degree is None else 0.0)
+    relative[0], relative[-1] = 0, ROUNDING
+    return Rounding(relative, np.zeros(size), EPSILON)
+
+
+class _Block:
+    """Rows in their own shifted basis, with their cross-products."""
+
+    def __init__(self, given: Sequence[Floats], root_weights: Floats | None, degree: int | None) -> None:
+        self.rows, size = len(given[-1]), 1 + (len(given) if degree is None else degree + 1)
+        self._has_uneven_weights = root_weights is not None and root_weights.min() < DWARFED * root_weights.max()
+        count = -(-self.rows // max(_TILE, 8 * size))
+        padded = np.empty((size, count * max(-(-self.rows // count), size)))
+        padded[:, self.rows :] = 0
+        self._shift = _fill_shifted(padded[:, : self.rows], given, root_weights, degree)
+        self._tiles = tiles = padded.reshape(size, count, -1).transpose(1, 0, 2)
+        self.products = products = np.empty((size, size))
+        products[:-1] = (tiles[:, :-1] @ tiles.transpose(0, 2, 1)).sum(axis=0)
+        self.spread, self._fit = _local_fit(products[:-1])
+        self._explained = float(self._fit @ products[:-1, -1])
+        if self.spread <= _PRODUCTS_SUFFICE:
+            # The residuals stand in for y, or a close fit would lose its SSE to cancellation.
+            padded[-1] -= self._fit @ padded[:-1]
+            products[-1] = products[:, -1] = (tiles @ tiles[:, -1, :, None]).sum(axis=0)[:, 0]
+
+    def loses_digits(self) -> bool:
+        """Whether four digits or more cancel: between the columns, in the residuals, or between the rows."""
+        return bool(
+            self.spread > _PRODUCTS_SUFFICE
+            or self.products[-1, -1] < DWARFED**2 * self._explained
+            or self._has_uneven_weights
+        )
+
+    def in_integers(self) -> tuple[fmpz_mat, fmpz]:
+        """The Gram's products in the user's basis, and their denominator."""
+        exponents = self._shift.exponents
+        if self.spread <= _PRODUCTS_SUFFICE:
+            local, scale = _integers(np.maximum(self.products, self.products.T), exponents[:, None] + exponents)
+        else:
+            stack = triangle(self._tiles.transpose(0, 2, 1)).reshape(-1, len(exponents))
+            factor, scale = _integers(triangle(stack), exponents)
+            local, scale = factor.transpose() * factor, scale**2
+        total, denominator = _carried_back(local, self._shift, self._fit)
+        return total, denominator * scale
 
 
 def _fill_shifted(local: Floats, given: Sequence[Floats], root_weights: Floats | None, degree: int | None) -> _Shift:
@@ -108,7 +156,7 @@ def _integers(values: Floats, exponents: Integers) -> tuple[fmpz_mat, int]:
 
 
 def _carried_back(local: fmpz_mat, shift: _Shift, fit: Floats) -> tuple[fmpz_mat, fmpz]:
-    """Tᵀ·local·T over a denominator. T is I + U·V with U narrow, which spares a wide block two full products."""
+    """Tᵀ·local·T over a denominator, where T = I + U·V makes the user's columns from the local ones."""
     size, first = local.nrows(), shift.powers.nrows()
     u, v = fmpq_mat(size, first + 1), fmpq_mat(first + 1, size)
     for row in range(first):
@@ -121,18 +169,14 @@ def _carried_back(local: fmpz_mat, shift: _Shift, fit: Floats) -> tuple[fmpz_mat
     for row, weight in enumerate(fit.tolist()):
         u[row, first] = exactly(weight) * fmpq(2) ** gains[row]
     v[first, size - 1] = 1
+    if size <= 4 * (first + 1):
+        change = u * v
+        for place in range(size):
+            change[place, place] += 1
+        change, below = change.numer_denom()
+        return change.transpose() * local * change, below**2
+    # With many columns U is narrow, which spares two full products.
     (u, u_below), (v, v_below) = u.numer_denom(), v.numer_denom()
     below = u_below * v_below
     right = local * below + (local * u) * v
     return right * below + v.transpose() * (u.transpose() * right), below**2
-
-
-def _split(given: Sequence[Floats], root_weights: Floats | None, degree: int) -> Gram:
-    x = given[0]
-    low, high = x.min(), x.max()
-    lower = (x <= low / 2 + high / 2) & (x < high)
-    first, second = (
-        float_gram([column[part] for column in given], None if root_weights is None else root_weights[part], degree)
-        for part in (lower, ~lower)
-    )
-    return first.merged(second)

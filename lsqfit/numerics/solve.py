@@ -9,11 +9,14 @@ from flint import arb, arb_mat
 
 from lsqfit.errors import DataError
 from lsqfit.numerics import rank
-from lsqfit.numerics.arrays import Objects
-from lsqfit.numerics.gram import Gram
+from lsqfit.numerics.arrays import EPSILON, Objects
+from lsqfit.numerics.dominance import DWARFED
+from lsqfit.numerics.gram import Gram, Rounding
+from lsqfit.numerics.symmetric import MANY_COLUMNS, PrecisionError, rounded_inverse, sure_inverse
 from lsqfit.numerics.wide import Precision, diagonal, number, objects, snapped, wide
 
 _MOST_WORK = 5e12  # about half a minute, at bits^1.5 a product
+_SPARE_WORK = 20_000_000  # bits × columns³, some hundredths of a second
 
 
 class LeastSquares(NamedTuple):
@@ -37,10 +40,33 @@ class LeastSquares(NamedTuple):
 
 
 def solve(gram: Gram) -> LeastSquares:
+    solution = _solve(gram, None)
+    if gram.evened and (solution.rank < solution.exact_rank or solution.sse.is_zero()):
+        # What seemed to be rounding may be all that the small rows have to say.
+        evened = _solve(_with_rounding_of(gram, gram.evened), None)
+        if evened.rank >= solution.rank:
+            return _solve(gram, evened)
+    return solution
+
+
+def _with_rounding_of(gram: Gram, evened: Gram) -> Gram:
+    """Each column keeps its share of rounding. Small rows may also hold that of larger terms which cancelled."""
+    with Precision(64):
+        shares = [
+            float(length / (arb(square) / gram.denominator).sqrt()) if square else 0.0
+            for length, square in zip(gram.rounding.inherited.tolist(), diagonal(gram.products), strict=True)
+        ]
+    return evened._replace(
+        rounding=Rounding(gram.rounding.relative + shares, np.zeros(len(shares)), gram.rounding.grain / DWARFED)
+    )
+
+
+def _solve(gram: Gram, evened: LeastSquares | None) -> LeastSquares:
     pivots = rank.exactly_independent(gram.products)
     independent = [column for column in pivots if column < gram.width]
+    # Room for the smallest column to show beside the largest saves a second try, where it costs little.
     sizes = [entry.bit_length() for entry in diagonal(gram.products) if entry] or [0]
-    bits = 256 + max(sizes) - min(sizes)
+    bits = 256 + min(max(sizes) - min(sizes), _SPARE_WORK // (gram.width + 1) ** 3)
     while True:
         if bits**1.5 * len(independent) * gram.width**2 > _MOST_WORK:
             raise DataError(
@@ -49,55 +75,76 @@ def solve(gram: Gram) -> LeastSquares:
             )
         try:
             with Precision(bits):
-                return _solve_at(bits, gram, independent, perfect=gram.width not in pivots)
+                return _solve_at(bits, gram, independent, evened, perfect=gram.width not in pivots)
+        except PrecisionError as error:
+            bits = error.bits
         except ZeroDivisionError:  # flint's word for "singular at this precision"; these columns are not singular
             bits *= 2
 
 
-def _solve_at(bits: int, gram: Gram, independent: list[int], *, perfect: bool) -> LeastSquares:
+def _solve_at(
+    bits: int, gram: Gram, independent: list[int], evened: LeastSquares | None, *, perfect: bool
+) -> LeastSquares:
+    """If there is an `evened` solution, it decides which columns are dependent and whether the fit is perfect."""
     size = gram.width
     full = objects(arb_mat(gram.products) / gram.denominator)
-    products = wide(full[:size, :size])
-    kept = independent
-    inverse = _inverse(products if len(kept) == size else wide(full[np.ix_(kept, kept)]), bits)
+    products, lengths = wide(full[:size, :size]), np.sqrt(full.diagonal())
+    moments, blur = full[:size, size:], (lengths * gram.rounding.relative + gram.rounding.inherited)[:size]
+    kept, relations, grain = independent, {}, lengths[size] * gram.rounding.grain
+    inverse = _quick_inverse(products, blur) if len(kept) == size and gram.rounding.grain >= EPSILON else None
+    if inverse is not None:
+        estimates = _refined(products, inverse, wide(moments))
+    else:
+        if evened:
+            relations = {column: [entry.mid() for entry in vector] for column, vector in evened.relations.items()}
+            kept = [column for column in range(size) if column not in relations]
+            inverse = sure_inverse(wide(full[np.ix_(kept, kept)]))
+        else:
+            kept, inverse = rank.independent_despite_rounding(full, independent, blur)
+            relations = rank.relations(full, inverse, kept, blur)
+        estimates = inverse * wide(moments[kept])
 
-    lengths = np.sqrt(full.diagonal())
-    blur = lengths * gram.rounding.relative + gram.rounding.inherited
-    if gram.rounding.relative[:size].any() or gram.rounding.inherited.any():
-        shares = (blur[kept] / lengths[kept]).astype(float)
-        kept = [kept[place] for place in rank.independent_despite_rounding(inverse, lengths[kept], shares)]
-        if kept != independent:
-            inverse, perfect = _inverse(wide(full[np.ix_(kept, kept)]), bits), False
-
-    moments = wide(full[kept, size:])
-    estimates = inverse * moments
-    sse = arb(0) if perfect else full[size, size] - (moments.transpose() * estimates)[0, 0]
+    sse = full[size, size] - (wide(moments[kept].T) * estimates)[0, 0]
+    if evened:
+        is_perfect, grain = evened.sse.is_zero(), arb(0)
+    else:
+        is_perfect = perfect and (kept == independent or _is_perfect(gram.restricted(kept, {})))
     # Residuals within the grain of our own arithmetic are its doing, and so are coefficients of their size.
-    grain = lengths[size] * gram.rounding.grain
-    if not sse > grain * grain:
+    if is_perfect or sse < grain * grain:
         sse = arb(0)
         for place in range(len(kept)):
             if abs(estimates[place, 0]) < grain * inverse[place, place].sqrt():
                 estimates[place, 0] = 0
+    elif sse.rel_accuracy_bits() < 64:
+        raise PrecisionError(2 * bits)
 
-    relations = {j: rank.relation(full, inverse, kept, j, blur[:size]) for j in sorted({*range(size)} - {*kept})}
     if relations:
-        spread = _least_norm(np.array(list(relations.values()), object), kept, bits)
+        spread = _least_norm(np.array(list(relations.values()), object), kept)
         estimates, inverse = spread * estimates, spread * inverse * spread.transpose()
-    return LeastSquares(
-        list(map(snapped, estimates.entries())), sse, products, inverse, relations, len(independent), bits
-    )
+    # A perfect fit is the same under any weights.
+    values = evened.estimates if evened and is_perfect else list(map(snapped, estimates.entries()))
+    return LeastSquares(values, sse, products, inverse, relations, len(independent), bits)
 
 
-def _inverse(matrix: arb_mat, bits: int) -> arb_mat:
-    """Demand half of the working precision and more: a later change of basis may cancel as much again."""
-    inverse = matrix.inv()
-    if any(entry.rel_accuracy_bits() < bits // 2 + 64 for entry in diagonal(inverse)):
-        raise ZeroDivisionError
-    return inverse
+def _is_perfect(gram: Gram) -> bool:
+    return gram.width not in rank.exactly_independent(gram.products)
 
 
-def _least_norm(null_vectors: Objects, kept: list[int], bits: int) -> arb_mat:
+def _quick_inverse(products: arb_mat, blur: Objects) -> arb_mat | None:
+    """A Gram that was made in float64 loses nothing more to a float64 inverse, if it is well conditioned."""
+    inverse = rounded_inverse(products) if len(blur) > MANY_COLUMNS else None
+    return inverse if inverse is not None and rank.is_clearly_full(inverse, blur) else None
+
+
+def _refined(products: arb_mat, inverse: arb_mat, moments: arb_mat) -> arb_mat:
+    """Each step gains the 12 digits of a rounded inverse. A close fit needs some 40 for its SSE."""
+    estimates = (inverse * moments).mid()
+    for _ in range(3):
+        estimates = (estimates + inverse * (moments - products * estimates).mid()).mid()
+    return estimates
+
+
+def _least_norm(null_vectors: Objects, kept: list[int]) -> arb_mat:
     """The map from a solution in the kept columns to the shortest one in all columns."""
     size = null_vectors.shape[1]
     # The rows of `span` are orthogonal to every null vector, and the shortest solution lies among them.
@@ -105,4 +152,4 @@ def _least_norm(null_vectors: Objects, kept: list[int], bits: int) -> arb_mat:
     span[range(len(kept)), kept] = 1
     span[:, sorted({*range(size)} - {*kept})] = -null_vectors[:, kept].T
     rows = wide(span)
-    return rows.transpose() * _inverse(rows * rows.transpose(), bits)
+    return rows.transpose() * sure_inverse(rows * rows.transpose())

@@ -12,7 +12,8 @@ from flint import arb, arb_mat
 
 from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.numerics.bases import Frame, chebyshev_in_powers, powers_in_chebyshev
-from lsqfit.numerics.wide import floats, objects, wide
+from lsqfit.numerics.symmetric import FLOATS_SUFFICE, MANY_COLUMNS, unit_floats, without_column
+from lsqfit.numerics.wide import diagonal, floats, objects, wide
 
 ILL_CONDITIONED = 1e4
 
@@ -42,31 +43,38 @@ def unit_conditioning(products: arb_mat, inverse: arb_mat, constant: int | None)
     columns = [j for j in range(products.nrows()) if j != constant]
     if len(columns) < 2:
         return ScaledCondition(arb(1), [])
-    entries, inverted = objects(products), objects(inverse)[np.ix_(columns, columns)]
-    centred = entries[np.ix_(columns, columns)]
-    if constant is not None:
-        centred = centred - np.outer(
-            entries[columns, constant], entries[constant, columns] / entries[constant, constant]
-        )
-    lengths = np.sqrt(centred.diagonal())
-    scales = np.outer(lengths, lengths)
-    return _conditioning(wide(centred / scales), wide(inverted * scales), columns)
+    block = np.ix_(columns, columns)
+    unit, lengths = unit_floats(products if constant is None else without_column(products, constant))
+    values = np.linalg.eigvalsh(unit[block])
+    if len(columns) > MANY_COLUMNS and values[-1] < FLOATS_SUFFICE * values[0]:
+        return ScaledCondition(arb(values[-1] / values[0]).sqrt(), [])
+    unit_inverse = wide((objects(inverse) * np.outer(lengths, lengths))[block])
+    return _conditioning(arb(values[-1]).sqrt(), unit_inverse, columns)
 
 
 def chebyshev_conditioning(products: arb_mat, inverse: arb_mat, frame: Frame) -> ScaledCondition:
     """κ with the columns, which are successive powers of x, replaced by Chebyshev polynomials on the frame."""
     degree = products.nrows() - 1
-    there, back = arb_mat(chebyshev_in_powers(frame, degree)), arb_mat(powers_in_chebyshev(frame, degree))
+    there = arb_mat(chebyshev_in_powers(frame, degree))
     shifted = there.transpose() * products * there
-    return _conditioning(shifted, back * inverse * back.transpose(), range(degree + 1))
+    if degree > MANY_COLUMNS:
+        values = np.linalg.eigvalsh(_normalised(shifted)[0])
+        if values[-1] < FLOATS_SUFFICE * values[0]:
+            return ScaledCondition(arb(values[-1] / values[0]).sqrt(), [])
+    back = arb_mat(powers_in_chebyshev(frame, degree))
+    return _conditioning(largest_singular_value(shifted), back * inverse * back.transpose(), range(degree + 1))
 
 
-def _conditioning(products: arb_mat, inverse: arb_mat, columns: Sequence[int]) -> ScaledCondition:
-    number = condition_number(products, inverse)
+def _conditioning(norm: arb, inverse: arb_mat, columns: Sequence[int]) -> ScaledCondition:
+    number = norm * largest_singular_value(inverse)
     if not number > ILL_CONDITIONED:
         return ScaledCondition(number, [])
-    weakest = np.linalg.eigh(_normalised(inverse)[0])[1][:, -1]
-    return ScaledCondition(number, [columns[j] for j in prominent(weakest)])
+    return ScaledCondition(number, [columns[j] for j in prominent(weakest_direction(inverse))])
+
+
+def weakest_direction(inverse: arb_mat) -> Floats:
+    """The unit combination of A's columns that is shortest, given the inverse of AᵀA."""
+    return np.linalg.eigh(_normalised(inverse)[0])[1][:, -1]
 
 
 def prominent(direction: Floats) -> list[int]:
@@ -75,18 +83,17 @@ def prominent(direction: Floats) -> list[int]:
 
 def cholesky(products: arb_mat, rank: int) -> Objects:
     """F with F·Fᵀ = products, one column a step. Pivoting makes the columns shrink from first to last."""
-    rest = objects(products.mid())
-    remaining = list(range(len(rest)))
-    factor = np.full((len(rest), rank), arb(0))
+    size = products.nrows()
+    factor, unexplained = arb_mat(size, rank), {row: entry.mid() for row, entry in enumerate(diagonal(products))}
     for step in range(rank):
-        sizes = [entry.mid() for entry in rest.diagonal()]
-        pivot = sizes.index(max(sizes))
-        column = objects(arb_mat([(rest[pivot] / sizes[pivot].sqrt()).tolist()]).mid())[0]
-        factor[remaining, step] = column
-        others = [j for j in range(len(rest)) if j != pivot]
-        rest = rest[np.ix_(others, others)] - np.outer(column[others], column[others])
-        del remaining[pivot]
-    return factor
+        pivot = max(unexplained, key=unexplained.__getitem__)
+        explained = factor * arb_mat(rank, 1, [factor[pivot, column] for column in range(rank)])
+        root = unexplained.pop(pivot).sqrt().mid()
+        factor[pivot, step] = root
+        for row, square in unexplained.items():
+            factor[row, step] = entry = ((products[row, pivot] - explained[row, 0]) / root).mid()
+            unexplained[row] = (square - entry * entry).mid()
+    return objects(factor)
 
 
 def singular_values(products: arb_mat, inverse: arb_mat, rank: int) -> list[arb]:
