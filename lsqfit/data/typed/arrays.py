@@ -41,7 +41,7 @@ class ArrayTable(TypedTable):
 
 
 def _titled_columns(data: Any) -> list[tuple[str, Any]]:
-    if hasattr(data, "to_frame"):
+    if hasattr(type(data), "to_frame"):
         return [("y" if data.name is None else str(data.name), data)]
     if hasattr(data, "items"):
         return [(str(title), column) for title, column in data.items()]

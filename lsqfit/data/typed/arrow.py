@@ -14,6 +14,7 @@ from lsqfit.data.typed.indexes import Level, index_name
 from lsqfit.data.typed.table import Batch, Batches, TypedTable, batch_rows, row_numbers
 from lsqfit.data.typed.values import Values, values_of
 from lsqfit.errors import DataError, quoted
+from lsqfit.numerics.arrays import Objects
 from lsqfit.options import Reading
 
 HEAD_ROWS = 20_000
@@ -42,6 +43,8 @@ def from_arrow(column: Any) -> Values:
         return Values(raw_values(column, f"M8[{kind.unit}]"), gaps, is_zoned=bool(kind.tz), arrow=column)
     if types.is_duration(kind):
         return Values(raw_values(column, f"m8[{kind.unit}]"), gaps)
+    if types.is_interval(kind) and (durations := _durations(column)) is not None:
+        return Values(durations, gaps)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
         array = raw_values(column, _NUMPY_NAMES.get(str(kind), str(kind)))
         return Values(array, gaps, arrow=None if types.is_float16(kind) else column)
@@ -142,6 +145,15 @@ def reporting_errors(failure: str) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise DataError(f"{failure}: {error}") from None
+
+
+def _durations(intervals: Any) -> Objects | None:
+    """SQL's intervals, unless one has months, whose length is not fixed."""
+    parts = raw_values(intervals, [("months", "i4"), ("days", "i4"), ("rest", "m8[ns]")])
+    if parts["months"][present(intervals)].any():
+        return None
+    durations: Objects = parts["days"].astype("m8[D]") + parts["rest"].astype("m8[us]")  # SQL has no finer unit
+    return durations
 
 
 def _objects(column: Any) -> Values:

@@ -1,5 +1,6 @@
 """The one conversion of typed cells to numbers, labels and text, whatever their source and however many they are."""
 
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -46,7 +47,7 @@ def labels_of(values: Values, time_unit: str) -> Labels:
     if values.levels is None and (values.form == "O" or values.is_decimal):
         return Labels.of(texts_of(values, time_unit))
     distinct, places = _distinct(values.array[present])
-    cells = values.levels.picked(distinct, np.True_) if values.levels else Values(distinct, is_zoned=values.is_zoned)
+    cells = values.levels.picked(distinct) if values.levels else Values(distinct, is_zoned=values.is_zoned)
     labels = Labels.of(texts_of(cells, time_unit) + [""] * (not present.all()))
     codes = np.full(len(present), labels.codes[-1])
     codes[present] = labels.codes[places]
@@ -56,6 +57,7 @@ def labels_of(values: Values, time_unit: str) -> Labels:
 def texts_of(values: Values, time_unit: str) -> list[str]:
     """Each cell as a file would have it. A gap is empty."""
     values = values.expanded()
+    texts: list[str]
     if values.is_decimal:
         texts = values.arrow.cast("string").to_pylist()
     elif values.form == "M":
@@ -68,7 +70,7 @@ def texts_of(values: Values, time_unit: str) -> list[str]:
         texts = values.array.astype(str).tolist()
     for row in np.flatnonzero(~values.present()).tolist():
         texts[row] = ""
-    return texts  # type: ignore[no-any-return]
+    return texts
 
 
 def mixed_texts(values: Values, decimal: str | None) -> list[str]:
@@ -79,7 +81,7 @@ def mixed_texts(values: Values, decimal: str | None) -> list[str]:
     values = values.expanded()
     cells = values.array.tolist()
     texts = texts_of(values, time_unit="")
-    if number_types := {each for each in set(map(type, cells)) if _is_number_type(each)}:
+    if number_types := {each for each in set(map(type, cells)) if issubclass(each, Real | Decimal | np.bool_)}:
         for row, cell in enumerate(cells):
             if texts[row] and type(cell) in number_types:
                 text = str(int(cell)) if isinstance(cell, bool | np.bool_) else texts[row]
@@ -87,13 +89,11 @@ def mixed_texts(values: Values, decimal: str | None) -> list[str]:
     return texts
 
 
-def _is_number_type(kind: type) -> bool:
-    return issubclass(kind, Real | np.bool_) or kind.__name__ == "Decimal"
-
-
 def _text(cell: Any) -> str:
     if type(cell) is str:
         return cell
+    if type(cell) is int:
+        return str(Decimal(cell))  # str alone stops at 4,300 digits
     text = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
     return "" if cell is None or text == "nan" else text
 

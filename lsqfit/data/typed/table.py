@@ -103,6 +103,8 @@ class TypedTable:
             return dates.elapsed(*ticks_of(values), values.present(), clock, exact=request.exact, missing=missing)
         if values.form != "O":
             return self.conventions.without_codes(numbers_of(values, self._reading.time_unit, exact=request.exact))
+        if name not in self.conventions.kinds:
+            raise DataError(f"{self._place(name)} has later cells that cannot be counted, such as months.")
         return self.conventions.read(name, mixed_texts(values, self.conventions.decimal), request)
 
     def _echo(self, values: Values) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from lsqfit.errors import DataError, quoted
 from lsqfit.numerics.arrays import Mask, Objects
 
 _WHOLE_FLOATS_END = 2.0**53
+_PLAIN_NUMBERS = {bool, int, float, np.float64, np.int64}
+_NULL_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")  # by name, so that pandas need not be loaded
 _FINE_TIME_UNITS = ("s", "ms", "us", "ns")
 _COARSE_TIME_UNITS = {"M": ("Y", "M", "W", "D", "h", "m", "generic"), "m": ("W", "D", "h", "m")}
 
@@ -48,14 +50,13 @@ class Values(NamedTuple):
             return self
         if not len(self.levels.array):
             return Values(np.zeros(len(self.array), self.levels.array.dtype), np.ones(len(self.array), bool))
-        return self.levels.picked(self.array, self.present())
-
-    def picked(self, rows: Objects, present: Mask) -> Values:
-        """The cells in `rows`, with a gap wherever `present` is false."""
-        rows = np.where(present, rows, 0)
-        array = np.array(self.arrow.cast("string").to_pylist(), object) if self.is_decimal else self.array
-        picked = Values(array[rows], None if self.gaps is None else self.gaps[rows], is_zoned=self.is_zoned)
+        present = self.present()
+        picked = self.levels.picked(np.where(present, self.array, 0))
         return picked._replace(gaps=~(present & picked.present()))
+
+    def picked(self, rows: Objects) -> Values:
+        array = np.array(self.arrow.cast("string").to_pylist(), object) if self.is_decimal else self.array
+        return Values(array[rows], None if self.gaps is None else self.gaps[rows], is_zoned=self.is_zoned)
 
 
 def values_of(column: Any, name: str) -> Values:
@@ -77,15 +78,17 @@ def values_of(column: Any, name: str) -> Values:
 
 
 def lossless_array(cells: Any) -> Objects:
-    """As `np.asanyarray`, which would round long whole numbers beside floats, and write numbers beside text."""
-    array = np.asanyarray(cells)
-    if isinstance(cells, list | tuple) and (array.dtype.kind in "US" or _may_be_rounded(array)):
+    """As `np.asanyarray`, but the cells of a list keep their own types where a common one would change them."""
+    if not isinstance(cells, list | tuple):
+        return np.asanyarray(cells)
+    types = set(map(type, cells))
+    if any(each.__name__ == "MaskedArray" for each in types):
+        return np.ma.array(cells)
+    if len(types) > 1 and not types <= _PLAIN_NUMBERS | {list, tuple, np.ndarray}:
         return np.array(cells, object)
-    return array
-
-
-def _may_be_rounded(array: Objects) -> bool:
-    return array.dtype == float and bool((np.abs(array) >= _WHOLE_FLOATS_END).any())
+    array = np.asarray(cells)
+    may_be_rounded = array.dtype == float and (np.abs(array) >= _WHOLE_FLOATS_END).any()
+    return np.array(cells, object) if may_be_rounded or array.dtype.kind in "US" else array
 
 
 def _from_pandas(column: Any, name: str) -> Values:
@@ -98,7 +101,9 @@ def _from_pandas(column: Any, name: str) -> Values:
         return values_of(array.astype(str) if array.freqstr.startswith("Y") else array.to_timestamp(), name)
     if getattr(dtype, "tz", None):
         return values_of(array.tz_convert(None), name)._replace(is_zoned=True)
-    return values_of(array.__arrow_array__() if hasattr(array, "__arrow_array__") else np.asarray(array), name)
+    if hasattr(array, "__arrow_array__") and not dtype.name.startswith("interval"):
+        return values_of(array.__arrow_array__(), name)
+    return _from_numpy(np.asarray(array))
 
 
 def _from_numpy(array: Objects, gaps: Mask | None = None) -> Values:
@@ -119,15 +124,17 @@ def _from_numpy(array: Objects, gaps: Mask | None = None) -> Values:
 
 
 def _from_objects(cells: Objects) -> Values:
-    """Objects that are all plain numbers, or all durations, become an array of that type."""
+    """Objects that are all plain numbers, all days or all durations become an array of that type."""
     types = set(map(type, cells))
-    null_types = {each for each in types if each.__name__ in ("NoneType", "NAType", "NaTType")}
+    null_types = {each for each in types if each.__name__ in _NULL_TYPES}
     gaps = np.array([type(cell) in null_types for cell in cells], bool) if null_types else None
     types -= null_types
     if types and all(issubclass(each, timedelta | np.timedelta64) for each in types):
         known = [np.timedelta64("NaT", "s") if type(cell) in null_types else _duration(cell) for cell in cells]
         return _from_numpy(np.array(known), gaps)
-    if types and types <= {bool, int, float, np.float64, np.int64}:
+    if types == {date}:
+        return _from_numpy((cells if gaps is None else np.where(gaps, date.min, cells)).astype("M8[D]"), gaps)
+    if types and types <= _PLAIN_NUMBERS:
         numbers = lossless_array((cells if gaps is None else np.where(gaps, False, cells)).tolist())
         if numbers.dtype != object:
             return Values(numbers, gaps)

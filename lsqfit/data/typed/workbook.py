@@ -107,7 +107,7 @@ def _read(book: CalamineWorkbook, archive: ZipFile, name: str, place: str) -> tu
             notes.append(f"12% is 0.12 in column{'s' * (len(letters) > 1)} {listing(letters, most=5)}")
     elif is_open_document and sheet_outline.has_percent_cells(archive):
         notes.append("a cell shown as 12% is 0.12")
-    sheet = book.get_sheet_by_name(name, load_merged_cells=not is_open_document)
+    sheet: Any = book.get_sheet_by_name(name, load_merged_cells=not is_open_document)
     if sheet.start is None:
         return {}, notes
     left, width = sheet.start[1], sheet.width  # the rows start at the top of the sheet, but not at its left edge
