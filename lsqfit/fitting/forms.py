@@ -24,6 +24,8 @@ class Linear(NamedTuple):
     names: tuple[str, ...]  # all coefficients, in the order of the report
     text: str | None = None
     logged: tuple[str, ...] = ()  # if ln|y| is fitted, the coefficients that are fitted as their logarithms
+    meanings: Mapping[str, str] = {}  # what each parameter of a named shape is
+    figures: Mapping[str, Node] = {}  # values that follow from them, such as a peak's area
 
     @property
     def degree(self) -> int | None:
@@ -49,6 +51,8 @@ class Formula(NamedTuple):
     text: str
     degree: None = None
     logged: tuple[str, ...] = ()
+    meanings: Mapping[str, str] = {}
+    figures: Mapping[str, Node] = {}
 
 
 def polynomial(spec: Spec, x: Choice) -> Linear:
