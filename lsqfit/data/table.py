@@ -27,6 +27,7 @@ class Column(NamedTuple):
     kind: Kind
     aliases: tuple[str, ...] = ()  # from the other rows of a header
     is_index: bool = False  # of a pandas table, which makes it x by default
+    needs_exact: bool = False  # its numbers differ mainly in digits that float64 does not have
 
 
 class Request(NamedTuple):

@@ -11,13 +11,12 @@ import pyarrow as pa
 from lsqfit.data.arrow_values import present, raw_values
 from lsqfit.data.table import Request, unique_names
 from lsqfit.data.typed.indexes import Level, index_name
-from lsqfit.data.typed.table import Batch, Batches, TypedTable, batch_rows, row_numbers
+from lsqfit.data.typed.table import HEAD_ROWS, Batch, Batches, TypedTable, batch_rows, row_numbers
 from lsqfit.data.typed.values import Values, values_of
 from lsqfit.errors import DataError, quoted
 from lsqfit.numerics.arrays import Objects
 from lsqfit.options import Reading
 
-HEAD_ROWS = 20_000
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32"}
 
 

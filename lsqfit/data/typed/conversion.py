@@ -1,5 +1,6 @@
 """The one conversion of typed cells to numbers, labels and text, whatever their source and however many they are."""
 
+import math
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,6 +13,8 @@ from lsqfit.data.typed.short_floats import widened
 from lsqfit.data.typed.values import Values
 from lsqfit.numerics.arrays import Objects
 from lsqfit.results.base import Clock
+
+_PRINTED = 1e6  # six digits
 
 
 def numbers_of(values: Values, time_unit: str, *, exact: bool) -> Cells:
@@ -32,6 +35,20 @@ def numbers_of(values: Values, time_unit: str, *, exact: bool) -> Cells:
         np.array([text or "0" for text in texts_of(values, time_unit)], object) if exact and has_more_digits else None
     )
     return Cells(floats, literals, faults)
+
+
+def needs_exact(values: Values) -> bool:
+    """Whether whole numbers past 2^53 lie so close together that float64 would spoil the digits that we print."""
+    if values.levels or values.form not in "iuO":
+        return False
+    cells = values.array[values.present()]
+    if values.form == "O":
+        cells = np.array([cell for cell in cells if type(cell) in (int, Decimal) and cell == cell], object)
+    if not len(cells):
+        return False
+    low, high = (Decimal(each) for each in np.array([cells.min(), cells.max()]).tolist())
+    size = float(max(high, low.copy_negate()))
+    return 2**53 <= size < math.inf and 0 < high - low < _PRINTED * math.ulp(size)
 
 
 def ticks_of(values: Values) -> tuple[Objects, int]:

@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from lsqfit.data.source import Source
 from lsqfit.data.table import Request
-from lsqfit.data.typed.arrow import HEAD_ROWS, Fields, reporting_errors
+from lsqfit.data.typed.arrow import Fields, reporting_errors
 from lsqfit.data.typed.partitions import Partition, partitions_in
-from lsqfit.data.typed.table import Batch, Batches, TypedTable, batch_rows, row_numbers
+from lsqfit.data.typed.table import HEAD_ROWS, Batch, Batches, TypedTable, batch_rows, row_numbers
 from lsqfit.data.typed.values import Values
 from lsqfit.errors import DataError, quoted
 from lsqfit.options import Reading
@@ -47,10 +47,10 @@ class ParquetTable(TypedTable):
         if not fields.places or not self._length:
             raise DataError(f"{source.name} has no rows, or no plain columns.")
 
-        # The schema tells all about typed columns. Text, which may hold numbers or dates, needs a look.
+        # The schema tells all but what text holds, and whether whole numbers are too long for float64.
         head = {name: fields.values(name, pa.nulls(0, self._field(name).type)) for name in fields.places}
-        if texts := [name for name, values in head.items() if values.form == "O"]:
-            head |= next(self._batches(texts, self.row_groups, HEAD_ROWS))[0]().columns
+        if unclear := [name for name, each in head.items() if each.form == "O" or each.array.dtype in ("i8", "u8")]:
+            head |= next(self._batches(unclear, self.row_groups, HEAD_ROWS))[0]().columns
         head |= fields.counted(fields.names, 0, 0)
         for key in partitions[0].keys:
             head.setdefault(key, Values(np.array([each.keys[key] for each in partitions], object)))

@@ -9,7 +9,7 @@ import numpy as np
 from lsqfit.data import dates
 from lsqfit.data.conventions import Conventions, Evidence, Samples
 from lsqfit.data.table import Block, Cells, Column, Kind, Part, Request
-from lsqfit.data.typed.conversion import labels_of, mixed_texts, numbers_of, texts_of, ticks_of
+from lsqfit.data.typed.conversion import labels_of, mixed_texts, needs_exact, numbers_of, texts_of, ticks_of
 from lsqfit.data.typed.values import Values
 from lsqfit.errors import DataError, quoted
 from lsqfit.numerics.arrays import Integers
@@ -17,6 +17,7 @@ from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input, Notice
 
 SAMPLE_ROWS = 300
+HEAD_ROWS = 20_000
 _BLOCK_CELLS = 1 << 18
 _ISO = dates.DateStyle(None, zoned=False)
 
@@ -59,7 +60,14 @@ class TypedTable:
         if sum(kind in ("number", "date") for key, kind in kinds.items() if key not in indexes) > 1:
             kinds |= {key: "margin" for key in indexes if key != "x" and kinds[key] != "text"}
         self.columns = tuple(
-            Column(key, (titles or {}).get(key, key), kind, is_index=key in indexes) for key, kind in kinds.items()
+            Column(
+                key,
+                (titles or {}).get(key, key),
+                kind,
+                is_index=key in indexes,
+                needs_exact=needs_exact(head[key].take(slice(HEAD_ROWS))),
+            )
+            for key, kind in kinds.items()
         )
 
     def batches(self, names: Sequence[str], request: Request) -> Batches:
