@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 # (passes) -> Solved. The first that is wanted does the fit.
 METHODS = [
-    Step("methods.nonlinear:fit_nonlinear", lambda problem: isinstance(problem.model, Formula)),
+    Step("methods.nonlinear:fit_nonlinear", lambda problem: isinstance(problem.model, Formula), rereads=True),
     Step("methods.logarithmic:fit_logarithmic", lambda problem: problem.model.logged, rereads=True),
     Step("methods.auto_degree:fit_best_degree", lambda problem: problem.spec.degree == "auto"),
     Step("methods.linear:fit_linear", lambda _: True),

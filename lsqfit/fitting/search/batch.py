@@ -80,10 +80,11 @@ def _attempt(objective: Objective, start: Mapping[int, float], effort: Effort, r
 def _is_pinned_down(objective: Objective, parameters: Floats, sse: Floats) -> Mask:
     jacobian = objective.linearised(parameters)[1]
     normalise(jacobian)
-    return np.abs(inverse_products(jacobian)).sum(axis=(1, 2)) < 1e5
+    return np.asarray(np.abs(inverse_products(jacobian)).sum(axis=(1, 2)) < 1e5)
 
 
 def _is_unrivalled(objective: Objective, ends: Trials, sse: Floats) -> Mask:
     agrees = ends.sse <= sse[ends.groups] * (1 + 1e-3)
     is_close = ~agrees & (ends.sse <= as_good(objective, sse)[ends.groups])
-    return (np.bincount(ends.groups, agrees, len(sse)) >= 2) & (np.bincount(ends.groups, is_close, len(sse)) == 0)
+    agreeing, close = (np.bincount(ends.groups, each, len(sse)) for each in (agrees, is_close))
+    return np.asarray((agreeing >= 2) & (close == 0))

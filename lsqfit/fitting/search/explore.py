@@ -104,7 +104,8 @@ class _Search:
 
     def _drawn(self, count: int, misfit: Floats, given: Sequence[Mapping[int, float]]) -> list[Trials]:
         """Ranked draws, for each set of given values."""
-        nodes, frequencies = in_order(self._sample.shape.formula), np.ones(1)
+        nodes = in_order(self._sample.shape.formula)
+        frequencies: Floats = np.ones(1)
         if self._periodogram:
             are_multiplied = any(node.op == "*" and all(map(has_wave, node.args)) for node in nodes)
             frequencies = self._periodogram.frequencies(misfit, are_multiplied=are_multiplied)

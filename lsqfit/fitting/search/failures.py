@@ -6,19 +6,20 @@ from lsqfit.errors import FitError
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.tree import ONE, Node, call, in_order, negative, substituted
 from lsqfit.expressions.write import write
-from lsqfit.fitting.search.draws import has_data, some_draws
+from lsqfit.fitting.observations import BadRowsError
+from lsqfit.fitting.search.draws import has_data
 from lsqfit.fitting.search.objective import Objective, squares
 from lsqfit.numerics.arrays import Floats, Integers, spread_rows
 
 _PROBE_ROWS = 2000
 
 
-class UndefinedRowsError(FitError):
-    """The formula has no value in some rows, whatever its parameters are. The caller knows their lines."""
-
-    def __init__(self, rows: Integers, complaint: str) -> None:
-        super().__init__(complaint)
-        self.rows = rows
+class UndefinedError(FitError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The formula is undefined or overflows on this data for every set of parameters that was tried. "
+            "Check it, give --start values, or shift a large x, as in (t - 1.7e9)."
+        )
 
 
 def without_cancellation(formula: Node) -> Node:
@@ -31,18 +32,15 @@ def without_cancellation(formula: Node) -> Node:
     return substituted(formula, changes)
 
 
-def undefined(objective: Objective) -> FitError:
-    """The error for a formula that had no finite SSE in any trial."""
-    shape, draws = objective.shape, some_draws(objective)
+def require_defined(objective: Objective, draws: Floats, places: Integers) -> None:
+    """Blame the rows in which the formula has no value for any of the draws, unless that is all of them."""
+    shape = objective.shape
     is_bad = np.ones(objective.length, bool)
     for parameters in draws:
         rows = np.flatnonzero(is_bad)
         is_bad[rows] = ~np.isfinite(objective.take(rows).residuals(parameters))
     if not is_bad.any() or is_bad.all():
-        return FitError(
-            "The formula is undefined or overflows on this data for every set of parameters that was tried. "
-            "Check it, give --start values, or shift a large x, as in (t - 1.7e9)."
-        )
+        return
     row = {name: values[is_bad.argmax()] for name, values in objective.columns.items()}
     nodes = in_order(shape.formula)
     values = dict(zip(nodes, evaluate(nodes, row | dict(zip(shape.parameters, draws.T, strict=True))), strict=True))
@@ -50,8 +48,8 @@ def undefined(objective: Objective) -> FitError:
     is_zero_by_zero = part.op == "/" and not any(np.any(values[side]) for side in part.args)
     where = ", ".join(f"{write(name)} = {value:g}" for name, value in row.items())
     advice = "Write sin(u)/u as sinc(u), or leave" if is_zero_by_zero and "sin(" in write(part) else "Leave"
-    return UndefinedRowsError(
-        np.flatnonzero(is_bad),
+    raise BadRowsError(
+        places[is_bad],
         f"{write(part)} is {'0/0' if is_zero_by_zero else 'undefined'} at {where}, whatever the parameters are. "
         f"{advice} such rows out with --where.",
     )

@@ -11,7 +11,7 @@ from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.objective import Objective, Trials, squares
 from lsqfit.numerics.arrays import Floats, Integers
 
-_NEAR_ROWS = 4000
+_NEAR_ROWS = 2000
 _STEP_TEST = 7.35  # a step's 95% limit for the rise in SSE, in residual variances (Siegmund 1988); a slope's is 3.84
 
 
@@ -37,16 +37,22 @@ def in_best_gaps(objective: Objective, best: Trials) -> Trials:
 
 
 class Step(NamedTuple):
-    """What the data says of the parameter that places a step."""
+    """What the data says of the parameter that places a jump."""
 
     place: int
-    middle: float  # of the gap that fits best
+    middle: float
+    gap: float  # the middle and the width of the gap that fits best
     low: float
     high: float  # from `low` to here, the fit is about as good
 
+    @property
+    def std_error(self) -> float:
+        """Two of them reach to either end."""
+        return max(self.middle - self.low, self.high - self.middle) / 2
+
 
 def steps(objective: Objective, parameters: Floats, variance: float) -> list[Step]:
-    """Try each step in every gap near it, with the other parameters as they are. Only the rows there can tell."""
+    """Try each jump in every gap near it. Only the rows there can tell those apart."""
     shape, found = objective.shape, []
     for switch, place in breaks(shape):
         if shape.parameters[place] not in step_parameters(shape.formula):
@@ -54,16 +60,24 @@ def steps(objective: Objective, parameters: Floats, variance: float) -> list[Ste
         rows = nearest_rows(objective, switch, parameters, _NEAR_ROWS)
         ends = _ends(rows, switch, place, parameters)
         middles, here = _gaps(ends, parameters[place])
-        if not len(middles):
+        tried = _around(here, _NEAR_ROWS // 4, middles)
+        if not len(tried) or not _jumps(rows, parameters, place, ends[np.clip(here, 0, len(middles) - 1) :][:2]):
             continue
-        tried = _around(here, 500, middles)
-        sse = np.concatenate(
-            [squares(rows.residuals(_shifted(parameters, place, middles[part]))) for part in np.array_split(tried, 16)]
-        )
-        sse = np.nan_to_num(sse, nan=np.inf)
-        likely = tried[sse <= sse.min() + _STEP_TEST * variance]
-        found.append(Step(place, middles[tried[sse.argmin()]], ends[likely[0]], ends[likely[-1] + 1]))
+        # Where there are further rows, they hold the other parameters in place.
+        held = np.full((len(tried), len(parameters)), rows.length == _NEAR_ROWS)
+        sse = rows.screened(_shifted(parameters, place, middles[tried]), held=held).sse
+        best, likely = tried[sse.argmin()], tried[sse <= sse.min() + _STEP_TEST * variance]
+        found.append(Step(place, middles[best], ends[best + 1] - ends[best], ends[likely[0]], ends[likely[-1] + 1]))
     return found
+
+
+def _jumps(rows: Objective, parameters: Floats, place: int, gap: Floats) -> bool:
+    """Whether the curve jumps at an end of the gap. (x > k)·(x - k) does not."""
+    low, high = gap
+    nudge = 1e-4 * (high - low)
+    values = np.array([low - nudge, low + nudge, high - nudge, high + nudge])
+    at_low, within, at_high = squares(np.diff(rows.residuals(_shifted(parameters, place, values)), axis=0))
+    return bool(at_low + at_high > 1e-4 * within)
 
 
 def _ends(objective: Objective, switch: Node, place: int, parameters: Floats) -> Floats:

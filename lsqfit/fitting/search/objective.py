@@ -152,8 +152,7 @@ class Objective(NamedTuple):
         found = np.empty((len(parameters), len(nodes), self.length))
         named = dict(zip(self.shape.parameters, parameters.T[:, :, None], strict=True))
         if found.size > _TILE:  # a term that is the same in every trial is then computed once
-            for place in np.flatnonzero((parameters == parameters[0]).all(axis=0)):
-                named[self.shape.parameters[place]] = parameters[:1, place, None]
+            named = {name: values[:1] if (values == values[0]).all() else values for name, values in named.items()}
         step = max(1024, _TILE // max(1, len(parameters)))
         for start in range(0, self.length, step):
             rows = (..., slice(start, start + step))
@@ -195,12 +194,14 @@ class Objective(NamedTuple):
         shortened: Floats = self.fold(partial(_triangle_of, columns_of), _joined_triangles)
         return shortened.mT
 
-    def fold(self, summary_of: Callable[[Objective], _T], merged: Callable[[_T, _T], _T]) -> _T:
-        """A summary of all the rows, which are taken a few thousand at a time."""
+    def fold(self, summary_of: Callable[[Objective], _T], merged: Callable[[_T, _T], _T], rows: int = _PART) -> _T:
+        """A summary of all the rows, which are taken so many at a time."""
         if self.source:
-            total: _T = self.source.fold(partial(Objective.fold, summary_of=summary_of, merged=merged), merged)
+            total: _T = self.source.fold(
+                partial(Objective.fold, summary_of=summary_of, merged=merged, rows=rows), merged
+            )
             return total
-        parts = (self.take(slice(start, start + _PART)) for start in range(0, self.length, _PART))
+        parts = (self.take(slice(start, start + rows)) for start in range(0, self.length, rows))
         return reduce(merged, map(summary_of, parts))
 
     def size(self) -> Floats:

@@ -25,6 +25,7 @@ class BestFit(NamedTuple):
     """The minimum that is reported, out of all the endpoints that the search reached."""
 
     parameters: Floats
+    variance: float  # of the objective's residuals
     rivals: Floats  # other minima that fit as well
     twin: Floats | None  # other parameters that give the same curve
     start_overruled: bool
@@ -32,31 +33,59 @@ class BestFit(NamedTuple):
     steps: Sequence[Step]
 
 
-Found = BestFit
-
-
 def find_optimum(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> BestFit:
-    """Start values choose among minima that fit alike. They cannot hold the fit at a worse one."""
-    sample = objective._replace(source=None)
-    trials = explore(sample, {}, progress)
-    enough = float(as_good(sample, trials.sse.min(initial=np.inf)))
-    started = _from_start(sample, start, enough, progress) if start else None
-    if objective.source:
-        trials = objective.screened(trials.parameters).ranked() if len(trials.sse) > 1 else trials
-    best = None if started is None else _finished_conventionally(objective, started, start)
-    overruled = False
-    if len(trials.sse) and not (best and best.drifting is None and best.sse <= as_good(objective, trials.sse[0])):
-        searched = _first_settled(objective, trials, start)
-        if not best or best.drifting is not None or best.sse > as_good(objective, searched.sse):
-            best, overruled = searched, bool(start)
-    if best is None or not np.isfinite(best.sse):
-        raise failures.undefined(objective)
+    """Search on the rows in memory, and finish on all."""
+    best, trials, overruled = _best_endpoint(objective._replace(source=None), start, progress)
+    if objective.source and np.isfinite(best.sse):
+        best, trials = _on_all_rows(objective, best, trials)
+    if not np.isfinite(best.sse):
+        raise failures.UndefinedError
     if best.drifting is not None:
         raise failures.not_converging(objective, best.parameters, best.drifting)
-    best, places = _with_steps_placed(objective, best)
+    best, jumps = _with_steps_placed(objective, best)
     (twin,) = rival_twins(objective, best.parameters[None])
-    rivals = trials.parameters[trials.sse <= as_good(objective, best.sse)]
-    return BestFit(best.parameters, rivals, twin if np.isfinite(twin).all() else None, overruled, best.pins, places)
+    return BestFit(
+        best.parameters,
+        float((best.sse + objective.rounding()) / objective.dof),
+        trials.parameters[trials.sse <= as_good(objective, best.sse)],
+        twin if np.isfinite(twin).all() else None,
+        overruled,
+        best.pins,
+        jumps,
+    )
+
+
+def _best_endpoint(
+    objective: Objective, start: Mapping[int, float], progress: Progress | None
+) -> tuple[Endpoint, Trials, bool]:
+    """Also returns the search's minima, and whether they overruled the start values.
+
+    Start values choose among minima that fit alike. They cannot hold the fit at a worse one.
+    """
+    trials = explore(objective, {}, progress)
+    enough = float(as_good(objective, trials.sse.min(initial=np.inf)))
+    reached = _from_start(objective, start, enough, progress) if start else None
+    started = None if reached is None else _finished_conventionally(objective, reached, start)
+    if started and (not len(trials.sse) or (started.drifting is None and started.sse <= enough)):
+        return started, trials, False
+    if not len(trials.sse):
+        raise failures.UndefinedError
+    searched = _first_settled(objective, trials, start)
+    if started and started.drifting is None and started.sse <= as_good(objective, searched.sse):
+        return started, trials, False
+    return searched, trials, bool(start)
+
+
+def _on_all_rows(objective: Objective, best: Endpoint, trials: Trials) -> tuple[Endpoint, Trials]:
+    """Minima that a sample could not tell from the best get their chance."""
+    is_other = np.abs(trials.sse - best.sse) > 1e-6 * best.sse
+    is_other[:1] &= best.sse > trials.sse[:1]  # the search's best is this same minimum, unfinished
+    others = trials.take(is_other & (trials.sse < best.sse * 1.001))
+    if not len(others.sse):
+        return finished(objective, best.parameters), others
+    contenders = descend(objective, np.vstack([best.parameters, others.parameters]), 2)
+    chosen = np.argmax(contenders.sse <= as_good(objective, contenders.sse.min()))
+    return finished(objective, contenders.parameters[chosen]), contenders
 
 
 def as_good(objective: Objective, sse: Floats | float) -> Floats:

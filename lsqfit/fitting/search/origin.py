@@ -6,8 +6,9 @@ about a point within the data both are tame, and wide arithmetic carries them ba
 
 from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from flint import arb
 
 from lsqfit.expressions.calculus import derivative
@@ -28,6 +29,8 @@ from lsqfit.expressions.tree import (
     times,
 )
 
+_FAR = 3  # data this many ranges from zero gets an origin of its own
+
 
 class Moved(NamedTuple):
     formula: Node
@@ -38,6 +41,11 @@ class Moved(NamedTuple):
         """A phase within ±π. Call this at a wide precision."""
         turn = 2 * arb.pi()
         return value - turn * (value / turn + 0.5).mid().floor() if name in self.phases else value
+
+
+def is_far(low: Any, high: Any) -> Any:
+    """Whether data with this range needs an origin of its own. Works on arrays of ranges too."""
+    return (high > low) & (_FAR * (high - low) < np.minimum(abs(low), abs(high)))
 
 
 def moved(formula: Node, x: Node, origin: float, held: Collection[str]) -> Moved:

@@ -20,11 +20,12 @@ def runaway(objective: Objective, end: Endpoint) -> int | None:
     shape, parameters = objective.shape, end.parameters
     is_break = np.isin(np.arange(len(parameters)), [place for _, place in breaks(shape)])
     held = is_break | shape.at_bounds(parameters) | (parameters == 0)
-    jacobian = objective.condensed(parameters)[1][~held]
+    in_memory = objective._replace(source=None)
+    jacobian = in_memory.condensed(parameters)[1][~held]
     if held.all() or not np.isfinite(effects := jacobian * parameters[~held, None]).all():
         return None
     axes, sizes, _ = np.linalg.svd(effects, full_matrices=False)
-    idle = axes[:, sizes < _NO_EFFECT * np.sqrt(objective.size()) + 1e-12 * sizes[0]]
+    idle = axes[:, sizes < _NO_EFFECT * np.sqrt(in_memory.size()) + 1e-12 * sizes[0]]
     if not idle.size:
         return None
     sample, rank = objective.take(spread_rows(objective.length, _PROBE_ROWS)), _rank(jacobian)
@@ -51,13 +52,11 @@ def _is_free_one_way(curve: Objective, end: Endpoint, place: int, powers: Floats
     found = descend(curve, starts, 20, held=held | is_probed, tolerance=1e-3)
     costs = found.sse > 1e-8 * end.sse + 1e6 * curve.rounding()
     is_free = ~costs & (found.parameters[:, place] == starts[:, place])  # a bound may have stopped it
-    (grows, shrinks), (costs_growing, costs_shrinking) = (
-        is_free.reshape(2, -1)[:, :2].all(1),
-        costs.reshape(2, -1).any(1),
-    )
-    if grows and costs_shrinking:
+    growing, shrinking = slice(len(_FACTORS)), slice(len(_FACTORS), None)
+    if is_free[growing][:2].all() and costs[shrinking].any():
         return True
-    return bool(shrinks and costs_growing) and not curve.is_defined(np.where(is_probed, 0, end.parameters))
+    at_zero = np.where(is_probed, 0, end.parameters)
+    return bool(is_free[shrinking][:2].all() and costs[growing].any()) and not curve.is_defined(at_zero)
 
 
 def _rank(jacobians: Floats) -> int:

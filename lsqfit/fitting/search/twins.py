@@ -14,7 +14,7 @@ from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.draws import PERIODIC
 from lsqfit.fitting.search.objective import Objective, Shape, squares
 from lsqfit.fitting.search.trades import Trade, position, trades
-from lsqfit.numerics.arrays import Floats, Mask, spread_rows
+from lsqfit.numerics.arrays import Floats, Integers, Mask, spread_rows
 
 _SAME_CURVE = 1e10  # an SSE in units of y's rounding: the curves agree to nine digits
 _UPPER_AND_LOWER = (("top", "bottom"), ("upper", "lower"), ("high", "low"), ("hi", "lo"), ("max", "min"))
@@ -27,7 +27,7 @@ def conventional(objective: Objective, parameters: Floats, start: Mapping[int, f
         own, here = curves.of_groups(groups), chosen[groups]
         traded = [_traded(own, here, trade) for trade in trades(own.shape)]
         twins = _wrapped(own.shape, np.stack([here, *traded, *_signs_changed(own, here, start)]), start)
-        best = _least(_faults(own, twins, start), np.isfinite(twins).all(axis=2))
+        best = _least(_faults(own, twins, start), np.isfinite(twins.sum(axis=2)))
         chosen[groups] = twins[best, np.arange(len(groups))]
         if not len(groups := groups[best > 0]):
             break
@@ -76,13 +76,11 @@ def _faults(curves: Objective, twins: Floats, start: Mapping[int, float]) -> Ite
     yield (twins[..., _signed(shape)] < 0).sum(axis=2)
     yield (twins[..., shape.linear] < 0).sum(axis=2)
     at = dict(zip(terms, where, strict=True))
-    yield sum((at[first] - at[second] > 1e-9 * np.abs(at[first]) for first, second in pairs), np.zeros(twins.shape[:2]))
-    yield sum(
-        (twins[..., each.places[0]] > twins[..., each.others[0]] for each in trades(shape)), np.zeros(twins.shape[:2])
-    )
+    yield np.sum([at[first] - at[second] > 1e-9 * np.abs(at[first]) for first, second in pairs], axis=0)
+    yield np.sum([twins[..., each.places[0]] > twins[..., each.others[0]] for each in trades(shape)], axis=0)
 
 
-def _least(faults: Iterator[Floats], is_running: Mask) -> Floats:
+def _least(faults: Iterator[Floats], is_running: Mask) -> Integers:
     """For each group, the first proposal that has the least of each fault in turn."""
     for fault in faults if is_running[1:].any() else ():
         fault = np.where(is_running, np.nan_to_num(fault), np.inf)
@@ -116,7 +114,7 @@ def _traded(curves: Objective, parameters: Floats, trade: Trade) -> Floats:
 
 def _means_something_else(curves: Objective, parameters: Floats, twins: Floats, trade: Trade) -> Mask:
     """Whether a twin is more than the same terms in another order, and has no more negative values."""
-    is_other = np.isfinite(twins).all(axis=1) & ((twins < 0).sum(axis=1) <= (parameters < 0).sum(axis=1))
+    is_other: Mask = np.isfinite(twins).all(axis=1) & ((twins < 0).sum(axis=1) <= (parameters < 0).sum(axis=1))
     is_other &= ~np.isclose(twins, parameters, rtol=1e-5, atol=0).all(axis=1)
     for first, second in trade.terms if is_other.any() else ():
         before, after = curves.values([first.whole], parameters)[:, 0], curves.values([second.whole], twins)[:, 0]

@@ -1,0 +1,87 @@
+"""All of a group's rows or, if they are too many, a sample of them to search on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.data.table import Block
+from lsqfit.fitting.observations import Observations
+from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.norms import lengths
+from lsqfit.results.base import Key
+
+MOST_ROWS = 250_000
+_EXTREMES = 32
+
+
+class Sample(NamedTuple):
+    """Each row draws a lot from its line number, so the sample does not depend on how the input was cut up."""
+
+    parts: list[Observations]  # the rows whose lot is under `share`
+    kept: int
+    share: float
+    extremes: Observations | None  # of the rows that were let go
+    rows: int
+    norm: float  # of the weighted y
+
+    @staticmethod
+    def of(_key: Key, observations: Observations) -> Sample:
+        block, y, roots = observations
+        norm = float(lengths((y if roots is None else y * roots)[None], -1, of_zeros=0)[0])
+        bare = Observations(Block(block.places, block.numbers), y, roots)
+        return Sample([bare], len(y), 1.0, None, len(y), norm)._fitting()
+
+    def merged(self, other: Sample) -> Sample:
+        share = min(self.share, other.share)
+        one, two = self._thinned(share), other._thinned(share)
+        extremes = _extremes([each.extremes for each in (one, two) if each.extremes])
+        norm = float(np.hypot(one.norm, two.norm))
+        return Sample(one.parts + two.parts, one.kept + two.kept, share, extremes, one.rows + two.rows, norm)._fitting()
+
+    def observations(self) -> Observations:
+        if self.extremes is None:
+            return _joined(self.parts)
+        joined = _joined([*self.parts, self.extremes])
+        return joined.take(np.argsort(joined.block.places))
+
+    def _fitting(self) -> Sample:
+        return self if self.kept <= MOST_ROWS else self._thinned(self.share / 2)._fitting()
+
+    def _thinned(self, share: float) -> Sample:
+        if share == self.share:
+            return self
+        rows = _joined(self.parts)
+        is_kept = _lots(rows.block.places) < share
+        extremes = _extremes([*filter(None, [self.extremes]), *filter(None, [_extremes([rows.take(~is_kept)])])])
+        kept = rows.take(np.flatnonzero(is_kept))
+        return self._replace(parts=[kept], kept=len(kept.y), share=share, extremes=extremes)
+
+
+def _lots(places: Integers) -> Floats:
+    """A number from 0 to 1 for each place, with no pattern that a period in the data could follow."""
+    mixed = places.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(32)
+    return np.asarray((mixed * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(11)).astype(np.int64) / 2**53)
+
+
+def _extremes(parts: Sequence[Observations]) -> Observations | None:
+    """The ends of each input's range, and the highest and lowest y, which may be all there is of a narrow peak."""
+    if not parts:
+        return None
+    rows = _joined(parts)
+    if len(rows.y) <= 2 * _EXTREMES:
+        return rows
+    low, high = np.sort(rows.y)[[_EXTREMES - 1, -_EXTREMES]]
+    ends = [find(values) for values in rows.block.numbers.values() for find in (np.argmin, np.argmax)]
+    beyond = [np.flatnonzero(is_beyond)[:_EXTREMES] for is_beyond in (rows.y < low, rows.y > high)]
+    return rows.take(np.unique(np.concatenate([ends, *beyond])))
+
+
+def _joined(parts: Sequence[Observations]) -> Observations:
+    if len(parts) == 1:
+        return parts[0]
+    blocks, ys, roots = zip(*parts, strict=True)
+    return Observations(Block.joined(blocks), np.concatenate(ys), None if roots[0] is None else np.concatenate(roots))

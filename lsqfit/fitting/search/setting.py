@@ -1,0 +1,89 @@
+"""A group's rows as the search takes them: about a good origin, with scaled weights, in memory or through passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.tree import column
+from lsqfit.fitting.forms import Formula
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.search.failures import without_cancellation
+from lsqfit.fitting.search.objective import Objective, Shape, Source
+from lsqfit.fitting.search.origin import Moved, is_far, moved
+from lsqfit.fitting.search.sample import Sample
+from lsqfit.models.equation import round_middle
+from lsqfit.results.base import Key
+
+
+class Setting(NamedTuple):
+    objective: Objective  # with its weights over `unit`
+    unit: float
+    move: Moved
+    start: dict[int, float]
+
+
+def setting_of(problem: Problem, observations: Observations) -> Setting:
+    block, y, roots = observations
+    x = block.numbers[problem.inputs[0]]
+    move = _moved(problem, float(x.min()), float(x.max()))
+    shape = Shape.of(move.formula, problem.spec.bounds)
+    unit = 2.0 ** min(int(np.frexp(np.abs(y if roots is None else y * roots).max())[1]), 1000)
+    # A start for a moved amplitude or phase is about the old origin, and is easily found anew.
+    given = {name: value for name, value in problem.spec.start.items() if name not in move.back}
+    start = {place: given[each.text] for place, each in enumerate(shape.parameters) if each.text in given}
+    return Setting(objective_of(shape, problem.inputs, unit, observations), unit, move, start)
+
+
+def objective_of(shape: Shape, inputs: tuple[str, ...], unit: float, observations: Observations) -> Objective:
+    block, y, roots = observations
+    columns = {column(name): block.numbers[name] for name in inputs}
+    return Objective(shape, columns, y, np.full(y.shape, 1 / unit) if roots is None else roots / unit)
+
+
+def _moved(problem: Problem, low: float, high: float) -> Moved:
+    assert isinstance(problem.model, Formula)
+    formula = without_cancellation(problem.model.formula)
+    if len(problem.inputs) > 1 or not is_far(low, high):
+        return Moved(formula, {})
+    # Near the first row, where a decay is largest.
+    origin = round_middle(low - (high - low) / 50, low + (high - low) / 50)
+    return moved(formula, column(problem.inputs[0]), origin, problem.spec.bounds)
+
+
+def through_passes(setting: Setting, passes: Passes, key: Key, sample: Sample) -> Setting:
+    """The setting of a sample, with its sums running over all the group's rows, here or on a cluster."""
+    part_of = partial(objective_of, setting.objective.shape, passes.problem.inputs, setting.unit)
+
+    def fold(summary_of: Callable[[Objective], Any], merged: Callable[[Any, Any], Any]) -> Any:
+        return passes.fold(partial(_Summary.of, key, part_of, summary_of, merged)).values[key].value
+
+    source = Source(sample.rows, (sample.norm / setting.unit) ** 2, fold)
+    return setting._replace(objective=setting.objective._replace(source=source))
+
+
+class _Summary(NamedTuple):
+    """Any value, with the function that merges two of its kind."""
+
+    value: Any
+    merge: Callable[[Any, Any], Any]
+
+    @staticmethod
+    def of(
+        wanted: Key,
+        part_of: Callable[[Observations], Objective],
+        summary_of: Callable[[Objective], Any],
+        merge: Callable[[Any, Any], Any],
+        key: Key,
+        observations: Observations,
+    ) -> _Summary | None:
+        with np.errstate(all="ignore"):  # each thread has its own setting
+            return _Summary(summary_of(part_of(observations)), merge) if key == wanted else None
+
+    def merged(self, other: _Summary) -> _Summary:
+        return _Summary(self.merge(self.value, other.value), self.merge)
