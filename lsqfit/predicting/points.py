@@ -2,24 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from lsqfit.data.cells import NumberStyle, read_numbers
-from lsqfit.data.columns import time_on
-from lsqfit.data.dates import is_date
 from lsqfit.data.table import Block
-from lsqfit.errors import UsageError, listing, quoted
-from lsqfit.expressions.evaluate import Points
+from lsqfit.errors import UsageError, listing
+from lsqfit.expressions.evaluate import Points, row_count
 from lsqfit.expressions.tree import leaves
-from lsqfit.models.predictor import FittedModel
-from lsqfit.numerics.arrays import Floats, Integers, Objects
+from lsqfit.models.predictor import FittedModel, Predictor
+from lsqfit.numerics.arrays import Floats, Integers, Mask, Objects
+from lsqfit.predicting.asked import asked_points
 from lsqfit.predicting.inverse import Inverter
 from lsqfit.results.base import Key, Notice
-from lsqfit.results.predictions import PredictionsRecord
+from lsqfit.results.predictions import PredictionsRecord, input_clocks
 
 _FORWARD = ("fit", "std_error", "confidence_low", "confidence_high", "prediction_low", "prediction_high")
+_MAX_ANSWERS = 1_000_000
+_MOST_NAMED = 3
+
+Groups: TypeAlias = Sequence[tuple[Key, Integers | slice]]  # each with its rows in a block
 
 
 class Answerer:
@@ -33,16 +35,15 @@ class Answerer:
         self.weight_columns = [
             name for name in leaves("column", weighting and weighting.node) if name not in self.inputs
         ]
+        self._clocks = input_clocks(fitted.clock, self.inputs)
         self._inverter = cache(lambda key: Inverter(fitted.predictors[key]))
 
-    def answer(
-        self, block: Block, groups: Sequence[tuple[Key, Integers | slice]]
-    ) -> tuple[dict[str, Objects], Integers | None]:
+    def answer(self, block: Block, groups: Groups) -> tuple[dict[str, Objects], Integers | None]:
         """The new columns, and the row that each of their entries belongs to if that is not one for one."""
         known = [(key, rows) for key, rows in groups if key in self.fitted.predictors]
         return self._backward(block, known) if self.inverse else (self._forward(block, known), None)
 
-    def _forward(self, block: Block, groups: Sequence[tuple[Key, Integers | slice]]) -> dict[str, Objects]:
+    def _forward(self, block: Block, groups: Groups) -> dict[str, Objects]:
         size = len(block.places)
         columns: dict[str, Objects] = {name: np.full(size, np.nan) for name in _FORWARD} | {
             "extrapolated": np.zeros(size, bool)
@@ -54,9 +55,7 @@ class Answerer:
             columns["extrapolated"][rows] = predictor.extrapolates(points)
         return columns
 
-    def _backward(
-        self, block: Block, groups: Sequence[tuple[Key, Integers | slice]]
-    ) -> tuple[dict[str, Objects], Integers]:
+    def _backward(self, block: Block, groups: Groups) -> tuple[dict[str, Objects], Integers]:
         y, every = block.numbers[self.fitted.y], np.arange(len(block.places))
         unanswered, parts = np.ones(len(y), bool), []
         for key, rows in groups:
@@ -77,85 +76,96 @@ class Answerer:
         fitted = self.fitted
         return PredictionsRecord(at, columns, groups, self.inputs, fitted.y, fitted.level, fitted.clock, tuple(notices))
 
+    def asked(self, at: Sequence[Mapping[str, str]], at_y: Sequence[float], *, groups: int) -> Points:
+        """The points of --at or, for reading x from y, of --at-y."""
+        if self.inverse:
+            return Points({self.fitted.y: np.array(at_y, float)})
+        clock = self.fitted.clock  # where it is not known which columns hold dates, any may
+        clocks = self._clocks or (dict.fromkeys(self.inputs, clock) if clock and not clock.columns else {})
+        points = asked_points(at, self.inputs, self.weight_columns, clocks)
+        if row_count(points) > 1 and row_count(points) * groups > _MAX_ANSWERS:
+            raise UsageError(f"--at asks for more than {_MAX_ANSWERS:,} predictions in all groups. Take fewer points.")
+        return points
+
+    def at(self, points: Points) -> PredictionsRecord:
+        """Every group's answer for each point."""
+        count, keys = row_count(points), list(self.fitted.predictors)
+        repeats = np.tile(np.arange(count), len(keys))
+        block = Block(np.arange(count), points.numbers, points.literals).take(repeats)
+        groups = [(key, slice(number * count, (number + 1) * count)) for number, key in enumerate(keys)]
+        columns, rows = self.answer(block, groups)
+        rows = np.arange(len(repeats)) if rows is None else rows
+        cells = {
+            name: np.array([key[place] for key in keys], object)[rows // count]
+            for place, name in enumerate(self.fitted.by)
+        }
+        remarks = self.remarks(block, groups, columns, rows)
+        places = {remark: self._named(points, repeats[rows[flags]]) for remark, flags in remarks.items() if flags.any()}
+        return self.result(block, columns, cells, self.warnings(places))
+
+    def remarks(self, block: Block, groups: Groups, columns: Mapping[str, Objects], rows: Any) -> dict[str, Mask]:
+        """Which answers call for each kind of warning. `rows` is what `answer` gave."""
+        unanswered = ~np.isfinite(columns["x" if self.inverse else "fit"])
+        side = np.zeros(len(block.places))
+        if self.inverse and unanswered.any():
+            for key, among in groups:
+                if key in self.fitted.predictors:
+                    side[among] = _side(self.fitted.predictors[key], block.numbers[self.fitted.y][among])
+        side = unanswered * (side if rows is None else side[rows])
+        return {
+            "outside": columns["extrapolated"],
+            "above": side > 0,
+            "below": side < 0,
+            "unanswered": unanswered & (side == 0),
+        }
+
+    def warnings(self, places: Mapping[str, str]) -> list[Notice]:
+        """`places` names the points or lines that each kind of remark is about."""
+        return [self._warning(remark, place) for remark, place in places.items()]
+
+    def _warning(self, remark: str, place: str) -> Notice:
+        if remark == "outside":
+            ranges = [
+                f"{name} from {self._spelled(name, low, 7)} to {self._spelled(name, high, 7)}"
+                for name, (low, high) in self.fitted.first.inputs.items()
+            ]
+            seen = "" if len(self.fitted.predictors) > 1 else f" ({listing(ranges, most=5)})"
+            return Notice(
+                "extrapolation", f"{place}: outside the range of the data{seen}, where the model is untested."
+            )
+        if remark != "unanswered":
+            return Notice("no-solution", f"{place}: {remark} the whole curve, so no {self.inputs[0]} gives this value.")
+        or_group = ", or the model has no such group" * bool(self.fitted.by)
+        if self.inverse:
+            return Notice("no-solution", f"{place}: no x gives this value, or the curve is flat there{or_group}.")
+        return Notice("undefined", f"{place}: the model is undefined there, or overflows{or_group}.")
+
+    def _named(self, points: Points, which: Integers) -> str:
+        names, distinct = [self.fitted.y] if self.inverse else self.inputs, np.unique(which)
+        first = [
+            ", ".join(f"{name} = {self._spelled(name, points.numbers[name][row], 15)}" for name in names)
+            for row in distinct[:_MOST_NAMED]
+        ]
+        return listing(first, total=len(distinct))
+
+    def _spelled(self, name: str, value: float, digits: int) -> str:
+        return (name in self._clocks and self._clocks[name].date(value)) or f"{value:.{digits}g}"
+
     def notices(self, outside: str | None, unanswered: str | None) -> list[Notice]:
-        """The arguments say which points are concerned, if any."""
-        found = []
-        if outside:
-            ranges = [f"{name} from {low:.7g} to {high:.7g}" for name, (low, high) in self.fitted.first.inputs.items()]
-            clock = self.fitted.clock
-            since = f", with dates in {clock.unit}s since {clock.origin}" if clock else ""
-            seen = "" if len(self.fitted.predictors) > 1 else f" ({listing(ranges, most=5)}{since})"
-            found.append(
-                Notice("extrapolation", f"{outside}: outside the range of the data{seen}, where the model is untested.")
-            )
-        if unanswered:
-            cause = (
-                "no x gives this value, or the curve is flat there"
-                if self.inverse
-                else "the model is undefined there, or overflows"
-            )
-            cause += ", or the model has no such group" * bool(self.fitted.by)
-            found.append(Notice("no-solution" if self.inverse else "undefined", f"{unanswered}: {cause}."))
-        return found
+        return self.warnings({k: v for k, v in {"outside": outside, "unanswered": unanswered}.items() if v})
 
     def unanswered(self, columns: Mapping[str, Objects]) -> Objects:
         return np.asarray(~np.isfinite(columns["x" if self.inverse else "fit"]))
 
 
+def _side(predictor: Predictor, y: Floats) -> Floats:
+    """1 above the curve and -1 below it. For a y that the curve never meets, a few of its points tell which."""
+    ((name, (low, high)),) = predictor.inputs.items()
+    curve = predictor.in_y_units(predictor.curve.evaluate(Points({name: np.linspace(low, high, 257)})).value)
+    return np.select([y > np.fmax.reduce(curve), y < np.fmin.reduce(curve)], [1.0, -1.0])
+
+
 def at_points(fitted: FittedModel, at: Sequence[Mapping[str, str]], at_y: Sequence[float]) -> PredictionsRecord:
     """Every group's answer for each of `at` or, without those, of `at_y`."""
     answerer = Answerer(fitted, inverse=not at)
-    points = _points(answerer, at) if at else Points({fitted.y: np.array(at_y, float)})
-    count, keys = len(at or at_y), list(fitted.predictors)
-    repeats = np.tile(np.arange(count), len(keys))
-    block = Block(np.arange(count), points.numbers, points.literals).take(repeats)
-    columns, rows = answerer.answer(
-        block, [(key, slice(number * count, (number + 1) * count)) for number, key in enumerate(keys)]
-    )
-    rows = np.arange(len(repeats)) if rows is None else rows
-    labels = {
-        name: np.array([key[place] for key in keys], object)[rows // count] for place, name in enumerate(fitted.by)
-    }
-    asked = [", ".join(f"{name or answerer.inputs[0]} = {text}" for name, text in point.items()) for point in at]
-    asked = asked or [f"{fitted.y} = {value:.15g}" for value in at_y]
-    outside, unanswered = (
-        listing(list(dict.fromkeys(asked[number] for number in repeats[rows[flags]])), most=5)
-        for flags in (columns["extrapolated"], answerer.unanswered(columns))
-    )
-    return answerer.result(block, columns, labels, answerer.notices(outside, unanswered))
-
-
-def answers(
-    fitted: FittedModel, at: Sequence[Mapping[str, str]], at_y: Sequence[float]
-) -> tuple[dict[str, Any], list[Notice]]:
-    """A fit's own `predictions` and `inverse`, and their warnings."""
-    results = {"predictions": at_points(fitted, at, ())} if at else {}
-    results |= {"inverse": at_points(fitted, (), at_y)} if at_y else {}
-    return {key: getattr(result, key) for key, result in results.items()}, [
-        each for result in results.values() for each in result.warnings
-    ]
-
-
-def _points(answerer: Answerer, at: Sequence[Mapping[str, str]]) -> Points:
-    inputs, clock = answerer.inputs, answerer.fitted.clock
-    allowed = {name.casefold(): name for name in (*inputs, *answerer.weight_columns)}
-    allowed |= {name: name for name in allowed.values()} | (
-        dict.fromkeys({"", "x"} - {*allowed}, inputs[0]) if len(inputs) == 1 else {}
-    )
-    numbers: dict[str, Floats] = {name: np.full(len(at), np.nan) for name in allowed.values()}
-    literals = {name: np.full(len(at), "0", object) for name in numbers}
-    for row, point in enumerate(at):
-        values = {allowed.get(name, allowed.get(name.casefold(), "")): text.strip() for name, text in point.items()}
-        if "" in values or not values.keys() >= set(inputs):
-            raise UsageError(
-                f"--at needs a value for each input, as in --at {','.join(f'{name}=1' for name in inputs)}."
-            )
-        for name, text in values.items():
-            if clock and is_date(text):
-                numbers[name][row], literals[name][row] = time_on(text, clock, "--at")
-                continue
-            cells = read_numbers([text], NumberStyle(fractions=True), frozenset(), exact=True)
-            if cells.faults or cells.literals is None:
-                raise UsageError(f"--at takes finite numbers{' or ISO dates' * bool(clock)}, not {quoted(text)}.")
-            numbers[name][row], literals[name][row] = cells.values[0], cells.literals[0]
-    return Points(numbers, literals)
+    return answerer.at(answerer.asked(at, at_y, groups=len(fitted.predictors)))

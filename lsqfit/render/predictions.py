@@ -12,7 +12,7 @@ from lsqfit.render.layout import Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, percent, shown
 from lsqfit.results.base import Clock
 from lsqfit.results.fits import Inverse, Prediction
-from lsqfit.results.predictions import Annotated, PredictionsRecord, echoed_columns
+from lsqfit.results.predictions import Annotated, PredictionsRecord, echoed_columns, input_clocks
 
 _MOST_DISPLAYED = 200
 
@@ -31,7 +31,8 @@ def answer_grid(
     is_forward = not entries or isinstance(entries[0][1], Prediction)
     asked = about.x if is_forward else [about.y]
     rows = [[*key, *_question(each, about), *_answer(each, about)] for key, each in entries]
-    return Grid([*keys, *asked, *_titles(about, is_forward=is_forward)], rows, keys=len(keys) + len(asked))
+    header, first = [*keys, *asked, *_titles(about, is_forward=is_forward)], len(keys) + len(asked)
+    return Grid(header, rows, keys=first, bound=[first + 1])
 
 
 def missing_interval_note(entries: Sequence[Prediction | Inverse]) -> Section:
@@ -85,8 +86,8 @@ def _titles(about: About, *, is_forward: bool) -> list[str]:
 def _question(entry: Prediction | Inverse, about: About) -> list[str]:
     if isinstance(entry, Inverse):
         return [shown(entry.y, 15)]
-    clock = about.clock if len(about.x) == 1 else None
-    return [(clock and clock.date(value)) or shown(value, 15) for value in entry.at.values()]
+    clocks = input_clocks(about.clock, about.x)
+    return [(name in clocks and clocks[name].date(value)) or shown(value, 15) for name, value in entry.at.items()]
 
 
 def _answer(entry: Prediction | Inverse, about: About) -> list[str]:

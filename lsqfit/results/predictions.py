@@ -1,4 +1,4 @@
-"""Loaded models, and what they predict."""
+"""What a model predicts."""
 
 from __future__ import annotations
 
@@ -26,6 +26,14 @@ def echoed_columns(echo: Sequence[Any]) -> list[list[str]]:
     if isinstance(echo, bytes):
         return [list(cells) for cells in zip(*(line.split(",") for line in echo.decode().splitlines()), strict=True)]
     return [column if isinstance(column, list) else [cell or "" for cell in column.to_pylist()] for column in echo]
+
+
+def input_clocks(clock: Clock | None, inputs: Sequence[str]) -> dict[str, Clock]:
+    """The inputs that hold dates. A saved model of format 1 does not name them, but a single input must be one."""
+    if clock is None:
+        return {}
+    dated = clock.columns or (inputs if len(inputs) == 1 else ())
+    return {name: clock._replace(columns=dated) for name in inputs if name in dated}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,7 +66,18 @@ class PredictionsRecord(Record):
     @property
     def inverse(self) -> tuple[Inverse, ...]:
         entries = () if self.at else (Inverse(*row) for row in _rows(self.columns))
-        return tuple(each._replace(date=self.clock.date(each.x)) if self.clock else each for each in entries)
+        clock = self._date_input()[1]
+        return tuple(each._replace(date=clock.date(each.x)) if clock else each for each in entries)
+
+    def dates(self) -> dict[str, list[str | None]]:
+        """A column `date` with each x as a date, if an input holds dates."""
+        name, clock = self._date_input()
+        if clock is None:
+            return {}
+        return {"date": list(map(clock.date, (self.at[name] if self.at else self.columns["x"]).tolist()))}
+
+    def _date_input(self) -> tuple[str, Clock | None]:
+        return next(iter(input_clocks(self.clock, self.x).items()), ("", None))
 
     def to_dict(self) -> dict[str, Any]:
         entries = plain(self.predictions or self.inverse)

@@ -2,11 +2,15 @@
 
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch
-from lsqfit.predicting.points import answers
+from lsqfit.predicting.points import Answerer
 
 
 def with_answers(problem: Problem, batch: Batch) -> Batch:
-    at, at_y = problem.spec.at, problem.spec.at_y
-    found = [answers(problem.model_of({(): predictor}, by=()), at, at_y) for predictor in batch.errors.predictors]
-    figures = {name: [sections[name] for sections, _ in found] for name in found[0][0]}
-    return batch.with_figures(**figures).with_notices({place: notices for place, (_, notices) in enumerate(found)})
+    spec, models = problem.spec, [problem.model_of({(): each}, by=()) for each in batch.errors.predictors]
+    for section, is_inverse, asked in (("predictions", False, spec.at), ("inverse", True, spec.at_y)):
+        if asked:
+            points = Answerer(models[0], inverse=is_inverse).asked(spec.at, spec.at_y, groups=len(models))
+            results = [Answerer(model, inverse=is_inverse).at(points) for model in models]
+            batch = batch.with_figures(**{section: [getattr(result, section) for result in results]})
+            batch = batch.with_notices({place: result.warnings for place, result in enumerate(results)})
+    return batch
