@@ -18,7 +18,7 @@ _DATES = {"date": pa.timestamp("ns"), "zoned date": pa.timestamp("ns", "UTC")}
 
 
 def arrow_batch(chunk: Chunk, types: Mapping[str, str]) -> tuple[Batch, list[str]] | None:
-    """The columns in `types` and all the keys that the chunk has, or None if some cell is not of its type."""
+    """The columns in `types` and all the keys that have values, or None if some cell is not of its type."""
     parsed = {name: _TYPES.get(kind, pa.string()) for name, kind in types.items()}
     try:
         table = pyarrow.json.read_json(
@@ -40,7 +40,7 @@ def arrow_batch(chunk: Chunk, types: Mapping[str, str]) -> tuple[Batch, list[str
         places = row_numbers(chunk.first_line - 1, chunk.lines)
     else:
         places = np.array([number for number, _ in numbered_lines(chunk)], np.int64)
-    keys = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+    keys = [field.name for field in table.schema if not (pa.types.is_nested(field.type) or field.type == pa.null())]
     return (Batch(places, values), keys) if len(places) == table.num_rows else None
 
 

@@ -11,7 +11,7 @@ from lsqfit.data import dates
 from lsqfit.data.source import HEAD, Source
 from lsqfit.data.table import MAX_COLUMNS, Request
 from lsqfit.data.text.chunks import Chunk, chunks, encoding_of
-from lsqfit.data.typed.json_records import Records, batch_of, keys_of, numbered_lines, records_of
+from lsqfit.data.typed.json_records import Records, batch_of, filled_keys, keys_of, numbered_lines, records_of
 from lsqfit.data.typed.table import SAMPLE_ROWS, Batch, Batches, TypedTable
 from lsqfit.errors import DataError, quoted
 from lsqfit.options import Reading
@@ -66,7 +66,7 @@ class JsonLinesTable(TypedTable):
             found = arrow_batch(chunk, types)
         if found is None:
             records = records_of(numbered_lines(chunk), self.name)
-            found = batch_of(records, names), keys_of(records)
+            found = batch_of(records, names), filled_keys(records)
         batch, keys = found
         late = [key for key in keys if key not in self._head]
         if not late or noticed:
@@ -98,7 +98,7 @@ class JsonLinesTable(TypedTable):
 
     def _late_records(self, head: Records, names: Sequence[str]) -> Records:
         """A sample of the lines that give a value to each of `names`, where the `head` gives none."""
-        known = {key.casefold() for record in head.values() for key, cell in record.items() if cell is not None}
+        known = {key.casefold() for key in filled_keys(head)}
         sought = {name: _with_value(name) for name in names if name.casefold() not in known and not name.isdecimal()}
         found: Records = {}
         for chunk in self._chunks(peek=True) if sought else ():
@@ -106,7 +106,7 @@ class JsonLinesTable(TypedTable):
                 if pattern.search(chunk.data):
                     lines = (each for each in numbered_lines(chunk) if pattern.search(each[1]))
                     records = records_of(islice(lines, SAMPLE_ROWS), self._source.name)
-                    if name in keys_of(records):
+                    if name in filled_keys(records):
                         found |= records
                         del sought[name]
             if not sought:

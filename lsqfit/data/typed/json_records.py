@@ -43,6 +43,12 @@ def keys_of(records: Records) -> list[str]:
     return list({key: None for record in records.values() for key, cell in record.items() if type(cell) is not list})
 
 
+def filled_keys(records: Records) -> list[str]:
+    """As `keys_of`, but without those that are always null."""
+    cells = (pair for record in records.values() for pair in record.items())
+    return list({key: None for key, cell in cells if cell is not None and type(cell) is not list})
+
+
 def batch_of(records: Records, names: Sequence[str]) -> Batch:
     columns = {}
     for name in names:

@@ -21,9 +21,9 @@ def is_in_memory(data: Any) -> bool:
 
 
 def memory_table(name: str, data: Any, reading: Reading) -> Table:
-    # pandas speaks Arrow too, but not for every column, and to_frame marks a lone column in either library.
+    # pandas (iloc) speaks Arrow too, but not for every column. A Series (to_frame) is a column, not a table.
     if hasattr(data, "__arrow_c_stream__") and not (hasattr(type(data), "iloc") or hasattr(type(data), "to_frame")):
-        from lsqfit.data.typed.arrow import ArrowTable
+        from lsqfit.data.typed.arrow_stream import ArrowTable
 
         return ArrowTable(name, data, reading)
     from lsqfit.data.typed.arrays import ArrayTable

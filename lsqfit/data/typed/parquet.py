@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 
 from lsqfit.data.source import Source
 from lsqfit.data.table import Request
-from lsqfit.data.typed.arrow import Fields, reporting_errors
+from lsqfit.data.typed.arrow import reporting_errors
+from lsqfit.data.typed.arrow_fields import Fields
 from lsqfit.data.typed.partitions import Partition, partitions_in
 from lsqfit.data.typed.table import HEAD_ROWS, Batch, Batches, TypedTable, batch_rows, row_numbers
 from lsqfit.data.typed.values import Values
@@ -42,13 +43,13 @@ class ParquetTable(TypedTable):
                 for number in range(file.num_row_groups):
                     self.row_groups.append(RowGroup(partition, number, self._length))
                     self._length += file.metadata.row_group(number).num_rows
-        self._schema = _common_schema(schemas, source.name)
-        self._fields = fields = Fields(self._schema, self._length, reading)
+        schema = _common_schema(schemas, source.name)
+        self._fields = fields = Fields(schema, None if is_folder else self._length, reading, partitions[0].keys)
         if not fields.places or not self._length:
             raise DataError(f"{source.name} has no rows, or no plain columns.")
 
         # The schema tells all but what text holds, and whether whole numbers are too long for float64.
-        head = {name: fields.values(name, pa.nulls(0, self._field(name).type)) for name in fields.places}
+        head = {name: fields.no_values(fields.field(name)) for name in fields.places}
         if unclear := [name for name, each in head.items() if each.form == "O" or each.array.dtype in ("i8", "u8")]:
             head |= next(self._batches(unclear, self.row_groups, HEAD_ROWS))[0]().columns
         head |= fields.counted(fields.names, 0, 0)
@@ -61,7 +62,7 @@ class ParquetTable(TypedTable):
         return self._batches(names, groups, batch_rows(len(names) * (4 if request.echo else 1)))
 
     def _batches(self, names: Sequence[str], groups: Sequence[RowGroup], step: int) -> Batches:
-        stored = [self._field(name).name for name in names if name in self._fields.places]
+        stored = [self._fields.field(name).name for name in names if name in self._fields.places]
         for partition, its_groups in groupby(groups, lambda group: group.partition):
             with _opened(partition) as file:
                 for _, number, start in its_groups:
@@ -76,14 +77,12 @@ class ParquetTable(TypedTable):
         with reporting_errors(_failure(partition)):
             for name in names:
                 if name in self._fields.places:
-                    columns[name] = self._fields.values(name, _column(batch, self._field(name)))
+                    field = self._fields.field(name)
+                    columns[name] = self._fields.values(field, _column(batch, field))
                 elif name in partition.keys:
                     level = Values(np.array([partition.keys[name]], object))
                     columns[name] = Values(np.zeros(rows, np.int8), levels=level)
         return Batch(row_numbers(start, rows), columns)
-
-    def _field(self, name: str) -> Any:
-        return self._schema.field(self._fields.places[name])
 
 
 def _column(batch: Any, field: Any) -> Any:
