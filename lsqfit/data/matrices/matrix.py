@@ -43,6 +43,7 @@ class Matrix:
         if not (isinstance(data, Source) or is_in_memory(data)):
             data = _columns_of(data, label)
         self.name, self.dataset = label, Dataset(data, reading, label)
+        # A sheet may have empty columns to the left of the matrix, and the first column may name the rows.
         columns = list(dropwhile(lambda each: each.kind == "empty" and not each.title, self.dataset.table().columns))
         entries = [each for each in columns if each.kind != "margin"]
         if len(entries) == len(columns) > 1 and self.dataset.table().conventions.holds_names(columns[0].name):

@@ -1,6 +1,7 @@
 """Matrix Market files. Their entries go through our own reader: scipy's takes 1.0D+03 for 1, without a word."""
 
 import re
+import weakref
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
@@ -39,6 +40,7 @@ class MatrixMarket:
         ):
             raise DataError(f"{source.name}: the Matrix Market header must describe a real matrix, and give its size.")
         source.again = True  # it is read once more if its exact digits are needed
+        weakref.finalize(self, source.close)
         self._source, self._skip = source, header[0].rstrip().count(b"\n") + 1
         self._is_pattern, self._mirror = header[2].lower() == b"pattern", _MIRROR[header[3].lower().decode()]
         self.shape, self.listed = (int(header[4]), int(header[5])), header[6] and int(header[6])

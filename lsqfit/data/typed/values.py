@@ -80,7 +80,8 @@ def values_of(column: Any, name: str) -> Values:
 def lossless_array(cells: Any) -> Objects:
     """As `np.asanyarray`, but the cells of a list keep their own types where a common one would change them."""
     if not isinstance(cells, list | tuple):
-        return np.asanyarray(cells)
+        given: Objects = np.asanyarray(cells)
+        return given
     types = set(map(type, cells))
     if any(each.__name__ == "MaskedArray" for each in types):
         return np.ma.array(cells)
@@ -113,7 +114,7 @@ def _from_numpy(array: Objects, gaps: Mask | None = None) -> Values:
     if form in "biuf":
         return Values(array, gaps)
     if form == "O":
-        return _from_objects(array if gaps is None else np.where(gaps, np.array(None), array))
+        return _from_objects(_with_gaps_as(None, array, gaps))
     if form in "Mm":
         unit = np.datetime_data(array.dtype)[0]
         unit = "s" if unit in _COARSE_TIME_UNITS[form] else unit
@@ -133,12 +134,16 @@ def _from_objects(cells: Objects) -> Values:
         known = [np.timedelta64("NaT", "s") if type(cell) in null_types else _duration(cell) for cell in cells]
         return _from_numpy(np.array(known), gaps)
     if types == {date}:
-        return _from_numpy((cells if gaps is None else np.where(gaps, date.min, cells)).astype("M8[D]"), gaps)
+        return _from_numpy(_with_gaps_as(date.min, cells, gaps).astype("M8[D]"), gaps)
     if types and types <= _PLAIN_NUMBERS:
-        numbers = lossless_array((cells if gaps is None else np.where(gaps, False, cells)).tolist())
+        numbers = lossless_array(_with_gaps_as(False, cells, gaps).tolist())
         if numbers.dtype != object:
             return Values(numbers, gaps)
     return Values(cells, gaps)
+
+
+def _with_gaps_as(filler: Any, cells: Objects, gaps: Mask | None) -> Objects:
+    return cells if gaps is None else np.where(gaps, filler, cells)
 
 
 def _duration(cell: Any) -> Any:
