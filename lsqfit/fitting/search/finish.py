@@ -48,6 +48,7 @@ def all_polished(objective: Objective, starts: Floats, tolerance: float, pins: P
     best = Endpoints(starts.copy(), np.full(count, np.inf), np.zeros(count, bool), np.zeros(starts.shape))
     dof, grains = np.broadcast_to(objective.dof, count), np.broadcast_to(np.sqrt(objective.rounding()), count)
     groups, parameters, previous = np.arange(count), starts, np.full(count, np.inf)
+    last_moves = np.zeros(starts.shape)
     for _ in range(300):
         parameters = np.clip(pins.reached_from(parameters) if pins else parameters, shape.low, shape.high)
         residuals, jacobian = objective.of_groups(groups).condensed(parameters)
@@ -68,8 +69,18 @@ def all_polished(objective: Objective, starts: Floats, tolerance: float, pins: P
         goes_on = is_gain & ~is_close
         if not goes_on.any():
             break
-        groups, parameters, previous = groups[goes_on], (parameters + moves)[goes_on], size[goes_on]
+        stretch = _stretch(moves * lengths, last_moves * lengths)
+        last_moves = np.where(stretch == 1, moves, 0)[goes_on]
+        groups, parameters, previous = groups[goes_on], (parameters + stretch * moves)[goes_on], size[goes_on]
     return best
+
+
+def _stretch(moves: Floats, last_moves: Floats) -> Floats:
+    """With large residuals each step is a fixed share of the last. Then take their whole series at once (Aitken)."""
+    overlap = (moves * last_moves).sum(axis=1)
+    share = overlap / squares(last_moves)
+    is_series = (overlap * share > 0.99 * squares(moves)) & (np.abs(share) > 0.05) & (share < 0.95)
+    return np.where(is_series, 1 / (1 - share), 1)[:, None]
 
 
 def _steps(jacobian: Floats, residuals: Floats) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.objective import Objective, Trials, squares
 from lsqfit.numerics.arrays import Floats, Integers
 
-_NEAR_ROWS = 2000
+_NEAR_ROWS = 60_000
 _STEP_TEST = 7.35  # a step's 95% limit for the rise in SSE, in residual variances (Siegmund 1988); a slope's is 3.84
 
 
@@ -22,10 +22,7 @@ def in_best_gaps(objective: Objective, best: Trials) -> Trials:
         for switch, place in breaks(objective.shape):
             parameters = best.parameters[0]
             middles, here = _gaps(_ends(objective, switch, place, parameters), parameters[place])
-            far = np.linspace(0, len(middles) - 1, min(len(middles), 200)).astype(np.int64)
-            screened = objective.screened(
-                _shifted(parameters, place, middles[np.union1d(far, _around(here, 40, middles))])
-            )
+            screened = objective.screened(_shifted(parameters, place, middles[_near_and_far(here, 40, middles)]))
             near = _shifted(parameters, place, middles[_around(here, 3, middles)])
             starts = np.vstack([screened.ranked().parameters[:6], near])
             # The others adapt first, or the break would slide straight back.
@@ -52,7 +49,7 @@ class Step(NamedTuple):
 
 
 def steps(objective: Objective, parameters: Floats, variance: float) -> list[Step]:
-    """Try each jump in every gap near it. Only the rows there can tell those apart."""
+    """Try each jump in every gap near it, and in some further off. Only the rows there can tell those apart."""
     shape, found = objective.shape, []
     for switch, place in breaks(shape):
         if shape.parameters[place] not in step_parameters(shape.formula):
@@ -60,7 +57,7 @@ def steps(objective: Objective, parameters: Floats, variance: float) -> list[Ste
         rows = nearest_rows(objective, switch, parameters, _NEAR_ROWS)
         ends = _ends(rows, switch, place, parameters)
         middles, here = _gaps(ends, parameters[place])
-        tried = _around(here, _NEAR_ROWS // 4, middles)
+        tried = _near_and_far(here, 200, middles)
         if not len(tried) or not _jumps(rows, parameters, place, ends[np.clip(here, 0, len(middles) - 1) :][:2]):
             continue
         # Where there are further rows, they hold the other parameters in place.
@@ -89,6 +86,11 @@ def _ends(objective: Objective, switch: Node, place: int, parameters: Floats) ->
 def _gaps(ends: Floats, value: float) -> tuple[Floats, int]:
     """The middle of each gap, and the number of the one that holds the value."""
     return ends[:-1] + np.diff(ends) / 2, int(np.searchsorted(ends, value)) - 1
+
+
+def _near_and_far(here: int, reach: int, middles: Floats) -> Integers:
+    far = np.linspace(0, len(middles) - 1, min(len(middles), 200)).astype(np.int64)
+    return np.union1d(far, _around(here, reach, middles))
 
 
 def _around(here: int, reach: int, middles: Floats) -> Integers:

@@ -146,12 +146,16 @@ def _pinned(objective: Objective, stalled: Endpoint, drifting: int) -> Endpoint 
 
 
 def _with_steps_placed(objective: Objective, end: Endpoint) -> tuple[Endpoint, list[Step]]:
-    """A step fits equally well anywhere between two rows. Put it in the middle."""
-    found = steps(objective, end.parameters, float(end.sse / objective.dof))
-    for step in found:
-        held = np.arange(len(end.parameters)) == step.place
-        centred = descend(objective, np.where(held, step.middle, end.parameters)[None], 10, held=held)
-        if centred.sse[0] <= end.sse * (1 + 1e-9) + objective.rounding():
-            other = polished(objective, centred.parameters[0])
-            end = other if other.drifting is None else end
+    """A step fits equally well anywhere between two rows. Put it in the middle of the best such gap."""
+    for _ in range(8):
+        found, before = steps(objective, end.parameters, float(end.sse / objective.dof)), end
+        for step in found:
+            if abs(end.parameters[step.place] - step.middle) > 1e-6 * step.gap:
+                held = np.arange(len(end.parameters)) == step.place
+                moved = descend(objective, np.where(held, step.middle, end.parameters)[None], 10, held=held)
+                other = polished(objective, moved.parameters[0])
+                if other.drifting is None and other.sse <= end.sse * (1 + 1e-12) + objective.rounding():
+                    end = other
+        if end.sse >= before.sse * (1 - 1e-12):
+            break
     return end, found
