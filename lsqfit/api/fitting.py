@@ -7,15 +7,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, Unpack, overload
 
-import numpy as np
-
 from lsqfit import options
+from lsqfit.api.arrays import as_keywords, with_arrays_as_columns
 from lsqfit.api.outputs import Outputs, Path
 from lsqfit.api.results import Comparison, Fit, Groups
 from lsqfit.data.dataset import Dataset
 from lsqfit.errors import UsageError
+from lsqfit.fitting.binding import bind, looking_for
 from lsqfit.fitting.passes import Passes
-from lsqfit.fitting.problem import bind
 from lsqfit.fitting.result import record_of
 from lsqfit.fitting.run import run
 from lsqfit.fitting.solved import Solved
@@ -27,27 +26,29 @@ if TYPE_CHECKING:
 
 
 @overload
-def fit(data: Any = None, *, by: None = None, **keywords: Unpack[FitKeywords]) -> Fit: ...
+def fit(data: Any = None, response: Any = None, *, by: None = None, **keywords: Unpack[FitKeywords]) -> Fit: ...
 @overload
-def fit(data: Any = None, *, by: Texts, **keywords: Unpack[FitKeywords]) -> Groups: ...
-def fit(data: Any = None, *, by: Texts | None = None, **keywords: Unpack[FitKeywords]) -> Fit | Groups:
-    """Fit a model, with the options of `lsqfit fit` as keywords. The result is a Fit, or Groups if `by` is given.
+def fit(data: Any = None, response: Any = None, *, by: Texts, **keywords: Unpack[FitKeywords]) -> Groups: ...
+def fit(
+    data: Any = None, response: Any = None, *, by: Texts | None = None, **keywords: Unpack[FitKeywords]
+) -> Fit | Groups:
+    """Fit a model, with the options of `lsqfit fit` as keywords. The result is a Fit, or Groups for `by` or several y.
 
-    `data` is a path, several paths, a DataFrame or a mapping of columns. Without it, `x` and `y` are arrays.
+    `data` is a path, several paths, a DataFrame, an Arrow table or a mapping of columns. Or give two arrays: fit(x, y).
     """
     with Outputs() as outputs:
-        return fit_into(outputs, data, {**keywords, "by": by})
+        return fit_into(outputs, *as_keywords(data, response, {**keywords, "by": by}))
 
 
 def fit_into(outputs: Outputs, data: Any, keywords: Mapping[str, Any]) -> Fit | Groups:
     """The files that the options ask for are written as drafts, which `outputs` moves into place."""
-    data, given = _data_and_options(data, _given(keywords, FitKeywords, "by"))
+    data, given = with_arrays_as_columns(data, _given(keywords, FitKeywords, "by"))
     spec, products = options.spec_from(given), options.Products.of(given)
     needs_rows = bool(products.plot or products.plot_file or products.residuals)
-    with Dataset(data, _reading(given, needs_rows=needs_rows)) as dataset:
+    with Dataset(data, looking_for(_reading(given, needs_rows=needs_rows), spec)) as dataset:
         outputs.reserve([products.save, products.residuals, products.plot_file], dataset.paths)
-        problem = bind(spec, dataset)
-        passes, solved = run(dataset, problem, rereads=needs_rows)
+        passes, solved = run(dataset, bind(spec, dataset), rereads=needs_rows)
+        problem = passes.problem
         record, model = record_of(passes, solved), problem.model_of(solved.predictors(), by=problem.by)
         result = Fit._of(record, _model=model) if isinstance(record, FitRecord) else Groups._of(record, _model=model)
         if products.plot or products.plot_file:
@@ -70,6 +71,7 @@ def fit_into(outputs: Outputs, data: Any, keywords: Mapping[str, Any]) -> Fit | 
 
 def compare(
     data: Any = None,
+    response: Any = None,
     *,
     degrees: str | int | Iterable[int] = (),
     models: Texts = (),
@@ -77,16 +79,16 @@ def compare(
 ) -> Comparison:
     """Set polynomial degrees and model families side by side, with the options of `lsqfit compare` as keywords."""
     with Outputs() as outputs:
-        return compare_into(outputs, data, {**keywords, "degrees": degrees, "models": models})
+        return compare_into(outputs, *as_keywords(data, response, {**keywords, "degrees": degrees, "models": models}))
 
 
 def compare_into(outputs: Outputs, data: Any, keywords: Mapping[str, Any]) -> Comparison:
     from lsqfit.fitting.compare import compare
 
-    data, given = _data_and_options(data, _given(keywords, DataKeywords, "degrees", "models"))
+    data, given = with_arrays_as_columns(data, _given(keywords, DataKeywords, "degrees", "models"))
     spec, products, candidates = options.spec_from(given), options.Products.of(given), options.Candidates.of(given)
     has_plot = bool(products.plot or products.plot_file)
-    with Dataset(data, _reading(given, needs_rows=has_plot)) as dataset:
+    with Dataset(data, looking_for(_reading(given, needs_rows=has_plot), spec, candidates.models)) as dataset:
         outputs.reserve([products.plot_file], dataset.paths)
         models = list(dict.fromkeys(candidates.models))
         record, passes, solved = compare(dataset, spec, candidates.degrees, models, rereads=has_plot)
@@ -106,32 +108,6 @@ def _given(keywords: Mapping[str, Any], table: Any, *named: str) -> dict[str, An
     """`named` are the options that the function's signature has, and its keyword table therefore lacks."""
     others = options.given({name: value for name, value in keywords.items() if name not in named}, table)
     return others | {name: keywords[name] for name in named if keywords.get(name) is not None}
-
-
-def _data_and_options(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Arrays given as x, y, sigma and weights become columns with those names."""
-    if callable(given.get("model")):
-        raise UsageError("Give the model as text, such as 'a*exp(-x/tau)': its derivatives are taken from the formula.")
-    x: Any = given.get("x", ())
-    arrays: dict[str, Any] = {
-        name: given[name] for name in ("y", "sigma", "weights") if name in given and np.ndim(given[name])
-    }
-    if data is not None:
-        if arrays or hasattr(x, "shape"):
-            raise UsageError("With `data`, x, y, sigma and weights name its columns. Arrays go without `data`.")
-        return data, given
-    arrays |= {"by": given["by"]} if hasattr(given.get("by"), "shape") else {}
-    if "y" not in arrays:
-        raise UsageError("Give the data as a path, a DataFrame or a mapping of columns, or give x and y as arrays.")
-    if hasattr(x, "columns"):
-        inputs = {str(name): values for name, values in x.items()}
-    elif np.ndim(x) == 2:
-        inputs = {f"x{number}": values for number, values in enumerate(np.transpose(x), 1)}
-    else:
-        inputs = {"x": x} if "x" in given else {}
-    # A whole number here is a value; as text it would be a column's number.
-    constants = {name: float(given[name]) for name in ("sigma", "weights") if isinstance(given.get(name), int)}
-    return inputs | arrays, given | constants | {"x": tuple(inputs)} | {name: name for name in arrays}
 
 
 def _reading(given: Mapping[str, Any], *, needs_rows: bool) -> options.Reading:

@@ -1,5 +1,6 @@
 """From what users type to the columns that they mean."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -10,8 +11,8 @@ from lsqfit.data import dates
 from lsqfit.data.dataset import ROW_NUMBER
 from lsqfit.data.table import Column, Table
 from lsqfit.errors import UsageError, listing, quoted
-from lsqfit.expressions.parse import COMPARISONS, parse
-from lsqfit.expressions.tree import Node, column, constant, fold, leaves
+from lsqfit.expressions.parse import parse
+from lsqfit.expressions.tree import Node, column, leaves
 from lsqfit.options import split_list
 from lsqfit.results.base import Clock
 
@@ -35,24 +36,22 @@ def named(name: str) -> Choice:
 
 class Chooser:
     def __init__(self, table: Table) -> None:
-        self._table = table
+        self.table = table
         self.kinds = {each.name: each.kind for each in table.columns}
 
     def find(self, text: str) -> str | None:
         """By exact name, then ignoring case and spaces, then by number, then by another row of the header."""
-        columns, loose = self._table.columns, _loose(text)
+        columns, loose = self.table.columns, loose_name(text)
         if text in self.kinds:
             return text
         for matches in (
-            [each for each in columns if each.title and _loose(each.title) == loose],
+            [each for each in columns if each.title and loose_name(each.title) == loose],
             [each for number, each in enumerate(columns, 1) if loose in (str(number), f"c{number}")],
-            [each for each in columns if loose in map(_loose, each.aliases)],
+            [each for each in columns if loose in map(loose_name, each.aliases)],
         ):
             if len(matches) > 1:
                 numbers = listing([columns.index(each) + 1 for each in matches])
-                raise UsageError(
-                    f"{self._table.name}: {quoted(text)} names columns {numbers}. Give one of the numbers."
-                )
+                raise UsageError(f"{self.table.name}: {quoted(text)} names columns {numbers}. Give one of the numbers.")
             if matches:
                 return matches[0].name
         return None
@@ -62,8 +61,8 @@ class Chooser:
             raise self.unknown(text, option)
         return found
 
-    def value(self, text: str, option: str) -> Choice:
-        """A name wins over an expression. `x` and `y` are left in expressions for the caller to fill in."""
+    def value(self, text: str, option: str, also: Collection[str] = ()) -> Choice:
+        """A name wins over an expression. `x`, `y` and the names in `also` are left for the caller to fill in."""
         if (found := self.find(text)) is not None:
             return named(found)
         if text.strip().isdecimal():
@@ -74,9 +73,9 @@ class Chooser:
             if not set(text) & set("()*/^+`"):
                 raise self.unknown(text, option) from None
             raise
-        if node.op == "column":
+        if node.op == "column" and node.text not in also:
             return named(self.checked(node, option, allowed=()).text)
-        return Choice(text.strip(), self.checked(node, option))
+        return Choice(text.strip(), self.checked(node, option, ("x", "y", *also)))
 
     def listed(self, texts: Iterable[str]) -> list[str]:
         """Split comma lists, except where the comma is part of a name."""
@@ -91,73 +90,11 @@ class Chooser:
     def usable(self, taken: Collection[str]) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind in ("number", "date") and name not in taken]
 
-    def defaults(
-        self, x: Collection[str] | None, y: Node | None, taken: Collection[str]
-    ) -> tuple[str | None, str | None]:
-        """The default x if no inputs `x` are given, and the default y if `y` is None. Never a guess."""
-        in_y = leaves("column", y)
-        usable = self.usable({*taken, *(x or ())})
-        by_name = self._called_x_and_y()
-        new_y = by_name[1] if y is None and by_name[1] in usable else None
-        new_x = by_name[0] if x is None and by_name[0] in usable and y is not column(by_name[0] or "") else None
-        rest = [name for name in usable if name not in (new_x, new_y, *in_y)]
-        lacks_x, lacks_y = x is None and new_x is None, y is None and new_y is None
-        others = [name for name, kind in self.kinds.items() if kind == "text" and name not in taken]
-        if lacks_x and len(rest) == lacks_y and len(in_y) <= 1 and not others:
-            return ROW_NUMBER, rest[0] if lacks_y else new_y
-        if (lacks_x or lacks_y) and len(rest) != lacks_x + lacks_y:
-            raise self._undecided(lacks_x, lacks_y, rest)
-        return rest[0] if lacks_x else new_x, rest[-1] if lacks_y else new_y
-
-    def condition(self, node: Node, clock: Clock | None) -> Node:
-        """Mark the columns that are compared as text, and turn quoted dates into numbers."""
-
-        def typed(current: Node, args: list[Node]) -> Node:
-            if current.op in COMPARISONS.values():
-                kinds = [
-                    "text" if side.op == "text" else self.kinds.get(side.text) if side.op == "column" else None
-                    for side in args
-                ]
-                if "date" in kinds and clock:
-                    args = [
-                        constant(time_on(side.text, clock, "--where")[0]) if side.op == "text" else side
-                        for side in args
-                    ]
-                elif kinds == ["text", "text"] or any(side.op == "text" for side in args):
-                    if None in kinds:
-                        raise UsageError("--where can compare quoted text only with a column.")
-                    args = [Node("label", text=side.text) if side.op == "column" else side for side in args]
-            return Node(current.op, tuple(args), current.text)
-
-        return fold(node, typed)
-
     def unknown(self, name: str, option: str, advice: str = "") -> UsageError:
-        return UsageError(f"{option}: {self._table.name} has no column {quoted(name)}. {self.inventory()}{advice}")
+        return UsageError(f"{option}: {self.table.name} has no column {quoted(name)}. {self.inventory()}{advice}")
 
     def inventory(self) -> str:
-        return f"The columns are {listing([_described(each) for each in self._table.columns], most=60)}."
-
-    def _called_x_and_y(self) -> tuple[str | None, str | None]:
-        found = [self.find(name) for name in "xy"]
-        is_title = [name is not None and _loose(name) in ("x", "y") for name in found]
-        # Another row of the header counts only if it has both.
-        x, y = (name if titled or all(found) else None for name, titled in zip(found, is_title, strict=True))
-        return x, y
-
-    def _undecided(self, lacks_x: bool, lacks_y: bool, rest: list[str]) -> UsageError:
-        options = ["-x"] * lacks_x + ["-y"] * lacks_y
-        names = (
-            rest
-            if len(rest) >= len(options)
-            else [ROW_NUMBER, *rest]
-            if lacks_x and len(rest) == lacks_y
-            else ["NAME"] * 2
-        )
-        example = " ".join(
-            f"{option} {name if name.isidentifier() else quoted(name)}"
-            for option, name in zip(options, names, strict=False)
-        )
-        return UsageError(f"{self._table.name}: say which columns to fit, as in {example}. {self.inventory()}")
+        return f"The columns are {listing([_described(each) for each in self.table.columns], most=60)}."
 
 
 def time_on(text: str, clock: Clock, option: str) -> tuple[float, str]:
@@ -173,10 +110,24 @@ def time_on(text: str, clock: Clock, option: str) -> tuple[float, str]:
     return float(cells.values[0]), cells.literals[0]
 
 
+def refuse_year(text: str, clock: Clock, option: str) -> None:
+    """On dates, a whole number such as 1996 may be a year, or a count on the clock."""
+    if date := re.fullmatch(r"(1[5-9]\d\d|2[01]\d\d)(?:(0[1-9]|1[0-2])([0-3]\d))?", text):
+        raise UsageError(
+            f"{option}: {text} may be a date, or {clock.unit} {text} since {clock.origin}. "
+            f"Write {date[1]}-{date[2] or '01'}-{date[3] or '01'} for the date, or {text}.0 for the {clock.unit}."
+        )
+
+
+def as_typed(name: str) -> str:
+    """A column's name as it would be given on a command line."""
+    return name if name.isidentifier() else quoted(name)
+
+
 def _described(each: Column) -> str:
-    name = each.name if each.name.isidentifier() else quoted(each.name)
+    name = as_typed(each.name)
     return f"{name} ({each.kind})" if each.kind in ("text", "empty") else name
 
 
-def _loose(text: str) -> str:
+def loose_name(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

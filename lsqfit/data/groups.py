@@ -1,6 +1,9 @@
 """Split blocks of rows by their --by cells."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,57 +11,99 @@ from lsqfit.data.table import Block, Labels
 from lsqfit.numerics.arrays import Integers
 from lsqfit.results.base import Key
 
-# Each group costs a fixed time in each batch, so blocks are gathered up to this many numbers before they are split.
-_BATCH_NUMBERS = 3_200_000
+
+class Run(NamedTuple):
+    """Consecutive rows, and which of them each group has. Groups are known by their numbers."""
+
+    block: Block
+    order: Integers  # the rows, sorted by group
+    starts: Integers  # of each group's rows in `order`, and their end
+
+    @staticmethod
+    def of(block: Block, codes: Integers, count: int) -> Run:
+        # numpy sorts 16-bit numbers by radix, several times as fast as longer ones.
+        order = np.argsort(codes.astype(np.uint16), kind="stable")
+        if count > 1 << 16:
+            order = order[np.argsort((codes[order] >> 16).astype(np.uint16), kind="stable")]
+        return Run(block, order, np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=count))]))
+
+    def members(self) -> list[tuple[int, Integers]]:
+        """Each group that has rows, with them, in order of first appearance."""
+        present = np.flatnonzero(np.diff(self.starts))
+        present = present[np.argsort(self.order[self.starts[present]])]
+        return [(group, self.order[self.starts[group] : self.starts[group + 1]]) for group in present.tolist()]
+
+
+class Grouper:
+    """Numbers the groups as it meets them."""
+
+    def __init__(self, by: Sequence[str]) -> None:
+        self._by, self._numbers = by, _Numbering()
+
+    def met(self) -> list[Key]:
+        """The groups' keys, by number."""
+        return [(key,) for key in self._numbers] if len(self._by) == 1 else list(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def codes(self, block: Block) -> Integers:
+        """The number of each row's group."""
+        codes, keys = _local_codes([block.labels[name] for name in self._by], len(block.places))
+        return np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys))[codes]
+
+    def runs(self, blocks: Iterable[Block], labels: Collection[str], numbers: int) -> Iterator[tuple[Block, Integers]]:
+        """The blocks, joined until they hold so many `numbers`, with each row's group. Only these `labels` are kept."""
+        held: list[Block] = []
+        codes: list[Integers] = []
+        size = 0
+        for block in blocks:
+            codes.append(self.codes(block))
+            held.append(block._replace(labels={name: block.labels[name] for name in labels}))
+            size += len(block.places) * (1 + len(block.numbers) + 10 * len(block.literals))
+            if size >= numbers:
+                yield _joined(held), np.concatenate(codes)
+                held, codes, size = [], [], 0
+        if held:
+            yield _joined(held), np.concatenate(codes)
+
+
+class _Numbering(dict[Any, int]):
+    def __missing__(self, key: Any) -> int:
+        return self.setdefault(key, len(self))
 
 
 def group_label(by: Sequence[str], key: Key) -> str:
     return ", ".join(f"{name} = {text}" for name, text in zip(by, key, strict=True))
 
 
-def _key_codes(labels: Sequence[Labels]) -> tuple[Integers, list[Key]]:
-    """A code for each row, and the key that each code stands for."""
-    codes = labels[0].codes
-    keys: list[Key] = [(value,) for value in labels[0].values]
-    for more in labels[1:]:
+def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers | slice]]:
+    """Without `by`, all rows are one group."""
+    if not by:
+        return [((), slice(None))]
+    grouper = Grouper(by)
+    run, keys = Run.of(block, grouper.codes(block), len(grouper)), grouper.met()
+    return [(keys[group], rows) for group, rows in run.members()]
+
+
+def _local_codes(labels: Sequence[Labels], rows: int) -> tuple[Integers, Sequence[Any]]:
+    """A code for each row, and what each code stands for: a cell, or a tuple of them."""
+    if len(labels) == 1:
+        return labels[0].codes, labels[0].values
+    codes: Integers = np.zeros(rows, np.int64)
+    keys: list[Key] = [()]
+    for more in labels:
         pairs, codes = np.unique(codes * len(more.values) + more.codes, return_inverse=True)
         keys = [(*keys[pair // len(more.values)], more.values[pair % len(more.values)]) for pair in pairs.tolist()]
     return codes, keys
 
 
-def _members(codes: Integers, keys: Sequence[Key]) -> list[tuple[Key, Integers]]:
-    """Each key that occurs, with its rows, in order of first appearance."""
-    order = np.argsort(codes.astype(np.uint16) if len(keys) <= 1 << 16 else codes, kind="stable")
-    ends = np.cumsum(np.bincount(codes, minlength=len(keys))).tolist()
-    found = [(key, order[start:end]) for key, start, end in zip(keys, [0, *ends], ends, strict=False) if end > start]
-    return sorted(found, key=lambda entry: entry[1].item(0))
-
-
-def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers | slice]]:
-    """Without `by`, all rows are one group."""
-    return _members(*_key_codes([block.labels[name] for name in by])) if by else [((), slice(None))]
-
-
-def grouped(blocks: Iterable[Block], by: Sequence[str]) -> Iterator[tuple[Key, Block]]:
-    """A group comes once for each batch in which it has rows."""
-    held: list[Block] = []
-    codes: list[Integers] = []
-    index: dict[Key, int] = {}
-
-    def batch() -> Iterator[tuple[Key, Block]]:
-        groups, whole = _members(np.concatenate(codes), list(index)), Block.joined(held)
-        for each in (held, codes, index):
-            each.clear()
-        return ((key, whole.take(rows)) for key, rows in groups)
-
-    numbers = 0
-    for block in blocks:
-        local, keys = _key_codes([block.labels[name] for name in by])
-        codes.append(np.array([index.setdefault(key, len(index)) for key in keys], np.int32)[local])
-        held.append(block._replace(labels={}))
-        numbers += len(local) * (1 + len(block.numbers) + 10 * len(block.literals))
-        if numbers >= min(_BATCH_NUMBERS, 1000 * len(index)):
-            yield from batch()
-            numbers = 0
-    if held:
-        yield from batch()
+def _joined(blocks: list[Block]) -> Block:
+    labels = {}
+    for name in blocks[0].labels:
+        grouper = Grouper([name])
+        codes = np.concatenate([grouper.codes(block) for block in blocks])
+        labels[name] = Labels(codes, [text for (text,) in grouper.met()])
+    whole = Block.joined(blocks)._replace(labels=labels)
+    blocks.clear()  # or the rows would be held twice
+    return whole

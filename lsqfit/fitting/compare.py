@@ -11,7 +11,8 @@ from flint import arb, arb_mat
 
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.places import Tally
-from lsqfit.errors import DataError, FitError
+from lsqfit.errors import DataError, FitError, UsageError
+from lsqfit.fitting.binding import bind
 from lsqfit.fitting.choice import best_of, is_perfect, polynomials
 from lsqfit.fitting.diagnosis import dropped_notice
 from lsqfit.fitting.extras.residuals import freedom, standing
@@ -19,7 +20,7 @@ from lsqfit.fitting.forms import Linear
 from lsqfit.fitting.methods.linear import restricted
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
-from lsqfit.fitting.problem import Problem, bind
+from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.run import solved_by
 from lsqfit.fitting.solved import Batch
 from lsqfit.fitting.steps import Steps
@@ -72,6 +73,8 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
     problems = _on_the_same_rows([bind(each, dataset) for each in specs])
     # Only polynomials can be validated from Grams, without a second look at the rows.
     by_folds = not models and dataset.rows(most=_LEAVE_ONE_OUT_ROWS) is None
+    if problems[0].series or problems[0].weighs_by_fit:
+        raise UsageError("compare takes one y, and weights that are the same for all candidates, so none from `fit`.")
     passes = Passes(dataset, problems[0], rereads=rereads or not by_folds)
 
     solved: dict[str, Batch] = {}

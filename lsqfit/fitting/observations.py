@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.places import Tally, raise_first_fault
 from lsqfit.data.table import Block
-from lsqfit.errors import DataError
+from lsqfit.errors import DataError, quoted
 from lsqfit.expressions.evaluate import evaluate, float_columns, leaf_values
-from lsqfit.expressions.tree import Node, leaves
+from lsqfit.expressions.tree import Node, in_order, leaves, substituted
 from lsqfit.expressions.write import write
+from lsqfit.fitting.problem import FITTED, Problem
 from lsqfit.models.predictor import Weighting
 from lsqfit.numerics.arrays import Floats, Integers, Mask
+from lsqfit.results.base import Key
 
 
 class Observations(NamedTuple):
@@ -32,10 +35,10 @@ class BadRowsError(Exception):
     """Some rows spoil their group's fit. The pass adds the file and lines."""
 
     def __init__(self, places: Integers, complaint: str) -> None:
-        self._tally, self._complaint = Tally.of(places), complaint
+        self.places, self._complaint = places, complaint
 
     def located(self, dataset: Dataset) -> DataError:
-        return DataError(f"{self._tally.where(dataset)}: {self._complaint}")
+        return DataError(f"{Tally.of(self.places).where(dataset)}: {self._complaint}")
 
 
 def selected(dataset: Dataset, where: Node | None, block: Block) -> Block:
@@ -50,14 +53,28 @@ def selected(dataset: Dataset, where: Node | None, block: Block) -> Block:
     return block.take(kept)
 
 
-def observed(block: Block, y: Node, weighting: Weighting | None) -> tuple[Observations, Integers]:
+def each_series(problem: Problem, key: Key, block: Block) -> Iterator[tuple[Key, Block]]:
+    """With several y, a group's rows once for each, without the others: a gap then costs only its own series."""
+    if not problem.series:
+        yield key, block
+        return
+    name, shared = problem.y.label, leaves("column", *problem.expressions, problem.where)
+    numbers, literals = ({each: part[each] for each in shared if each in part and each != name} for part in block[1:3])
+    for y in problem.series:
+        own = {name: block.literals[y.label]} if y.is_column and y.label in block.literals else {}
+        (values,) = float_columns([y.node], block)
+        yield (*key, y.label), Block(block.places, numbers | {name: values}, literals | own, block.labels)
+
+
+def observed(problem: Problem, key: Key, block: Block) -> tuple[Observations, Integers]:
     """The observations, and the places of the rows that were dropped for a missing value."""
+    y, weighting = problem.y.node, problem.weightings.get(key, problem.weighting)
     dropped, roots = block.places[:0], None
     if gaps := [gap for gap in map(np.isnan, block.numbers.values()) if gap.any()]:
         missing = np.logical_or.reduce(gaps)
         block, dropped = block.take(~missing), block.places[missing]
     if weighting:
-        roots = _root_weights(block, weighting)
+        roots = _root_weights(problem, weighting, block)
         if not roots.all():
             block, roots = block.take(roots > 0), roots[roots > 0]
     (values,) = float_columns([y], block)
@@ -66,15 +83,25 @@ def observed(block: Block, y: Node, weighting: Weighting | None) -> tuple[Observ
     return Observations(block, values, roots), dropped
 
 
-def _root_weights(block: Block, weighting: Weighting) -> Floats:
+def _root_weights(problem: Problem, weighting: Weighting, block: Block) -> Floats:
     (values,) = float_columns([weighting.node], block)
-    require_finite(values, weighting.node, block)
     roots = weighting.roots(values)
-    if not np.isfinite(roots).all():
-        rule = "is 0 or negative" if weighting.kind == "sigma" else "is negative"
-        complaint = f"--{weighting.kind} {write(weighting.node)} {rule}. Correct it, or use --where."
-        raise BadRowsError(block.places[~np.isfinite(roots)], complaint)
-    return roots
+    is_usable = np.isfinite(roots) & np.isfinite(values)
+    if is_usable.all():
+        return roots
+    option, stated = f"--{weighting.kind}", (problem.weighting or weighting).node
+    if problem.weighs_by_fit:
+        reason = "is undefined, since the fitted curve is 0 or negative there. Fit a model that stays above 0."
+    elif problem.y.node in in_order(stated):
+        instead = quoted(write(substituted(stated, {problem.y.node: FITTED})))
+        reason = (
+            "gives no usable weight, and leaving such rows out would bias the fit. "
+            f"Take the weights from the fitted curve instead: {option} {instead}."
+        )
+    else:
+        require_finite(values, stated, block)
+        reason = f"is {'0 or negative' if weighting.kind == 'sigma' else 'negative'}. Correct it, or use --where."
+    raise BadRowsError(block.places[~is_usable], f"{option} {write(stated)} {reason}")
 
 
 def require_finite(values: Floats, node: Node, block: Block) -> None:

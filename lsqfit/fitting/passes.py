@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
-from itertools import count
+from functools import partial, reduce
+from itertools import chain, count
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from lsqfit.data.dataset import Dataset
-from lsqfit.data.groups import grouped, groups_in
+from lsqfit.data.groups import Grouper, Run, groups_in
 from lsqfit.data.places import Tally
 from lsqfit.data.table import Block
+from lsqfit.data.threads import in_order
 from lsqfit.errors import DataError, FitError, LsqfitError, quoted
-from lsqfit.fitting.observations import BadRowsError, Observations, observed, selected
+from lsqfit.fitting.observations import BadRowsError, Observations, each_series, observed, selected
 from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.scrutiny import Seen
 from lsqfit.numerics.arrays import Integers
 from lsqfit.results.base import Key, Notice
+
+# Each group costs a fixed time in each run of rows, so blocks are joined up to this many numbers before they are split.
+_RUN_NUMBERS = 2_400_000
 
 
 class Additive(Protocol):
@@ -48,8 +55,11 @@ class ByGroup(NamedTuple, Generic[_T]):
     dropped: dict[Key, Tally]  # has every group, in order of first appearance
 
 
+Outliers: TypeAlias = (
+    Integers | Mapping[Key, Integers]
+)  # the places of rows that are set aside, in all groups or in each
 Reducer: TypeAlias = Callable[[Key, Observations], _A | None]
-Totals: TypeAlias = tuple[dict[Key, Total[_A]], list[Notice]]
+Totals: TypeAlias = tuple[dict[Key, Total[_A]], list[Seen]]
 
 
 def added(parts: Iterable[tuple[Key, Total[_A]]]) -> dict[Key, Total[_A]]:
@@ -64,8 +74,9 @@ class Passes:
 
     def __init__(self, dataset: Dataset, problem: Problem, *, rereads: bool) -> None:
         self.dataset, self.problem = dataset, problem
-        self.outliers: Integers | None = None  # the places of rows that are set aside
+        self.outliers: Outliers | None = None
         self.notices: list[Notice] = []  # about the input, from the last pass; copies share this list
+        self._replay: Callable[[], Iterable[Block]] | None = None
         self._rereads, self._started = rereads, count()
         if rereads:
             dataset.expect_another_pass()
@@ -76,20 +87,31 @@ class Passes:
         changed.problem = problem
         return changed
 
-    def without(self, outliers: Integers | None) -> Passes:
+    def without(self, outliers: Outliers | None) -> Passes:
         changed = copy(self)
         changed.outliers = outliers
         return changed
 
+    def replaying(self, blocks: Callable[[], Iterable[Block]]) -> Passes:
+        """Passes over rows of groups that have been read and kept already."""
+        changed = copy(self)
+        changed._replay = blocks
+        return changed
+
     def fold(self, reducer: Reducer[_A]) -> ByGroup[_A]:
         """One pass, here or on a cluster. `reducer` sees a group's rows a stretch at a time, and may return None."""
-        self._start()
-        if self.dataset.reading.scheduler:
+        if self._replay is not None:
+            totals = self._fold_groups(reducer, self._replay())
+        elif self.dataset.reading.scheduler:
             from lsqfit.fitting.cluster import fold_on_cluster
 
-            totals, self.notices[:] = fold_on_cluster(self, reducer)
+            self._start()
+            totals, seen = fold_on_cluster(self, reducer)
+            self._judge(seen)
         else:
-            totals, self.notices[:] = self.fold_here(reducer)
+            self._start()
+            totals, seen = self.fold_here(reducer)
+            self._judge(seen)
         if not totals:
             raise self._no_rows(Tally())
         found: ByGroup[_A] = ByGroup({}, {}, {key: total.dropped for key, total in totals.items()})
@@ -120,53 +142,76 @@ class Passes:
 
         def with_observations(block: Block) -> _T:
             chosen, found = selected(self.dataset, self.problem.where, block), {}
-            for key, rows in groups_in(chosen, self.problem.by):
-                try:
-                    found[key] = self._observed(chosen.take(rows))[0]
-                except BadRowsError:  # the group has failed, and has been reported
-                    continue
+            for group, rows in groups_in(chosen, self.problem.group_columns):
+                for key, own in each_series(self.problem, group, chosen.take(rows)):
+                    with suppress(BadRowsError):  # the group has failed, and has been reported
+                        found[key] = self.observed(key, own)[0]
             return function(block, found)
 
         self._start()
         return self.dataset.map(self.problem.request._replace(echo=True), with_observations)
 
+    def blocks(self) -> Iterator[Block]:
+        """A pass over the rows that --where keeps, for a step that sorts them into groups itself."""
+        self._start()
+        seen: list[Seen] = []
+        yield from self._read(lambda block: block, seen)
+        self._judge(seen)
+
     def fold_here(self, reducer: Reducer[_A], only: int | None = None) -> Totals[_A]:
         """The work of a pass, in this process, over all files or `only` one."""
-        notices: list[Notice] = []
+        seen: list[Seen] = []
+        if not self.problem.by:
+            return added(self._read(lambda block: self._total(reducer, (), block), seen, only)), seen
+        return self._fold_groups(reducer, self._read(lambda block: block, seen, only)), seen
 
-        def read(function: Callable[[Block], Any]) -> Iterable[Any]:
-            def with_notices(block: Block) -> tuple[Any, Sequence[Notice]]:
-                return function(selected(self.dataset, self.problem.where, block)), block.notices
+    def observed(self, key: Key, block: Block) -> tuple[Observations, Integers]:
+        """A group's observations, and the places of its rows that lack a value."""
+        if self.outliers is not None:
+            outliers = self.outliers.get(key, block.places[:0]) if isinstance(self.outliers, Mapping) else self.outliers
+            block = block.take(~np.isin(block.places, outliers))
+        return observed(self.problem, key, block)
 
-            for result, found in self.dataset.map(self.problem.request, with_notices, only):
-                notices.extend(found)
-                yield result
+    def _read(self, function: Callable[[Block], _T], seen: list[Seen], only: int | None = None) -> Iterator[_T]:
+        """What the rows show is added to `seen`."""
 
-        def total(key: Key, block: Block) -> tuple[Key, Total[_A]]:
-            try:
-                observations, dropped = self._observed(block)
-                return key, Total(reducer(key, observations) if len(observations.y) else None, Tally.of(dropped))
-            except BadRowsError as bad:
-                error = bad.located(self.dataset)
-                if not self.problem.by:
-                    raise error from None
-                return key, Total(None, Tally(), error)
+        def scrutinised(block: Block) -> tuple[_T, Seen]:
+            chosen = selected(self.dataset, self.problem.where, block)
+            return function(chosen), Seen.of(self.problem, block, chosen)
 
-        with np.errstate(all="ignore"):
-            if self.problem.by:
-                totals = added(total(*group) for group in grouped(read(lambda block: block), self.problem.by))
-            else:
-                totals = added(read(lambda block: total((), block)))
-        return totals, notices
+        for result, more in self.dataset.map(self.problem.request, scrutinised, only):
+            seen[:] = [seen[0].merged(more) if seen else more]
+            yield result
+
+    def _fold_groups(self, reducer: Reducer[_A], blocks: Iterable[Block]) -> dict[Key, Total[_A]]:
+        problem, grouper = self.problem, Grouper(self.problem.group_columns)
+
+        def totals(block: Block, codes: Integers, keys: Sequence[Key]) -> list[tuple[Key, Total[_A]]]:
+            members = Run.of(block, codes, len(keys)).members() if problem.group_columns else [(0, slice(None))]
+            groups = ((keys[group], block.take(rows)) for group, rows in members)
+            with np.errstate(all="ignore"):
+                return [self._total(reducer, *each) for group in groups for each in each_series(problem, *group)]
+
+        runs = grouper.runs(blocks, problem.text_inputs, _RUN_NUMBERS)
+        tasks = (partial(totals, block, codes, grouper.met()) for block, codes in runs)
+        return added(chain.from_iterable(in_order(tasks, self.dataset.reading.jobs)))
+
+    def _total(self, reducer: Reducer[_A], key: Key, block: Block) -> tuple[Key, Total[_A]]:
+        try:
+            observations, dropped = self.observed(key, block)
+            return key, Total(reducer(key, observations) if len(observations.y) else None, Tally.of(dropped))
+        except BadRowsError as bad:
+            error = bad.located(self.dataset)
+            if not self.problem.by:
+                raise error from None
+            return key, Total(None, Tally(), error)
+
+    def _judge(self, seen: Sequence[Seen]) -> None:
+        self.notices[:] = reduce(Seen.merged, seen, Seen()).verdict(self.problem, self.dataset)
 
     def _start(self) -> None:
         if next(self._started) and not self._rereads:
             raise RuntimeError("A step makes a second pass, but steps.py does not say that it rereads.")
-
-    def _observed(self, block: Block) -> tuple[Observations, Integers]:
-        if self.outliers is not None:
-            block = block.take(~np.isin(block.places, self.outliers))
-        return observed(block, self.problem.y.node, self.problem.weighting)
 
     def _fail(self, found: ByGroup[Any], key: Key, error: LsqfitError) -> None:
         if not self.problem.by:

@@ -72,7 +72,7 @@ def _figures(passes: Passes, solved: Solved, batch: Batch, source: Input) -> Fig
         sigma_ml = np.full(count, np.nan) if problem.has_absolute_errors else np.sqrt(batch.sums.residual / rows)
         about_zero = {"r2_uncentered": rounded(sums.r2_uncentered())} if _lacks_intercept(batch.model) else {}
         return {
-            "model": [_description(problem, batch.model)] * count,
+            "model": [_description(problem, batch)] * count,
             "equation": batch.equations,
             "coefficients": coefficient_table(batch, batch.coefficients, problem.spec.level),
             "covariance": covariance_of(batch),
@@ -113,8 +113,8 @@ def _lacks_intercept(model: Linear | Formula) -> bool:
     return isinstance(model, Linear) and not model.logged and all(slot for _, slot in model.free)
 
 
-def _description(problem: Problem, model: Linear | Formula) -> Description:
-    weighting = problem.weighting
+def _description(problem: Problem, batch: Batch) -> Description:
+    model, weighting = batch.model, problem.weighting
     return Description(
         model.kind,
         problem.x_labels,
@@ -123,5 +123,7 @@ def _description(problem: Problem, model: Linear | Formula) -> Description:
         model.text,
         weighting and f"{weighting.kind} {write(weighting.node)}{', scaled' * problem.spec.scale_errors}",
         tuple(problem.spec.fix),
-        isinstance(model, Formula),
+        isinstance(model, Formula) and batch.errors.intervals is None,
+        model.names[-1] if model.degree == 1 else None,
+        dict(model.meanings),
     )

@@ -5,18 +5,31 @@ from functools import partial
 import numpy as np
 
 from lsqfit.data.dataset import Dataset
+from lsqfit.fitting.forms import Formula
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.scrutiny import LostDigitsError
 from lsqfit.fitting.solved import Solved
 from lsqfit.fitting.steps import Steps
 
 
-@np.errstate(all="ignore")  # what is undefined comes out as NaN, and is reported as that
 def run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, Solved]:
     """`rereads` says whether the caller will go over the rows again, for residuals or a plot."""
+    try:
+        return _run(dataset, problem, rereads=rereads)
+    except LostDigitsError:
+        if isinstance(problem.model, Formula) or not all(source.is_file for source in dataset.sources):
+            raise
+        return _run(dataset, problem._replace(request=problem.request._replace(exact=True)), rereads=rereads)
+
+
+@np.errstate(all="ignore")  # what is undefined comes out as NaN, and is reported as that
+def _run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, Solved]:
     steps = Steps.of(problem)
     passes = Passes(dataset, problem, rereads=rereads or steps.rereads(problem))
     solved = solved_by(steps, passes)
+    problem = solved.problem or problem
+    passes = passes.for_problem(problem)
     for adjustment in steps.adjustments:
         solved = adjustment.load()(passes, solved)
     for extra in steps.extras:

@@ -32,6 +32,7 @@ METHODS = [
 # (passes, method) -> Solved. Each calls the method with other rows, weights or terms. The first is the outermost.
 WRAPPERS = [
     Step("methods.robust:fit_robustly", lambda problem: problem.spec.robust, rereads=True),
+    Step("methods.reweighted:fit_reweighted", lambda problem: problem.weighs_by_fit, rereads=True),
 ]
 
 # (passes, solved) -> Solved, with other errors.

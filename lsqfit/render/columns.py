@@ -42,9 +42,11 @@ def _answer_rows(
     predictions: Sequence[Prediction], inverse: Sequence[Inverse], clock: Clock | None
 ) -> list[dict[str, Any]]:
     """What --at and --at-y asked for takes the coefficients' place."""
-    forward = [_side_by_side(each.at, dict(list(each._asdict().items())[1:])) for each in predictions]
-    fields = [name for name in Inverse._fields if clock or name != "date"]
-    return [*forward, *({name: getattr(each, name) for name in fields} for each in inverse)]
+
+    def figures(answer: Prediction | Inverse) -> dict[str, Any]:
+        return {name: value for name, value in answer._asdict().items() if name != "at" and (clock or name != "date")}
+
+    return [*(_side_by_side(each.at, figures(each)) for each in predictions), *map(figures, inverse)]
 
 
 def _group_columns(result: GroupsRecord) -> dict[str, Any]:

@@ -62,7 +62,11 @@ def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: FitRe
         ]
         for each in coefficients
     ]
-    return Grid([title, "estimate", "std error", f"{percent(fit.level)} low", f"{percent(fit.level)} high", "p"], rows, bound=(2, 4))
+    return Grid(
+        [title, "estimate", "std error", f"{percent(fit.level)} low", f"{percent(fit.level)} high", "p"],
+        rows,
+        bound=(2, 4),
+    )
 
 
 def _facts(fit: FitRecord) -> list[tuple[str, str]]:

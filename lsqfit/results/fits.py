@@ -34,6 +34,8 @@ class Description(NamedTuple):
     weighting: str | None
     fixed: tuple[str, ...]
     linearised: bool  # whether errors and intervals come from the tangent plane at the optimum
+    slope: str | None  # the coefficient that `slope` stands for, in a polynomial of degree 1
+    meanings: dict[str, str]  # of a named model's parameters
 
 
 class LogScale(NamedTuple):
@@ -51,6 +53,7 @@ class Prediction(NamedTuple):
     prediction_low: float | None
     prediction_high: float | None
     extrapolated: bool
+    date: str | None = None  # the input as a date, if it is one
 
 
 class Inverse(NamedTuple):

@@ -1,0 +1,177 @@
+"""Signs, seen only over a whole pass, that the data or --where does not say what was meant."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.data.comparisons import is_long_whole
+from lsqfit.data.dataset import Dataset
+from lsqfit.data.places import Tally
+from lsqfit.data.table import Block
+from lsqfit.errors import DataError, listing, quoted
+from lsqfit.expressions.evaluate import float_columns
+from lsqfit.expressions.functions import COMPARISONS
+from lsqfit.expressions.tree import Node, in_order, leaves
+from lsqfit.fitting.forms import Linear
+from lsqfit.fitting.problem import Problem
+from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.results.base import Notice
+
+# What loggers and agencies write for "no value": runs of nines, and the ends of integer and float types.
+_CODE = (
+    r"-9\.99+|-99+(\.9+)?|999+(\.9+)?|-(777+|888+)|-3276[78]|32767|65535|-?214748364[78]"
+    r"|-?(1e\+3[0-8]|9\.9e\+37|9\.969209?\d*e\+36|9\.96921e\+36|3\.40282\d*e\+38|1\.79769\d*e\+308)"
+)
+_TEXTS_KEPT = 200
+_LEAST_STEPS = 1e7  # between a column's ends, in float64, for the digits that a report prints
+
+
+class LostDigitsError(DataError):
+    """float64 cannot tell a column's values apart; exact arithmetic can."""
+
+
+class Extent(NamedTuple):
+    """A column's range, without the values at its ends that look like codes for "missing"."""
+
+    low: float
+    high: float
+    codes: Mapping[float, Tally]
+
+    @staticmethod
+    def of(values: Floats, places: Integers) -> Extent:
+        codes: dict[float, Tally] = {}
+        while True:
+            low, high = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
+            if (code := next(filter(_looks_like_a_code, (low, high)), None)) is None:
+                return Extent(low, high, codes)
+            codes[code] = Tally.of(places[values == code])
+            values, places = values[values != code], places[values != code]
+
+    def merged(self, other: Extent) -> Extent:
+        codes = {
+            code: self.codes.get(code, Tally()).merged(other.codes.get(code, Tally()))
+            for code in (*self.codes, *other.codes)
+        }
+        return Extent(float(np.fmin(self.low, other.low)), float(np.fmax(self.high, other.high)), codes)
+
+    def stands_apart(self, code: float) -> bool:
+        span, gap = self.high - self.low, max(self.low - code, code - self.high)
+        if code < 0 <= self.low:
+            return gap > span / 4
+        return gap > span * (1 if code < 0 else 3) and abs(code) > 2 * max(-self.low, self.high)
+
+
+class Seen(NamedTuple):
+    """What one stretch of rows shows."""
+
+    notices: tuple[Notice, ...] = ()  # the reader's
+    extents: Mapping[str, Extent] = {}
+    texts: Mapping[str, frozenset[str]] = {}  # of the columns that are compared with text: the matches, and some others
+    ties: Tally = Tally()  # rows that --where cannot place, since float64 rounds them to the number compared with
+
+    @staticmethod
+    def of(problem: Problem, block: Block, chosen: Block) -> Seen:
+        """`chosen` is what --where keeps of the block."""
+        fitted = leaves("column", *problem.expressions, *(y.node for y in problem.series))
+        extents = {name: Extent.of(values, chosen.places) for name, values in chosen.numbers.items() if name in fitted}
+        texts: dict[str, frozenset[str]] = {}
+        for name, text in _compared_texts(problem):
+            values = block.labels[name].values
+            texts[name] = texts.get(name, frozenset(values[:_TEXTS_KEPT])) | ({text} if text in values else set())
+        ties = Tally()
+        for sides in (node.args for node in _comparisons(problem.where) if any(map(is_long_whole, node.args))):
+            ties = ties.merged(Tally.of(block.places[np.equal(*float_columns(sides, block))]))
+        return Seen(block.notices, extents, texts, ties)
+
+    def merged(self, other: Seen) -> Seen:
+        extents = {
+            name: each.merged(self.extents.get(name, each._replace(codes={}))) for name, each in other.extents.items()
+        }
+        texts = {name: each | self.texts.get(name, frozenset()) for name, each in other.texts.items()}
+        return Seen(self.notices + other.notices, {**self.extents, **extents}, texts, self.ties.merged(other.ties))
+
+    def verdict(self, problem: Problem, dataset: Dataset) -> list[Notice]:
+        """Stop where two readings are likely, and otherwise return the warnings about the input."""
+        if self.ties.rows:
+            raise DataError(
+                f"{self.ties.where(dataset)}: --where compares with a whole number past 2^53, and this value is too "
+                "close to it to tell which is larger. Use a limit that is further from any row, or == and !=."
+            )
+        for name, extent in self.extents.items():
+            if not problem.spec.robust:
+                _refuse_codes(name, extent, dataset)
+            if not problem.request.exact:
+                _refuse_lost_digits(name, extent, problem, dataset)
+        unmatched = [
+            (name, text) for name, text in _compared_texts(problem) if text not in self.texts.get(name, [text])
+        ]
+        return [*self.notices, *(_unmatched(name, text, self.texts[name]) for name, text in unmatched)]
+
+
+def _looks_like_a_code(value: float) -> bool:
+    return abs(value) > 9 and bool(re.fullmatch(_CODE, f"{value:.10g}"))
+
+
+def _refuse_codes(name: str, extent: Extent, dataset: Dataset) -> None:
+    if not extent.codes:
+        return
+    real = {
+        float(text.replace(",", "."))
+        for text in dataset.reading.not_missing
+        if re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", text)
+    }
+    for code, tally in extent.codes.items():
+        if code not in real and extent.stands_apart(code):
+            text = repr(code).removesuffix(".0")
+            raise DataError(
+                f"{tally.where(dataset)}: {quoted(name)} is {text}, far outside its other values ({extent.low:.6g} to "
+                f"{extent.high:.6g}), which often marks a missing one. Give --missing={text} to leave such rows out, "
+                f"or --not-missing={text} if it is real."
+            )
+
+
+def _refuse_lost_digits(name: str, extent: Extent, problem: Problem, dataset: Dataset) -> None:
+    size, is_linear = max(-extent.low, extent.high), isinstance(problem.model, Linear)
+    if (
+        size >= 2**53
+        and 0 < extent.high - extent.low < _LEAST_STEPS * math.ulp(size)
+        and (is_linear or dataset.sources)
+    ):
+        advice = "Give --exact" if is_linear else "Take a common offset off them in the file"
+        raise LostDigitsError(
+            f"{dataset.table().name}: the values of {quoted(name)} are past 2^53, and too close together for float64 "
+            f"to tell them apart. {advice}."
+        )
+
+
+def _comparisons(*roots: Node | None) -> Iterator[Node]:
+    return (node for node in in_order(*filter(None, roots)) if node.op in COMPARISONS)
+
+
+def _compared_texts(problem: Problem) -> list[tuple[str, str]]:
+    """Each column that --where tests for a text, with that text."""
+    pairs = (
+        {side.op: side.text for side in node.args} for node in _comparisons(problem.where) if node.op in ("==", "!=")
+    )
+    return [(pair["label"], pair["text"]) for pair in pairs if pair.keys() == {"label", "text"} and pair["text"]]
+
+
+def _unmatched(name: str, text: str, values: frozenset[str]) -> Notice:
+    """Text that is nearly a value of the column was most likely meant as that."""
+    from difflib import SequenceMatcher
+
+    def likeness(value: str) -> float:
+        if re.sub(r"\d", "", value) == re.sub(r"\d", "", text):  # run 3 is no slip for run 1
+            return 0
+        return SequenceMatcher(None, value.casefold(), text.casefold()).ratio()
+
+    complaint = f"--where: no row has {quoted(text)} in {quoted(name)}."
+    nearest = max(sorted(values), key=likeness, default="")
+    if likeness(nearest) >= 0.7:
+        raise DataError(f"{complaint} For {quoted(nearest)}, write that; otherwise leave this test out.")
+    return Notice("where-unmatched", f"{complaint} It holds {listing(list(map(quoted, sorted(values))), most=8)}.")
