@@ -53,6 +53,7 @@ class Formula(NamedTuple):
     logged: tuple[str, ...] = ()
     meanings: Mapping[str, str] = {}
     figures: Mapping[str, Node] = {}
+    doses: Node | None = None  # an input that must be a plain dose, not its logarithm
 
 
 def polynomial(spec: Spec, x: Choice) -> Linear:
