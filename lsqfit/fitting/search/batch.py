@@ -13,7 +13,7 @@ from lsqfit.fitting.search.breaks import breaks
 from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.draws import Draws
 from lsqfit.fitting.search.explore import has_wave, promising
-from lsqfit.fitting.search.finish import all_polished, inverse_products
+from lsqfit.fitting.search.finish import Endpoints, all_polished, inverse_products
 from lsqfit.fitting.search.objective import Objective, Shape, Trials, normalise, squares
 from lsqfit.fitting.search.optimum import as_good
 from lsqfit.fitting.search.twins import conventional, rival_twins
@@ -21,21 +21,23 @@ from lsqfit.numerics.arrays import Floats, Mask
 
 MOST_ROWS = 400  # in a longer group, numpy's overhead no longer matters
 _MOST_NONLINEAR = 4
-_UNEXPLAINED = 0.2  # the share of y's scatter that a settled fit may leave
+_MOST_INFLATION = 1e5  # of the parameters' variances, by their likeness
 
 
-class Effort(NamedTuple):
-    """For each group and each non-linear parameter."""
+class _Effort(NamedTuple):
+    """The less is tried, the better the fit must look. A wrong minimum leaves large residuals that run in waves."""
 
     draws: int
-    descents: int
+    descents: int  # these two for each group and each non-linear parameter
     steps: int
+    most_unexplained: float  # a share of y's scatter
+    least_durbin_watson: float
 
 
-_EFFORTS = (Effort(8, 1, 12), Effort(100, 4, 30))
+_EFFORTS = (_Effort(8, 1, 12, 0.05, 1.4), _Effort(100, 5, 30, 0.6, 0.0))
 
 
-class Batch(NamedTuple):
+class BatchFits(NamedTuple):
     """One row for each group."""
 
     parameters: Floats
@@ -48,10 +50,13 @@ def suits_a_batch(shape: Shape) -> bool:
     return 0 < len(shape.nonlinear) <= _MOST_NONLINEAR and not has_wave(shape.formula) and not breaks(shape)
 
 
-def search_batch(objective: Objective, start: Mapping[int, float]) -> Batch:
+def search_batch(objective: Objective, start: Mapping[int, float]) -> BatchFits:
     """Each group's rows are sorted by x. What a little effort leaves in doubt gets more."""
     size = (len(objective.y), len(objective.shape.parameters))
-    batch, rng = Batch(np.full(size, np.nan), np.full(size, np.nan), np.zeros(size[0], bool)), np.random.default_rng(0)
+    batch, rng = (
+        BatchFits(np.full(size, np.nan), np.full(size, np.nan), np.zeros(size[0], bool)),
+        np.random.default_rng(0),
+    )
     for effort in _EFFORTS:
         if len(groups := np.flatnonzero(~batch.is_settled)):
             for whole, part in zip(batch, _attempt(objective.of_groups(groups), start, effort, rng), strict=True):
@@ -59,28 +64,25 @@ def search_batch(objective: Objective, start: Mapping[int, float]) -> Batch:
     return batch
 
 
-def _attempt(objective: Objective, start: Mapping[int, float], effort: Effort, rng: np.random.Generator) -> Batch:
-    shape, count, width = objective.shape, len(objective.y), len(objective.shape.nonlinear)
-    weights = objective.roots**2
-    scatter = (
-        objective.y - (weights * objective.y).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
-    ) * objective.roots
-    draws = Draws(objective, rng, effort.draws * width * max(1, width - 1), scatter, np.ones(1))
+def _attempt(objective: Objective, start: Mapping[int, float], effort: _Effort, rng: np.random.Generator) -> BatchFits:
+    shape, width = objective.shape, len(objective.shape.nonlinear)
+    draws = Draws(objective, rng, effort.draws * width * max(1, width - 1), objective.scatter(), np.ones(1))
     starts = promising(objective.screened(draws.draw({}), draws.groups).ranked(), 1 + effort.descents * width)
     ends = descend(objective, starts.parameters, effort.steps, groups=starts.groups, tolerance=1e-5).ranked()
-    best = ends.best()
-    parameters = np.ones((count, len(shape.parameters)))
+    parameters, best = np.ones((len(objective.y), len(shape.parameters))), ends.best()
     parameters[best.groups] = best.parameters
-    found = all_polished(objective, conventional(objective, parameters, start), 1e-9)
-    is_settled = found.is_settled & (found.sse < _UNEXPLAINED * squares(scatter))
-    is_settled &= _is_pinned_down(objective, found.parameters, found.sse) & _is_unrivalled(objective, ends, found.sse)
-    return Batch(found.parameters, rival_twins(objective, found.parameters), is_settled)
+    found = all_polished(objective, conventional(objective, parameters, start), 1e-10)
+    is_settled = found.sizes <= 1e-9 * np.sqrt(found.sse / objective.dof)
+    is_settled &= _looks_right(objective, found, effort) & _is_unrivalled(objective, ends, found.sse)
+    return BatchFits(found.parameters, rival_twins(objective, found.parameters), is_settled)
 
 
-def _is_pinned_down(objective: Objective, parameters: Floats, sse: Floats) -> Mask:
-    jacobian = objective.linearised(parameters)[1]
+def _looks_right(objective: Objective, found: Endpoints, effort: _Effort) -> Mask:
+    residuals, jacobian = objective.linearised(found.parameters)
     normalise(jacobian)
-    return np.asarray(np.abs(inverse_products(jacobian)).sum(axis=(1, 2)) < 1e5)
+    is_right: Mask = np.abs(inverse_products(jacobian)).sum(axis=(1, 2)) < _MOST_INFLATION
+    is_right &= found.sse < effort.most_unexplained * squares(objective.scatter())
+    return is_right & (squares(np.diff(residuals)) >= effort.least_durbin_watson * found.sse)
 
 
 def _is_unrivalled(objective: Objective, ends: Trials, sse: Floats) -> Mask:

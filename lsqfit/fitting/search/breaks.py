@@ -17,7 +17,6 @@ from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.tree import ONE, Node, call, constant, in_order, minus, plus
 from lsqfit.fitting.search.draws import CHOICES, has_data, parameters_in
 from lsqfit.fitting.search.objective import Objective, Shape
-from lsqfit.fitting.search.trades import merged_trades
 from lsqfit.models.curves import usable_slopes
 from lsqfit.numerics.arrays import EPSILON, Floats
 
@@ -80,6 +79,11 @@ class Pins(NamedTuple):
     switches: list[Switch]
     sides: Floats  # 1 or -1 to stay just to that side of 0
 
+    @staticmethod
+    def in_every_row(objective: Objective, zero: Node) -> Pins:
+        """Hold an expression in the parameters alone."""
+        return Pins(objective.take(slice(1)).unweighted(), [Switch(zero, is_edge=False)], np.zeros(1))
+
     def _linearised(self, parameters: Floats) -> tuple[Floats, Floats]:
         pairs = [
             _linearised(self.rows.take(slice(row, row + 1)), each.node, parameters)
@@ -104,7 +108,7 @@ class Pins(NamedTuple):
 
 
 def likely_pins(objective: Objective, parameters: Floats, drifting: int) -> Iterator[Pins]:
-    """Where a descent that stalled may be resting: on the nearest crossing, on the two nearest, ..., or on a fold."""
+    """Where a descent that stalled may be resting: on the nearest crossing, on the two nearest, and so on."""
     shape, found = objective.shape, []
     lengths = np.linalg.norm(objective.condensed(parameters)[1], axis=1)
     for switch in switches(shape.formula):
@@ -120,21 +124,8 @@ def likely_pins(objective: Objective, parameters: Floats, drifting: int) -> Iter
         _, parts, chosen, sides = zip(*found[:count], strict=True)
         for margins in (np.zeros(count), np.array(sides)):
             yield Pins(Objective.joined(parts), list(chosen), margins)
-    for fold in _folds(objective, parameters, lengths, drifting):
-        yield Pins(objective.take(slice(1)).unweighted(), [Switch(fold, is_edge=False)], np.zeros(1))
-
-
-def _folds(objective: Objective, parameters: Floats, lengths: Floats, drifting: int) -> Iterator[Node]:
-    """Where the curve is the same on both sides, it has no slope: at s = 0 in s², or where two rates meet."""
-    names = objective.shape.parameters
-    if drifting in objective.shape.nonlinear:
-        yield names[drifting]
-    # If the rates meet while their amplitudes run away, each rate alone has a huge effect.
-    is_tame = (parameters * lengths) ** 2 < 1e3 * objective.size()
-    for trade in merged_trades(objective.shape, parameters):
-        if is_tame[one := trade.places[0]]:
-            other = trade.others[0]
-            yield minus(minus(names[one], names[other]), constant(float(parameters[one] - parameters[other])))
+    if drifting in shape.nonlinear:  # one that enters as its square has no slope at 0
+        yield Pins.in_every_row(objective, shape.parameters[drifting])
 
 
 def nearest_rows(objective: Objective, switch: Node, parameters: Floats, count: int) -> Objective:

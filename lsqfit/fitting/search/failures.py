@@ -60,8 +60,7 @@ def not_converging(objective: Objective, parameters: Floats, drifting: int) -> F
     drift = f"{shape.parameters[drifting].text} drifts (it reached {parameters[drifting]:.3g})"
     sample = objective.take(spread_rows(objective.length, _PROBE_ROWS))
     residuals, fitted = sample.residuals(parameters), sample.unweighted().values([shape.formula], parameters[None])
-    about_mean = (sample.y - np.average(sample.y, weights=sample.roots**2)) * sample.roots
-    if squares(residuals) > 1.01 * squares(about_mean) + 1e6 * sample.rounding():
+    if squares(residuals) > 1.01 * squares(sample.scatter()) + 1e6 * sample.rounding():
         return FitError(
             f"The model cannot reach the data: as {drift}, its values stay between {fitted.min():.3g} and "
             f"{fitted.max():.3g}, while the data runs from {sample.y.min():.3g} to {sample.y.max():.3g}. "

@@ -30,11 +30,12 @@ class Endpoints(NamedTuple):
     sse: Floats
     is_settled: Mask
     moves: Floats  # the next step
+    sizes: Floats  # how far that would move the fitted values
 
 
 def polished(objective: Objective, start: Floats, pins: Pins | None = None) -> Endpoint:
     tolerance = 1e-6 if objective.dof > _MANY_ROWS else 1e-13
-    (parameters,), (sse,), (is_settled,), (moves,) = all_polished(objective, start[None], tolerance, pins)
+    (parameters,), (sse,), (is_settled,), (moves,), _ = all_polished(objective, start[None], tolerance, pins)
     drifting = None if is_settled else int(np.argmax(np.abs(moves) / (np.abs(parameters) + 1e-300)))
     return Endpoint(parameters, float(sse), drifting, pins)
 
@@ -45,33 +46,35 @@ def all_polished(objective: Objective, starts: Floats, tolerance: float, pins: P
     They see the optimum to twice the digits that the SSE does.
     """
     shape, count = objective.shape, len(starts)
-    best = Endpoints(starts.copy(), np.full(count, np.inf), np.zeros(count, bool), np.zeros(starts.shape))
+    unknown = np.full(count, np.inf)
+    best = Endpoints(starts.copy(), unknown, np.zeros(count, bool), np.zeros(starts.shape), unknown.copy())
     dof, grains = np.broadcast_to(objective.dof, count), np.broadcast_to(np.sqrt(objective.rounding()), count)
-    groups, parameters, previous = np.arange(count), starts, np.full(count, np.inf)
-    last_moves = np.zeros(starts.shape)
+    groups, parameters, last_moves = np.arange(count), starts, np.zeros(starts.shape)
     for _ in range(300):
         parameters = np.clip(pins.reached_from(parameters) if pins else parameters, shape.low, shape.high)
         residuals, jacobian = objective.of_groups(groups).condensed(parameters)
         sse, lengths, grain = squares(residuals), normalise(jacobian), grains[groups]
         noise = grain + 8 * EPSILON * np.abs(parameters * lengths).sum(axis=1)
-        is_no_worse = np.isfinite(sse + noise) & (np.sqrt(sse) <= np.sqrt(best.sse[groups]) * (1 + 1e-12) + noise)
-        residuals[~is_no_worse], jacobian[~is_no_worse] = 0, 0
+        is_finite = np.isfinite(sse + noise)
+        is_no_worse = is_finite & (np.sqrt(sse) <= np.sqrt(best.sse[groups]) * (1 + 1e-12) + noise)
+        residuals[~is_finite], jacobian[~is_finite] = 0, 0
         is_pressed = shape.pressed(parameters, residuals, jacobian)
         jacobian[is_pressed] = 0
         moves, size = _steps(pins.along(parameters, jacobian, lengths) if pins else jacobian, residuals)
         moves, sd = np.where(is_pressed, 0, moves / lengths), np.sqrt(sse / dof[groups])
         is_settled = size <= 1e-4 * sd + np.minimum(noise, 1e-2 * sd + 1e3 * grain)
-        is_gain, is_close = is_no_worse & (size < previous), size <= tolerance * sd
+        is_gain, is_close = is_no_worse & (size < best.sizes[groups]), size <= tolerance * sd
         # A step so small needs no check.
         reached = np.clip(parameters + moves * (is_close & (pins is None))[:, None], shape.low, shape.high)
-        for kept, new in zip(best, (reached, sse, is_settled, moves), strict=True):
+        for kept, new in zip(best, (reached, sse, is_settled, moves, size), strict=True):
             kept[groups[is_gain]] = new[is_gain]
-        goes_on = is_gain & ~is_close
+        stretch = _stretch(moves * lengths, last_moves * lengths)
+        # Steps that swing ever wider about the minimum show where it is, too.
+        goes_on = np.where(is_gain, ~is_close, (stretch[:, 0] < 1) & (size > noise))
         if not goes_on.any():
             break
-        stretch = _stretch(moves * lengths, last_moves * lengths)
+        groups, parameters = groups[goes_on], (parameters + stretch * moves)[goes_on]
         last_moves = np.where(stretch == 1, moves, 0)[goes_on]
-        groups, parameters, previous = groups[goes_on], (parameters + stretch * moves)[goes_on], size[goes_on]
     return best
 
 

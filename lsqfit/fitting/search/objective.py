@@ -204,6 +204,10 @@ class Objective(NamedTuple):
         parts = (self.take(slice(start, start + rows)) for start in range(0, self.length, rows))
         return reduce(merged, map(summary_of, parts))
 
+    def scatter(self) -> Floats:
+        """The residuals of the best constant."""
+        return np.asarray((self.y - np.average(self.y, -1, self.roots**2, keepdims=True)) * self.roots)
+
     def size(self) -> Floats:
         """For each group, the sum of the squares of its weighted y."""
         return np.asarray(self.source.squares if self.source else squares(self.y * self.roots))

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.fitting.search import failures
-from lsqfit.fitting.search.breaks import Pins, likely_pins
+from lsqfit.fitting.search.breaks import Pins
 from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.explore import explore
 from lsqfit.fitting.search.finish import Endpoint, by_trust_region, polished
-from lsqfit.fitting.search.gaps import Step, steps
+from lsqfit.fitting.search.gaps import Step
 from lsqfit.fitting.search.objective import Objective, Trials
 from lsqfit.fitting.search.runaway import runaway
+from lsqfit.fitting.search.settle import settled, with_steps_placed
 from lsqfit.fitting.search.twins import conventional, rival_twins
 from lsqfit.numerics.arrays import Floats, spread_rows
 from lsqfit.options import Progress
@@ -42,7 +43,7 @@ def find_optimum(objective: Objective, start: Mapping[int, float], progress: Pro
         raise failures.UndefinedError
     if best.drifting is not None:
         raise failures.not_converging(objective, best.parameters, best.drifting)
-    best, jumps = _with_steps_placed(objective, best)
+    best, jumps = with_steps_placed(objective, best)
     (twin,) = rival_twins(objective, best.parameters[None])
     return BestFit(
         best.parameters,
@@ -65,7 +66,7 @@ def _best_endpoint(
     trials = explore(objective, {}, progress)
     enough = float(as_good(objective, trials.sse.min(initial=np.inf)))
     reached = _from_start(objective, start, enough, progress) if start else None
-    started = None if reached is None else _finished_conventionally(objective, reached, start)
+    started = None if reached is None else _settled_conventionally(objective, reached, start)
     if started and (not len(trials.sse) or (started.drifting is None and started.sse <= enough)):
         return started, trials, False
     if not len(trials.sse):
@@ -82,10 +83,10 @@ def _on_all_rows(objective: Objective, best: Endpoint, trials: Trials) -> tuple[
     is_other[:1] &= best.sse > trials.sse[:1]  # the search's best is this same minimum, unfinished
     others = trials.take(is_other & (trials.sse < best.sse * 1.001))
     if not len(others.sse):
-        return finished(objective, best.parameters), others
+        return settled(objective, best.parameters), others
     contenders = descend(objective, np.vstack([best.parameters, others.parameters]), 2)
     chosen = np.argmax(contenders.sse <= as_good(objective, contenders.sse.min()))
-    return finished(objective, contenders.parameters[chosen]), contenders
+    return settled(objective, contenders.parameters[chosen]), contenders
 
 
 def as_good(objective: Objective, sse: Floats | float) -> Floats:
@@ -112,7 +113,7 @@ def _from_start(
 
 def _first_settled(objective: Objective, trials: Trials, start: Mapping[int, float]) -> Endpoint:
     """The lowest minimum. A valley that never ends gives way to a true minimum that fits as well."""
-    lowest = _finished_conventionally(objective, trials.parameters[0], start)
+    lowest = _settled_conventionally(objective, trials.parameters[0], start)
     if lowest.drifting is not None:
         for parameters in trials.parameters[1:][trials.sse[1:] <= as_good(objective, lowest.sse)]:
             other = polished(objective, conventional(objective, parameters[None], start)[0])
@@ -121,41 +122,5 @@ def _first_settled(objective: Objective, trials: Trials, start: Mapping[int, flo
     return lowest
 
 
-def _finished_conventionally(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Endpoint:
-    return finished(objective, conventional(objective, parameters[None], start)[0])
-
-
-def finished(objective: Objective, parameters: Floats) -> Endpoint:
-    """Gauss–Newton steps mostly suffice. Damped ones help where they do not, and pins where those stall."""
-    end = polished(objective, parameters)
-    if end.drifting is not None and np.isfinite(end.sse):
-        affordable = int(np.clip(2e7 // objective.dof, 6, 300))
-        end = polished(objective, descend(objective, end.parameters[None], affordable, tolerance=1e-15).parameters[0])
-    if end.drifting is not None and np.isfinite(end.sse):
-        end = _pinned(objective, end, end.drifting) or end
-    return end if end.drifting is not None else end._replace(drifting=runaway(objective, end))
-
-
-def _pinned(objective: Objective, stalled: Endpoint, drifting: int) -> Endpoint | None:
-    for pins in likely_pins(objective, stalled.parameters, drifting):
-        end = polished(objective, stalled.parameters, pins)
-        is_no_worse = end.sse <= stalled.sse * (1 + 1e-12) + objective.rounding()
-        if end.drifting is None and is_no_worse and pins.rows.is_defined(end.parameters):
-            return end
-    return None
-
-
-def _with_steps_placed(objective: Objective, end: Endpoint) -> tuple[Endpoint, list[Step]]:
-    """A step fits equally well anywhere between two rows. Put it in the middle of the best such gap."""
-    for _ in range(8):
-        found, before = steps(objective, end.parameters, float(end.sse / objective.dof)), end
-        for step in found:
-            if abs(end.parameters[step.place] - step.middle) > 1e-6 * step.gap:
-                held = np.arange(len(end.parameters)) == step.place
-                moved = descend(objective, np.where(held, step.middle, end.parameters)[None], 10, held=held)
-                other = polished(objective, moved.parameters[0])
-                if other.drifting is None and other.sse <= end.sse * (1 + 1e-12) + objective.rounding():
-                    end = other
-        if end.sse >= before.sse * (1 - 1e-12):
-            break
-    return end, found
+def _settled_conventionally(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Endpoint:
+    return settled(objective, conventional(objective, parameters[None], start)[0])

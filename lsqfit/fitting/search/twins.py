@@ -9,14 +9,12 @@ from itertools import combinations
 
 import numpy as np
 
-from lsqfit.expressions.tree import in_order, summands
 from lsqfit.fitting.search.descent import descend
-from lsqfit.fitting.search.draws import PERIODIC
 from lsqfit.fitting.search.objective import Objective, Shape, squares
+from lsqfit.fitting.search.phases import phases, wrapped
 from lsqfit.fitting.search.trades import Trade, position, trades
 from lsqfit.numerics.arrays import Floats, Integers, Mask, spread_rows
 
-_SAME_CURVE = 1e10  # an SSE in units of y's rounding: the curves agree to nine digits
 _UPPER_AND_LOWER = (("top", "bottom"), ("upper", "lower"), ("high", "low"), ("hi", "lo"), ("max", "min"))
 
 
@@ -26,7 +24,7 @@ def conventional(objective: Objective, parameters: Floats, start: Mapping[int, f
     for _ in range(2 * parameters.shape[1]):
         own, here = curves.of_groups(groups), chosen[groups]
         traded = [_traded(own, here, trade) for trade in trades(own.shape)]
-        twins = _wrapped(own.shape, np.stack([here, *traded, *_signs_changed(own, here, start)]), start)
+        twins = wrapped(own, np.stack([here, *traded, *_signs_changed(own, here, start)]), start)
         best = _least(_faults(own, twins, start), np.isfinite(twins.sum(axis=2)))
         chosen[groups] = twins[best, np.arange(len(groups))]
         if not len(groups := groups[best > 0]):
@@ -48,6 +46,13 @@ def _curves(objective: Objective, parameters: Floats) -> Objective:
     """Each group with its fitted values for data, so that the test for "the same curve" is sharp."""
     curves = objective.take(spread_rows(objective.length, 400)).mapped(np.atleast_2d)
     return curves._replace(y=curves.unweighted().values([curves.shape.formula], parameters)[:, 0])
+
+
+def _same_curve(curves: Objective) -> Floats:
+    """The SSE of curves that agree to nine digits, or to as many as a location far from zero leaves them."""
+    spans = np.ptp(curves.x, axis=1)
+    distances = np.abs(curves.x[:, 0]) / np.where(spans > 0, spans, np.inf)
+    return np.asarray(curves.rounding() * (1e5 + 100 * distances) ** 2)
 
 
 def _faults(curves: Objective, twins: Floats, start: Mapping[int, float]) -> Iterator[Floats]:
@@ -78,6 +83,7 @@ def _faults(curves: Objective, twins: Floats, start: Mapping[int, float]) -> Ite
     at = dict(zip(terms, where, strict=True))
     yield np.sum([at[first] - at[second] > 1e-9 * np.abs(at[first]) for first, second in pairs], axis=0)
     yield np.sum([twins[..., each.places[0]] > twins[..., each.others[0]] for each in trades(shape)], axis=0)
+    yield np.sum([np.abs(twins[..., each.place] - start.get(each.place, 0)) for each in phases(shape)], axis=0)
 
 
 def _least(faults: Iterator[Floats], is_running: Mask) -> Integers:
@@ -93,12 +99,12 @@ def _signs_changed(curves: Objective, parameters: Floats, start: Mapping[int, fl
     shape, unit = curves.shape, np.eye(parameters.shape[1])
     changed = [*combinations(shape.nonlinear, 1), *combinations(shape.nonlinear, 2)]
     proposals = [parameters * (1 - 2 * unit[list(places)].sum(axis=0)) for places in changed]
-    proposals += [parameters + np.pi * unit[place] for place in _phases(shape)]
+    proposals += [parameters + each.turn(shape, parameters)[..., None] / 2 * unit[each.place] for each in phases(shape)]
     twins = np.array(proposals).reshape(-1, *parameters.shape)
-    is_wanted = (parameters < 0).any(axis=1) | (_upside_down(shape, parameters) > 0) | bool(start)
+    is_wanted = (parameters < 0).any(axis=1) | (_upside_down(shape, parameters) > 0) | bool(start or phases(shape))
     groups = np.flatnonzero(is_wanted)
     found = curves.screened(twins[:, groups].reshape(-1, len(unit)), np.tile(groups, len(twins)))
-    found.parameters[found.sse > _SAME_CURVE * curves.rounding()[found.groups]] = np.nan
+    found.parameters[found.sse > _same_curve(curves)[found.groups]] = np.nan
     twins[:, ~is_wanted], twins[:, groups] = np.nan, found.parameters.reshape(len(twins), len(groups), len(unit))
     return twins
 
@@ -109,7 +115,7 @@ def _traded(curves: Objective, parameters: Floats, trade: Trade) -> Floats:
     proposals[:, trade.places + trade.others] = parameters[:, trade.others + trade.places]
     held = ~np.isin(np.arange(parameters.shape[1]), trade.adapting)
     found = descend(curves, proposals, 40, groups=np.arange(len(proposals)), held=held, tolerance=1e-3)
-    return np.where((found.sse <= _SAME_CURVE * curves.rounding())[:, None], found.parameters, np.nan)
+    return np.where((found.sse <= _same_curve(curves))[:, None], found.parameters, np.nan)
 
 
 def _means_something_else(curves: Objective, parameters: Floats, twins: Floats, trade: Trade) -> Mask:
@@ -118,7 +124,7 @@ def _means_something_else(curves: Objective, parameters: Floats, twins: Floats, 
     is_other &= ~np.isclose(twins, parameters, rtol=1e-5, atol=0).all(axis=1)
     for first, second in trade.terms if is_other.any() else ():
         before, after = curves.values([first.whole], parameters)[:, 0], curves.values([second.whole], twins)[:, 0]
-        is_other &= squares(before - after) > 1e-10 * squares(before) + _SAME_CURVE * curves.rounding()
+        is_other &= squares(before - after) > 1e-10 * squares(before) + _same_curve(curves)
     return is_other
 
 
@@ -133,28 +139,6 @@ def _upside_down(shape: Shape, parameters: Floats) -> Floats:
     return count
 
 
-def _wrapped(shape: Shape, parameters: Floats, start: Mapping[int, float]) -> Floats:
-    """Phases within π of their start value, or of 0."""
-    wrapped = parameters.copy()
-    for place in _phases(shape):
-        phase, top = parameters[..., place], start.get(place, 0) + np.pi
-        turned = phase - 2 * np.pi * np.ceil((phase - top) / (2 * np.pi))
-        wrapped[..., place] = np.where((shape.low[place] <= turned) & (turned <= shape.high[place]), turned, phase)
-    return wrapped
-
-
 def _signed(shape: Shape) -> list[int]:
     """The non-linear parameters whose sign has a meaning."""
-    phases = _phases(shape)
-    return [place for place in shape.nonlinear if place not in phases]
-
-
-def _phases(shape: Shape) -> list[int]:
-    """Parameters that are only ever added to the argument of a periodic function."""
-    nodes = in_order(shape.formula)
-    added = [term for node in nodes if node.op in PERIODIC for _, term in summands(node.args[0])]
-    return [
-        place
-        for place, each in enumerate(shape.parameters)
-        if each in added and sum(node.args.count(each) for node in nodes) <= added.count(each)
-    ]
+    return sorted(set(shape.nonlinear) - {phase.place for phase in phases(shape)})
