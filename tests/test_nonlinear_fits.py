@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import curve_fit
 
 import lsqfit
-from benchmarks.hard_fits import PROBLEMS, outcomes
+from benchmarks import field_fits, hard_fits
 from tests.support import SAMPLES, close, codes, estimates, std_errors
 
 DECAY = {"model": "A*exp(-t/tau) + B", "sigma": "err"}
@@ -24,9 +24,9 @@ def noisy(function, truth, x):
     return function(x, *truth) + np.random.default_rng(0).normal(0, 0.05, len(x))
 
 
-@pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.name)
+@pytest.mark.parametrize("problem", hard_fits.PROBLEMS + field_fits.PROBLEMS, ids=lambda problem: problem.name)
 def test_awkward_problems_need_no_start(problem):
-    ((_, outcome, _),) = outcomes([problem], range(1))
+    ((_, outcome, _),) = hard_fits.outcomes([problem], range(1))
     assert outcome == "solved"
 
 

@@ -121,7 +121,7 @@ def _traded(curves: Objective, parameters: Floats, trade: Trade) -> Floats:
 def _means_something_else(curves: Objective, parameters: Floats, twins: Floats, trade: Trade) -> Mask:
     """Whether a twin is more than the same terms in another order, and has no more negative values."""
     is_other: Mask = np.isfinite(twins).all(axis=1) & ((twins < 0).sum(axis=1) <= (parameters < 0).sum(axis=1))
-    is_other &= ~np.isclose(twins, parameters, rtol=1e-5, atol=0).all(axis=1)
+    is_other &= ~np.isclose(twins, parameters, rtol=1e-3, atol=0).all(axis=1)
     for first, second in trade.terms if is_other.any() else ():
         before, after = curves.values([first.whole], parameters)[:, 0], curves.values([second.whole], twins)[:, 0]
         is_other &= squares(before - after) > 1e-10 * squares(before) + _same_curve(curves)
