@@ -12,6 +12,7 @@ import numpy as np
 from lsqfit.data.source import Source
 from lsqfit.data.table import Block, Part, Request, Table
 from lsqfit.data.threads import in_order
+from lsqfit.data.typed.opening import is_in_memory, is_workbook, memory_table, typed_table
 from lsqfit.errors import DataError, UsageError, listing, quoted
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
@@ -19,21 +20,18 @@ from lsqfit.results.predictions import echoed_columns
 
 ROW_NUMBER = "row"  # a column that every table has, unless it has one of its own by that name
 _LINE_BITS = 40  # a place is a line number, with the number of its file above these bits
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _T = TypeVar("_T")
 
 
 def open_table(source: Source, reading: Reading) -> Table:
-    if source.suffix in _WORKBOOKS:
+    if is_workbook(source):
         from lsqfit.data.typed.workbook import open_workbook
 
         return open_workbook(source, reading)
     if reading.sheet is not None:
         raise UsageError(f"--sheet is for workbooks, and {source.name} is not one.")
-    if source.is_parquet:
-        from lsqfit.data.typed.parquet import ParquetTable
-
-        return ParquetTable(source, reading)
+    if table := typed_table(source, reading):
+        return table
     from lsqfit.data.text.table import TextTable
 
     return TextTable(source, reading)
@@ -46,10 +44,8 @@ class Dataset:
         self.reading = reading
         self.sources: list[Source] = []
         self._tables: dict[int, Table] = {}
-        if hasattr(data, "items"):
-            from lsqfit.data.typed.arrays import ArrayTable
-
-            self._tables[0] = ArrayTable(name, data, reading)
+        if is_in_memory(data):
+            self._tables[0] = memory_table(name, data, reading)
             return
         paths = data if isinstance(data, list | tuple) else [data]
         if not paths or not all(isinstance(path, str | os.PathLike | Source) for path in paths):
