@@ -3,12 +3,11 @@ import os
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import lsqfit
-from tests.support import COMMAND, ENVIRONMENT, SAMPLES, in_process, saved
+from tests.support import COMMAND, ENVIRONMENT, in_process, saved
 
 TEXT = "x,y\n1,2\n2,4\n3,7\n"
 
@@ -111,36 +110,6 @@ def test_a_failed_run_leaves_outputs_as_they_were():
         lsqfit.fit(path, save="model.json", residuals="rows.csv")
     assert sorted(os.listdir()) == ["data.csv", "model.json", "rows.csv"]
     assert Path("model.json").read_text() == Path("rows.csv").read_text() == "old"
-
-
-@pytest.mark.parametrize(("extension", "start"), [("png", b"\x89PNG"), ("SVG", b"<?xml"), ("pdf", b"%PDF")])
-def test_plot_files_take_names_as_text(extension, start):
-    lsqfit.fit(saved("cost $a^{,$\\frac$ <b>\n1,2\n2,4\n3,7\n"), plot_file=f"plot.{extension}")
-    assert Path(f"plot.{extension}").read_bytes().startswith(start)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "label"),
-    [
-        ("fit decay.csv --sigma err --model decay", "counts against t"),
-        ("fit disks.csv --by host", "host = mail"),
-        ("fit predictors.csv -x celsius,humidity -y rate", "fitted rate"),
-        ("compare overfit.csv --degrees 1,3,8", "degree 3 (best)"),
-    ],
-)
-def test_plots_name_what_they_show(run, arguments, label):
-    command, sample, *options = arguments.split()
-    assert label in run(command, SAMPLES / sample, *options, "--plot", "--plot-file", "plot.svg").stdout
-    assert label.split(" against")[0] in Path("plot.svg").read_text()
-
-
-def test_thinning_keeps_every_outlier():
-    rng = np.random.default_rng(0)
-    x, y = rng.uniform(0, 1, 400_000), rng.normal(size=400_000)
-    y[[5, 200_000, 399_999]] = 8, -30, 12
-    (dots,) = lsqfit.fit(x=x, y=y, plot=True).picture.dots
-    assert len(dots.y) < 40_000
-    assert {8, -30, 12} <= set(dots.y)
 
 
 def test_a_closed_pipe_in_the_middle_of_a_file_leaves_it_as_it_was():

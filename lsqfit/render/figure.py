@@ -1,143 +1,176 @@
-"""A figure for a report. It is drawn without pyplot, so the host's backend and settings are not touched."""
+"""A figure for a paper: the data and its curves above their residuals, or a panel for each of many groups."""
 
-import warnings
+import math
 from typing import IO, Any
 
 import numpy as np
-from matplotlib import dates
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
-from lsqfit.options import TIME_UNITS
+from lsqfit.render.figure_style import COLOURS, INK, SHAPES, Figure, house_style
+
+# isort: split
+from lsqfit.render.figure_axes import set_axis
+from lsqfit.render.figure_panel import Panel
 from lsqfit.render.numbers import percent, printable
-from lsqfit.results.picture import Dots, Picture
+from lsqfit.render.scales import Scale, x_scale, y_scale
+from lsqfit.results.picture import Axis, Dots, Picture
 
-_COLOURS = [
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#6A3D9A",
-    "#8C564B",
-    "#7F7F7F",
-    "#BCBD22",
-    "#000000",
-]
-_INK = "#222222"
-_DENSE = 500  # more points than this are drawn small, without error bars, and as a bitmap
+_DENSE = 250  # more points than this on one panel are drawn small, and without error bars
+_MOST_OVERLAID, _MOST_PANELS = 6, 36  # groups; beyond that they share one panel again, without names
+_LONGEST_EQUATION = 100
 
 
 def draw(picture: Picture, equation: str | None, stream: IO[bytes], file_format: str) -> None:
-    figure = Figure(figsize=(7, 5.4), layout="constrained")
-    main, below = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+    with house_style():
+        figure_of(picture, equation).savefig(stream, format=file_format)
+
+
+@np.errstate(all="ignore")
+def figure_of(picture: Picture, equation: str | None = None) -> Figure:
+    """The equation stands above a single curve, unless there is a title."""
+    with house_style():
+        figure = Figure(layout="constrained")
+        if _MOST_OVERLAID < len(picture.dots) <= _MOST_PANELS and picture.lines:
+            _draw_panels(figure, picture)
+        else:
+            _draw_together(figure, picture, equation)
+        return figure
+
+
+def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> None:
+    figure.set_size_inches(6.6, 5.2)
+    upper, lower = figure.subplots(2, sharex=True, height_ratios=[3.6, 1])
+    across = x_scale(picture.x, picture.dots, picture.lines)
+    residuals = [each._replace(y=each.residuals, sigma=np.nan * each.y) for each in picture.dots]
+    both_ways = [side * each.y for each in residuals for side in (-1.1, 1.1)]
+    main = Panel(upper, across, y_scale(picture.y, picture.dots, picture.lines))
+    below = Panel(lower, across, Scale.around(Axis(picture.residual_label), both_ways))
+    for panel, most_ticks in ((main, 7), (below, 4)):
+        set_axis(panel.axes, "x", across)
+        set_axis(panel.axes, "y", panel.y, most_ticks=most_ticks)
+    upper.set_ylabel(printable(picture.y.label))
+    lower.set_ylabel(picture.residual_label.replace("weighted ", "weighted\n"), fontsize=10)
+    lower.set_xlabel(printable(picture.x.label))
+    lower.axhline(0, color=INK, linewidth=0.8)
+    figure.align_ylabels()
+
     is_dense = sum(len(each.x) for each in picture.dots) > _DENSE
-    for colour, dots in _coloured_dots(picture):
-        style: dict[str, Any] = {
-            "color": colour,
-            "linestyle": "none",
-            "marker": "o",
-            "markeredgewidth": 0,
-            "zorder": 2 if is_dense else 4,
-        }
-        style |= {"markersize": 2, "alpha": 0.45, "rasterized": True} if is_dense else {"markersize": 4.5}
-        label = _text(dots.label or ("data" if len(picture.dots) == 1 else ""))
-        for axes, values in ((main, dots.y), (below, dots.residuals)):
-            axes.errorbar(
-                _along(picture, dots.x), values, None if is_dense else dots.sigma, elinewidth=0.9, label=label, **style
-            )
-    seen = main.get_ylim()
-    _draw_lines(main, picture)
-    if len(picture.lines) > 1:  # an overfitted curve may swing far beyond the data
-        main.set_ylim(seen[0] - 0.05 * (seen[1] - seen[0]), seen[1] + 0.05 * (seen[1] - seen[0]))
-    below.axhline(0, color=_INK, linewidth=0.8)
-
-    main.set_ylabel(_text(picture.y_label))
-    below.set(xlabel=_text(picture.x_label), ylabel="residual")
-    if picture.clock:
-        below.xaxis.set_major_formatter(dates.ConciseDateFormatter(below.xaxis.get_major_locator(), show_offset=False))  # type: ignore[no-untyped-call]
-        below.set_xlabel(_text(f"{picture.x_label} (from {picture.clock.origin})"))
-    if equation and len(equation) + len(picture.y_label) <= 95:
-        clock = f"\n{picture.x_label} in {picture.clock.unit}s since {picture.clock.origin}" if picture.clock else ""
-        main.set_title(
-            "\n".join(map(_text, f"{picture.y_label} = {equation.replace('`', '')}{clock}".split("\n"))),
-            fontsize=9,
-            loc="right",
-        )
-    for axes in (main, below):
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="#E6E6E6", linewidth=0.6)
-        axes.set_axisbelow(True)
-    _add_legend(figure, main, picture)
-    with warnings.catch_warnings(action="ignore"):  # such as a glyph that the font lacks
-        figure.savefig(stream, format=file_format, dpi=180)
-
-
-def _coloured_dots(picture: Picture) -> list[tuple[str, Dots]]:
-    """Past the number of colours, the groups that share one are drawn together."""
-    if len(picture.dots) == 1:
-        return [("#555555" if len(picture.lines) > 1 else _COLOURS[0], picture.dots[0])]
-    if len(picture.dots) <= len(_COLOURS):
-        return list(zip(_COLOURS, picture.dots, strict=False))
-    found = []
-    for first, colour in enumerate(_COLOURS):
-        share = picture.dots[first :: len(_COLOURS)]
-        x, y, residuals = np.hstack([[each.x, each.y, each.residuals] for each in share])
-        found.append((colour, Dots("", x, y, residuals, None)))
-    return found
-
-
-def _draw_lines(axes: Axes, picture: Picture) -> None:
+    points = _draw_dots(main, picture.dots, is_dense=is_dense)
+    _draw_dots(below, residuals, is_dense=is_dense)
     if not picture.lines:
-        first = float(picture.dots[0].x[0])
-        axes.axline((first, first), slope=1, color=_INK, linewidth=1, label="observed = fitted")
-    elif len(picture.lines) > len(_COLOURS):
-        paths = [np.column_stack([_along(picture, line.x, as_numbers=True), line.y]) for line in picture.lines]
-        axes.add_collection(LineCollection(paths, colors=_COLOURS, linewidths=0.7, rasterized=len(paths) > _DENSE))
-        return
-    is_comparison = len(picture.lines) > len(picture.dots)
-    for number, line in enumerate(picture.lines):
-        x, colour = _along(picture, line.x), _COLOURS[number + (len(picture.lines) == 1)]
-        label = _text(line.label) if is_comparison else "fit" if len(picture.lines) == 1 else ""
-        is_minor = is_comparison and number > 0
-        axes.plot(x, line.y, color=colour, linewidth=0.9 if is_minor else 1.8, label=label, zorder=3 - is_minor / 2)
-        bands = [("confidence", line.confidence, 0.25), ("prediction", line.prediction, 0.09)]
-        for name, ends, alpha in bands[: 0 if is_comparison else 2 if len(picture.lines) == 1 else 1]:
-            if np.isfinite(ends[0]).any():
-                label = f"{percent(picture.level)} {name}" if len(picture.lines) == 1 else ""
-                axes.fill_between(x, *ends, color=colour, alpha=alpha, linewidth=0, label=label, zorder=2.2)
+        ends = np.array([max(across.low, across.floor), across.high])
+        keys = [(upper.plot(ends, ends, color=INK, linewidth=1)[0], "observed = fitted")]
+    elif picture.is_comparison:
+        keys = _draw_candidates(main, picture)
+    elif len(picture.dots) == 1:
+        keys = _draw_one_fit(main, picture)
+    else:
+        keys = _draw_groups(main, picture)
+    if 1 < len(picture.dots) <= len(COLOURS):
+        curves = keys if picture.lines else [()] * len(points)
+        keys = [
+            ((*curve[:1], dots[0]), each.label) for curve, dots, each in zip(curves, points, picture.dots, strict=True)
+        ]
+    elif len(picture.dots) == 1:
+        keys = [*zip(points[0], ("data", "outlier"), strict=False), *keys]
+    else:
+        keys = []
+    _add_legend(figure, picture, keys)
+    _add_title(upper, picture, equation)
 
 
-def _add_legend(figure: Figure, axes: Axes, picture: Picture) -> None:
-    handles, labels = axes.get_legend_handles_labels()
-    shown = sum(len(each.x) for each in picture.dots)
-    title = f"{shown:,} of {picture.rows:,} points drawn, outliers included" if shown < picture.rows else None
-    if handles:
-        figure.legend(
-            handles,
-            labels,
-            loc="outside lower center",
-            ncols=min(len(labels), 4),
-            frameon=False,
-            fontsize=9,
-            title=title,
-            title_fontsize=8,
+def _draw_dots(panel: Panel, dots: list[Dots], *, is_dense: bool) -> list[list[Any]]:
+    if len(dots) == 1:
+        return [panel.draw_dots(dots[0], "#666666" if is_dense else INK, "o", is_dense=is_dense)]
+    # Past the number of colours, the groups that share one are drawn in one go.
+    shares = [dots[first :: len(COLOURS)] for first in range(min(len(dots), len(COLOURS)))]
+    joined = [Dots("", *map(np.concatenate, zip(*(each[1:] for each in share), strict=True))) for share in shares]
+    return [panel.draw_dots(*each, is_dense=is_dense) for each in zip(joined, COLOURS, SHAPES, strict=False)]
+
+
+def _draw_one_fit(panel: Panel, picture: Picture) -> list[tuple[Any, str]]:
+    (line,), level = picture.lines, percent(picture.level)
+    panel.draw_peaks(line, None)
+    keys = [
+        (panel.draw_curve(line, COLOURS[0]), "fit"),
+        (panel.draw_band(line, line.confidence, COLOURS[0], 0.25), f"{level} confidence"),
+        (None if line.parts else panel.draw_band(line, line.prediction, COLOURS[0], 0.1), f"{level} prediction"),
+    ]
+    for marks in line.marks:
+        keys.append(
+            (panel.draw_marks(marks, COLOURS[1], is_named=True), "read off" if marks.is_reading else "predicted")
         )
+    return [(handle, label) for handle, label in keys if handle]
 
 
-def _along(picture: Picture, x: Any, *, as_numbers: bool = False) -> Any:
-    """Days on the clock as dates again."""
-    if picture.clock is None:
-        return x
-    microseconds = picture.clock.nanoseconds // 1000 + np.rint(x * TIME_UNITS[picture.clock.unit] * 1e6).astype(
-        np.int64
-    )
-    moments = microseconds.astype("datetime64[us]")
-    return dates.date2num(moments) if as_numbers else moments  # type: ignore[no-untyped-call]
+def _draw_candidates(panel: Panel, picture: Picture) -> list[tuple[Any, str]]:
+    """The best comes first, and is drawn last and bold."""
+    numbered = reversed(list(enumerate(picture.lines)))
+    keys = [
+        (panel.draw_curve(line, COLOURS[number % len(COLOURS)], 1 if number else 2.4), line.label)
+        for number, line in numbered
+    ]
+    return keys[::-1]
 
 
-def _text(label: str) -> str:
-    """matplotlib reads $...$ as mathematics, and leaves a label that starts with _ out of the legend."""
-    return " " * label.startswith("_") + printable(label).replace("$", r"\$")
+def _draw_groups(panel: Panel, picture: Picture) -> list[tuple[Any, str]]:
+    keys, is_few = [], len(picture.lines) <= _MOST_OVERLAID
+    for number, line in enumerate(picture.lines):
+        colour = COLOURS[number % len(COLOURS)]
+        keys.append((panel.draw_curve(line, colour, 1.8 if is_few else 0.6), line.label))
+        if is_few:
+            panel.draw_band(line, line.confidence, colour, 0.15)
+            panel.draw_peaks(line, colour)
+            for marks in line.marks:
+                panel.draw_marks(marks, colour, is_named=False)
+    return keys
+
+
+def _draw_panels(figure: Figure, picture: Picture) -> None:
+    """All on the same scales, so that they can be compared."""
+    count = len(picture.dots)
+    columns = math.ceil(math.sqrt(count))
+    rows = math.ceil(count / columns)
+    figure.set_size_inches(0.8 + 1.9 * columns, 0.8 + 1.6 * rows)
+    across, up = x_scale(picture.x, picture.dots, picture.lines), y_scale(picture.y, picture.dots, picture.lines)
+    for number, (dots, line) in enumerate(zip(picture.dots, picture.lines, strict=True)):
+        panel = Panel(figure.add_subplot(rows, columns, number + 1), across, up)
+        set_axis(panel.axes, "x", across, most_ticks=4)
+        set_axis(panel.axes, "y", up, most_ticks=4)
+        panel.axes.tick_params(labelsize=9, labelleft=number % columns == 0, labelbottom=number + columns >= count)
+        panel.axes.set_title(printable(f"{picture.told_apart_by} {dots.label}"), fontsize=10)
+        panel.draw_dots(dots, INK, "o", is_dense=len(dots.x) > _DENSE / 4)
+        panel.draw_curve(line, COLOURS[0], 1.5)
+        panel.draw_band(line, line.confidence, COLOURS[0], 0.2)
+        panel.draw_peaks(line, None)
+        for marks in line.marks:
+            panel.draw_marks(marks, COLOURS[1], is_named=True)
+    figure.supxlabel("\n".join(map(printable, [picture.x.label, *picture.notes])), fontsize=12)
+    figure.supylabel(printable(picture.y.label), fontsize=12)
+    if picture.title:
+        figure.suptitle(printable(picture.title), fontsize=13, fontweight="bold")
+
+
+def _add_legend(figure: Figure, picture: Picture, keys: list[tuple[Any, str]]) -> None:
+    """Names of groups and models stand at the side; what a single fit's signs mean, and any notes, below."""
+    handles = [handle for handle, _ in keys]
+    labels = [" " * label.startswith("_") + printable(label) for _, label in keys]  # matplotlib would skip _name
+    notes = "\n".join(map(printable, picture.notes))
+    if keys and (len(picture.dots) > 1 or picture.is_comparison):
+        figure.set_figwidth(figure.get_figwidth() + min(0.7 + 0.08 * max(map(len, labels)), 4))
+        title = printable(picture.told_apart_by)
+        figure.axes[0].legend(
+            handles, labels, title=title, loc="upper left", bbox_to_anchor=(1.01, 1), alignment="left"
+        )
+        handles, labels = [], []
+    if handles or notes:
+        style: dict[str, Any] = {"fontsize": 9, "title_fontsize": 9, "columnspacing": 1.2, "handletextpad": 0.5}
+        figure.legend(handles, labels, title=notes, loc="outside lower center", ncols=6, **style)
+
+
+def _add_title(axes: Any, picture: Picture, equation: str | None) -> None:
+    if picture.title:
+        axes.set_title(printable(picture.title), fontsize=13, fontweight="bold")
+    elif equation and not picture.x.clock and len(picture.y.label + equation) <= _LONGEST_EQUATION:
+        axes.set_title(
+            printable(f"{picture.y.label} = {equation.replace('`', '')}"), fontsize=9, loc="right", color="#555555"
+        )

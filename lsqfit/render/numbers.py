@@ -3,7 +3,8 @@
 import math
 from decimal import Decimal
 
-from lsqfit.results.base import Number
+from lsqfit.options import TIME_UNITS
+from lsqfit.results.base import Clock, Number
 
 
 def shown(value: Number | None, digits: int = 6) -> str:
@@ -28,6 +29,13 @@ def digits_beside(value: Number | None, error: Number | None, least: int) -> int
 
 def beside_error(value: Number | None, error: Number | None, least: int = 6) -> str:
     return shown(value, digits_beside(value, error, least))
+
+
+def date_beside(clock: Clock, value: float | None, error: float | None) -> str | None:
+    """The time of day is noise in an interval of several days."""
+    is_vague = not (error or math.inf) * TIME_UNITS[clock.unit] <= TIME_UNITS["day"]
+    text = clock.date(value)
+    return text[:10] if text and is_vague else text
 
 
 def share(value: Number | None) -> str:

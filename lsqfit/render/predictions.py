@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lsqfit.errors import counted
-from lsqfit.options import TIME_UNITS
 from lsqfit.render.layout import Grid, Paragraph, Section
-from lsqfit.render.numbers import beside_error, percent, shown
+from lsqfit.render.numbers import beside_error, date_beside, percent, shown
 from lsqfit.results.base import Clock
 from lsqfit.results.fits import Inverse, Prediction
 from lsqfit.results.predictions import Annotated, PredictionsRecord, echoed_columns, input_clocks
@@ -100,9 +98,8 @@ def _answer(entry: Prediction | Inverse, about: About) -> list[str]:
             _interval(entry.prediction_low, entry.prediction_high),
         ]
     if about.clock and entry.date:
-        # The time of day is noise in an interval of several days.
-        is_vague = (_error(entry.low, entry.high) or math.inf) * TIME_UNITS[about.clock.unit] > TIME_UNITS["day"]
-        x, low, high = ((about.clock.date(value) or "open")[: 10 if is_vague else None] for value in entry[1:4])
+        error = _error(entry.low, entry.high)
+        x, low, high = (date_beside(about.clock, value, error) or "open" for value in (entry.x, entry.low, entry.high))
         return [x + mark, "-" if low == high == "open" else f"{low} to {high}"]
     return [beside_error(entry.x, _error(entry.low, entry.high)) + mark, _interval(entry.low, entry.high)]
 

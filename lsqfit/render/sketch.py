@@ -9,84 +9,109 @@ from rich.text import Text
 from uniplot import plot_to_string
 
 from lsqfit.render.numbers import printable
-from lsqfit.results.picture import Picture
+from lsqfit.render.scales import Scale, as_dates, x_scale, y_scale
+from lsqfit.results.picture import Axis, Picture
 
+# Each series has a sign of its own, which tells them apart without colour and finds their colour again afterwards.
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
-_MARKS, _LETTERS, _STAND_INS = "ox+*#@", "zABCDE", "zZyYwW"  # the stand-ins, and z, are shown as dots
+_DOT_SIGNS = "ox+*#%"
+_CANDIDATE_SIGNS = "zABCDE"
+_CURVE_SIGNS = "zZyYwW"  # all shown as small dots
+_ASKED_SIGN = "@"
+_FRAME, _PLAIN_FRAME, _ASCII_FRAME = "┌┐└┘─│▁▔", "┌┐└┘─│──", "++++-|--"
 
 
-class _Axis(NamedTuple):
-    """uniplot labels an axis well only if its numbers are of everyday size."""
+class _Series(NamedTuple):
+    sign: str
+    x: Any
+    y: Any
 
-    offset: float
-    unit: float
-    low: float
-    high: float
+
+class _Ruler(NamedTuple):
+    """A scale in uniplot's terms. It labels a linear axis well only if the numbers are of everyday size."""
+
+    scale: Scale
+    offset: float = 0.0
+    unit: float = 1.0
 
     @staticmethod
-    def around(series: Sequence[Any]) -> "_Axis":
-        low, high = min(each.min() for each in series), max(each.max() for each in series)
-        span = float(high - low) or abs(float(high)) or 1.0
-        order = math.floor(math.log10(span))
-        offset = round(float(low), -order) if abs(low) > 1000 * span else 0.0
-        unit = 1.0 if 0 <= order <= 5 else 10.0 ** (3 * (order // 3))
-        return _Axis(offset, unit, (low - offset - span / 30) / unit, (high - offset + span / 30) / unit)
+    def of(scale: Scale) -> "_Ruler":
+        if scale.axis.is_log or scale.axis.clock:
+            return _Ruler(scale)
+        half_span = scale.high / 2 - scale.low / 2
+        order = math.floor(math.log10(half_span) + math.log10(2))
+        offset = round(scale.low, -order) if abs(scale.low) > 2000 * half_span else 0.0
+        return _Ruler(scale, offset, 1.0 if 0 <= order <= 5 else 10.0 ** (3 * (order // 3)))
+
+    def shows(self, values: Any) -> Any:
+        placed = self.scale.placed(values)
+        return (placed >= self.scale.low) & (placed <= self.scale.high)
 
     def placed(self, values: Any) -> Any:
-        return np.clip((values - self.offset) / self.unit, 2 * self.low - self.high, 2 * self.high - self.low)
+        return self._converted(self.scale.placed(values))
 
-    def title(self, name: str) -> str:
+    def settings(self, side: str) -> dict[str, Any]:
+        low, high = self._converted(np.array([self.scale.low, self.scale.high]))
+        return {f"{side}_min": low, f"{side}_max": high, f"{side}_as_log": self.scale.axis.is_log}
+
+    def title(self) -> str:
+        name = self.scale.axis.label + " (0 at the edge)" * bool(self.scale.zero)
         shifted = f"({name} {'-+'[self.offset < 0]} {abs(self.offset):.15g})" if self.offset else name
         return shifted if self.unit == 1 else f"{shifted} (in units of {self.unit:g})"
 
+    def _converted(self, values: Any) -> Any:
+        clock = self.scale.axis.clock
+        return as_dates(clock, values).astype("datetime64[s]") if clock else (values - self.offset) / self.unit
+
 
 def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[Text]:
-    dots, curves = picture.dots[: len(_COLOURS)], picture.lines[: len(_COLOURS)]
-    # Each series has a mark of its own, which tells them apart without colour and finds their colour again.
-    is_comparison = len(curves) > len(dots)
-    marks = _MARKS[: len(dots)]
-    strokes = (_LETTERS if is_comparison else _STAND_INS)[: len(curves)]
-    styles = dict(zip(strokes, _COLOURS, strict=False)) | (dict(zip(marks, _COLOURS, strict=False)) if dots[1:] else {})
-    shown = dict.fromkeys(strokes[:1] if is_comparison else strokes, "." if is_ascii else "·")
-    shown |= dict(zip("┌┐└┘─│▁▔", "++++-|--" if is_ascii else "┌┐└┘─│──", strict=True))
-    across, clock = _Axis.around([each.x for each in dots]), picture.clock
-    x_title = across.title(f"{clock.unit}s since {clock.origin}" if clock else picture.x_label)
+    dots, lines = picture.dots[: len(_COLOURS)], picture.lines[: len(_COLOURS)]
+    strokes = (_CANDIDATE_SIGNS if picture.is_comparison else _CURVE_SIGNS)[: len(lines)]
+    colours = dict(zip(strokes, _COLOURS, strict=False)) | {_ASKED_SIGN: "bold red"}
+    colours |= dict(zip(_DOT_SIGNS, _COLOURS, strict=True)) if len(dots) > 1 else {}
+    shown = str.maketrans(
+        _FRAME + _CURVE_SIGNS, (_ASCII_FRAME if is_ascii else _PLAIN_FRAME) + "·."[is_ascii] * len(_CURVE_SIGNS)
+    )
+    across = _Ruler.of(x_scale(picture.x, dots, lines))
 
-    def panel(title: str, series: list[tuple[str, Any, Any]], height: int) -> Iterator[Text]:
-        up = _Axis.around([y for _, _, y in series[-len(dots) :]])
-        drawing = plot_to_string(
-            xs=[across.placed(x) for _, x, _ in series],
-            ys=[up.placed(y) for _, _, y in series],
-            color=False,
-            character_set="ascii",
-            force_ascii_characters=[mark for mark, _, _ in series],
-            x_min=across.low,
-            x_max=across.high,
-            y_min=up.low,
-            y_max=up.high,
-            x_gridlines=[],
-            y_gridlines=[0] if title == "residual" else [],
-            width=max(20, min(width - 14, 100)),
-            height=height,
-        )
-        yield Text.assemble((printable(f"{up.title(title)} against {x_title}"), "bold"))
-        for row in drawing.splitlines():
+    def panel(up: _Ruler, series: Sequence[_Series], **settings: Any) -> Iterator[Text]:
+        yield Text(printable(f"{up.title()} against {across.title()}"), "bold")
+        for row in _rows(across, up, series, width=max(20, min(width - 14, 100)), **settings):
             inside, border, label = row.rpartition("│")
-            plotted = [(shown.get(sign, sign), styles.get(sign, "")) for sign in inside + border]
-            yield Text.assemble(*plotted, (printable(label.translate(str.maketrans(shown)).rstrip()), ""))
+            signs = ((sign.translate(shown), colours.get(sign, "")) for sign in inside + border)
+            yield Text.assemble(*signs, label.translate(shown))
 
-    drawn = [(stroke, each.x, each.y) for stroke, each in zip(strokes, curves, strict=True)][::-1]
-    yield from panel(
-        picture.y_label, drawn + [(mark, each.x, each.y) for mark, each in zip(marks, dots, strict=True)], 17
+    # The first curve is the best of a comparison, and so is drawn over the others.
+    curves = [_Series(sign, line.x, line.y) for sign, line in zip(strokes, lines, strict=True)][::-1]
+    data = [_Series(sign, each.x, each.y) for sign, each in zip(_DOT_SIGNS, dots, strict=False)]
+    asked = [_Series(_ASKED_SIGN, marks.x, marks.y) for line in lines for marks in line.marks]
+    residuals = [series._replace(y=each.residuals) for series, each in zip(data, dots, strict=True)]
+    if picture.title:
+        yield Text(printable(picture.title), "bold")
+    yield from panel(_Ruler.of(y_scale(picture.y, dots, lines)), curves + data + asked, height=17, y_gridlines=[])
+    spread = Scale.around(Axis(picture.residual_label), [each.y for each in residuals])
+    yield from panel(_Ruler.of(spread), residuals, height=7, y_gridlines=[0])
+
+    if picture.is_comparison:
+        keys = {sign: line.label for sign, line in zip(strokes, lines, strict=True)}
+    else:
+        named = zip(_DOT_SIGNS, dots, strict=False) if picture.told_apart_by else ()
+        keys = {sign: f"{picture.told_apart_by} = {each.label}" for sign, each in named}
+    for sign, label in (keys | ({_ASKED_SIGN: "asked for"} if asked else {})).items():
+        yield Text(printable(f"{sign.translate(shown)} {label}"), colours.get(sign, ""))
+    more = max(len(picture.dots), len(picture.lines)) - len(_COLOURS)
+    for note in [f"{more:,} more not drawn; --plot-file has room for them."] * (more > 0) + list(picture.notes):
+        yield Text(printable(note), "dim")
+
+
+def _rows(across: _Ruler, up: _Ruler, series: Sequence[_Series], **settings: Any) -> list[str]:
+    kept = [(each, across.shows(each.x) & up.shows(each.y)) for each in series]
+    visible = [_Series(sign, across.placed(x[rows]), up.placed(y[rows])) for (sign, x, y), rows in kept if rows.any()]
+    if not visible:
+        return []
+    signs, xs, ys = map(list, zip(*visible, strict=True))
+    settings |= across.settings("x") | up.settings("y")
+    drawing: str = plot_to_string(
+        xs=xs, ys=ys, color=False, character_set="ascii", force_ascii_characters=signs, x_gridlines=[], **settings
     )
-    yield from panel("residual", [(mark, each.x, each.residuals) for mark, each in zip(marks, dots, strict=True)], 7)
-    keys = (
-        zip(strokes, (each.label for each in curves), strict=True)
-        if is_comparison
-        else zip(marks, (each.label for each in dots), strict=True)
-    )
-    for mark, label in keys:
-        if label:
-            yield Text.assemble((printable(f"{shown.get(mark, mark)} {label}"), styles.get(mark, "")))
-    if (more := max(len(picture.dots), len(picture.lines)) - len(_COLOURS)) > 0:
-        yield Text.assemble((f"({more:,} more not drawn)", "dim"))
+    return drawing.splitlines()

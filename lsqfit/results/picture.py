@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -12,12 +13,29 @@ if TYPE_CHECKING:
     Floats = NDArray[Any]
 
 
+class Axis(NamedTuple):
+    label: str
+    is_log: bool = False
+    clock: Clock | None = None  # if its values are dates
+
+
 class Dots(NamedTuple):
     label: str
     x: Floats
     y: Floats
     residuals: Floats
-    sigma: Floats | None
+    sigma: Floats  # NaN where none was given
+    is_outlier: NDArray[Any]
+
+
+class Marks(NamedTuple):
+    """Points on a curve that were asked for, each with its interval: of y, or for a reading of x."""
+
+    x: Floats
+    y: Floats
+    low: Floats
+    high: Floats
+    is_reading: bool
 
 
 class Line(NamedTuple):
@@ -26,15 +44,27 @@ class Line(NamedTuple):
     y: Floats
     confidence: tuple[Floats, Floats]
     prediction: tuple[Floats, Floats]
+    is_inside: NDArray[Any]  # the range of the data
+    marks: Sequence[Marks] = ()
+    parts: Sequence[Floats] = ()  # of a sum of peaks: the baseline, and then each peak upon it
 
 
 class Picture(NamedTuple):
-    """With several inputs, x is the fitted value and there are no lines."""
+    """Each set of dots has its line, or one set has several to compare.
 
-    x_label: str
-    y_label: str
+    Where no single x can be drawn, x is the fitted value and there are no lines.
+    """
+
+    x: Axis
+    y: Axis
+    residual_label: str
+    title: str | None
+    told_apart_by: str  # what the labels of the dots are values of
     dots: list[Dots]
     lines: list[Line]
     level: float
-    rows: int  # before thinning
-    clock: Clock | None  # if x is a date
+    notes: tuple[str, ...]  # on whatever is not drawn
+
+    @property
+    def is_comparison(self) -> bool:
+        return len(self.lines) > len(self.dots)

@@ -3,90 +3,155 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.data.groups import group_label
-from lsqfit.errors import FitError
-from lsqfit.expressions.evaluate import Points
+from lsqfit.data.columns import Choice, named
+from lsqfit.data.groups import groups_in
+from lsqfit.errors import FitError, UsageError, counted
+from lsqfit.expressions.evaluate import Points, float_columns, some_rows
+from lsqfit.expressions.tree import leaves
+from lsqfit.fitting.extras.plot_lines import Span, line_of
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.problem import Problem
 from lsqfit.models.predictor import Predictor
-from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.arrays import Floats, Integers
 from lsqfit.results.base import Key
-from lsqfit.results.picture import Dots, Line, Picture
+from lsqfit.results.picture import Axis, Dots, Picture
 
+_MOST_GROUPS = 1000
 _UNTHINNED = 5000
 _CELLS_ACROSS, _CELLS_UP = 500, 150
 
 
-class _Cloud(NamedTuple):
-    points: Floats  # rows: x, y, residual, σ
+class _Series(NamedTuple):
+    """The rows that belong to one curve."""
+
+    points: Floats  # a row for each array of `Dots`
     rows: int
+    span: Span
+    is_logx: bool
 
-    def merged(self, other: _Cloud) -> _Cloud:
-        return _Cloud(_thinned(np.hstack([self.points, other.points])), self.rows + other.rows)
+    def merged(self, other: _Series) -> _Series:
+        points = _thinned(np.hstack([self.points, other.points]), is_logx=self.is_logx)
+        return _Series(points, self.rows + other.rows, self.span.merged(other.span), self.is_logx)
 
 
-def _thinned(points: Floats) -> Floats:
-    if points.shape[1] <= _UNTHINNED:
-        return points
-    cells = np.zeros(points.shape[1], np.int64)
-    for values, count in ((points[0], _CELLS_ACROSS), (points[2], _CELLS_UP)):
-        low, high = values.min(), values.max()
-        cells = cells * count + ((values - low) * ((count - 1) / (high - low or 1))).astype(np.int64)
-    kept = np.full(_CELLS_ACROSS * _CELLS_UP, -1)
-    kept[cells] = np.arange(len(cells))
-    return points[:, np.union1d(kept[kept >= 0], [points[2].argmin(), points[2].argmax()])]
+class _Levels(dict[Key, _Series]):
+    """A group's series: one for each level of the model's categories, or just one."""
+
+    def merged(self, other: _Levels) -> _Levels:
+        return _Levels(
+            self | {level: self[level].merged(new) if level in self else new for level, new in other.items()}
+        )
 
 
 def picture_of(
-    passes: Passes, groups: Mapping[Key, Predictor], curves: Mapping[str, Predictor] | None = None
+    passes: Passes,
+    groups: Mapping[Key, Predictor],
+    curves: Mapping[str, Predictor] | None = None,
+    outliers: Integers | None = None,
 ) -> Picture:
     """The data of each group with its fit or, if `curves` are given, with those."""
     if not groups:
         raise FitError("No group could be fitted, so there is nothing to plot.")
-    problem = passes.problem
-    has_one_input = len(problem.inputs) == 1
+    problem, drawn = passes.problem, dict(islice(groups.items(), _MOST_GROUPS))
+    x, first = _x_of(problem, drawn), next(iter(drawn.values()))
+    categories = [name for name in leaves("label", first.equation) if name not in problem.by]
 
-    def cloud(key: Key, observations: Observations) -> _Cloud | None:
-        if key not in groups:
+    def levels(key: Key, observations: Observations) -> _Levels | None:
+        if key not in drawn:
             return None
-        block, y, roots = observations
-        predictor = groups[key]
-        fitted = np.nan_to_num(predictor.in_y_units(predictor.curve.evaluate(block).value))
-        sigma = 1 / roots if roots is not None and problem.spec.sigma else np.zeros(len(y))
-        x = block.numbers[problem.inputs[0]] if has_one_input else fitted
-        return _Cloud(_thinned(np.array([x, y, y - fitted, sigma])), len(y))
+        block, points = observations.block, _points(drawn[key], observations, x, outliers)
+        inputs = Points({name: block.numbers[name] for name in first.inputs}, {}, block.labels)
+        found, is_logx = _Levels(), problem.spec.logx
+        for level, rows in groups_in(block, categories):
+            own = points[:, rows]
+            span = Span.of(own[0], some_rows(inputs, rows))
+            found[level] = _Series(_thinned(own, is_logx=is_logx), own.shape[1], span, is_logx)
+        return found
 
-    totals = passes.fold(cloud).values
-    clouds = {group_label(problem.by, key): totals[key] for key in groups}
-    dots = [
-        Dots(label, x, y, residuals, sigma if problem.spec.sigma else None)
-        for label, ((x, y, residuals, sigma), _) in clouds.items()
-    ]
-    shown = curves or dict(zip(clouds, groups.values(), strict=True))
-    lines = [_line(label, each, problem.spec.level, len(shown)) for label, each in shown.items() if has_one_input]
-    is_dated = has_one_input and any(
-        each.name == problem.inputs[0] and each.kind == "date" for each in passes.dataset.table().columns
-    )
-    return Picture(
-        problem.inputs[0] if has_one_input else f"fitted {problem.y.label}",
-        problem.y.label,
-        dots,
-        lines,
-        problem.spec.level,
-        sum(each.rows for each in clouds.values()),
-        problem.request.clock if is_dated else None,
-    )
+    totals = passes.without(None).fold(levels).values
+    dots, lines, rows = [], [], 0
+    for key, predictor in drawn.items():
+        for level, series in sorted(totals[key].items()):
+            label, rows = ", ".join((*key, *level)), rows + series.rows
+            across, up, residuals, sigma, is_outlier = series.points
+            dots.append(Dots(label, across, up, residuals, sigma, is_outlier > 0))
+            for name, curve in (curves or {label: predictor}).items() if x else ():
+                assert x is not None
+                lines.append(line_of(name, problem, curve, x.node, series.span, among=len(curves or drawn)))
+    notes = [f"The first {len(drawn):,} of {len(groups):,} groups."] * (len(drawn) < len(groups))
+    if (kept := sum(len(each.x) for each in dots)) < rows:
+        notes.append(f"{kept:,} of {rows:,} points drawn, outliers included.")
+    across_axis, up_axis = _axes(problem, x)
+    notes += _left_off(across_axis, "--logx", [each.x for each in dots])
+    notes += _left_off(up_axis, "--logy", [each.y for each in dots])
+    spec, by = problem.spec, ", ".join((*problem.by, *categories))
+    return Picture(across_axis, up_axis, _residual_label(first), spec.title, by, dots, lines, spec.level, tuple(notes))
 
 
-def _line(label: str, predictor: Predictor, level: float, lines: int) -> Line:
-    ((name, (low, high)),) = predictor.inputs.items()
-    count = 2000 if lines <= 20 else 50
-    x = np.linspace(low, high, count)
-    if 0 < 100 * low < high:  # a curve over several decades bends most near the low end
-        x = np.union1d(x, np.geomspace(low, high, count // 4))
-    fit, _, *ends = predictor.predict(Points({name: x}), level).values()
-    return Line(label, x, fit, (ends[0], ends[1]), (ends[2], ends[3]))
+def _x_of(problem: Problem, groups: Mapping[Key, Predictor]) -> Choice | None:
+    """The one x that varies, as it was fitted. An input that is constant in each group, such as a dose, is held."""
+    ranges = [each.inputs for each in groups.values()]
+    varying = {name for each in ranges for name, (low, high) in each.items() if low < high} or set(ranges[0])
+    xs = [x for x in problem.xs if varying & set(leaves("column", x.node))]
+    is_only_through_x = len(varying) == 1 or problem.model.kind not in ("formula", "basis")
+    if len(xs) == 1 and is_only_through_x:
+        return xs[0]
+    return named(*varying) if len(varying) == 1 else None
+
+
+def _points(predictor: Predictor, observations: Observations, x: Choice | None, outliers: Integers | None) -> Floats:
+    block, y, weighting = observations.block, observations.y, predictor.weighting
+    on_its_scale = predictor.curve.evaluate(block).value
+    across = float_columns([x.node], block)[0] if x else predictor.in_y_units(on_its_scale)
+    residuals = (predictor.on_fitted_scale(y) - on_its_scale) * predictor.root_weights(block, y)
+    sigma = float_columns([weighting.node], block)[0] if weighting and weighting.kind == "sigma" else np.nan
+    is_outlier = outliers is not None and np.isin(block.places, outliers)
+    return np.array(np.broadcast_arrays(np.nan_to_num(across), y, np.nan_to_num(residuals), sigma, is_outlier))
+
+
+def _thinned(points: Floats, *, is_logx: bool) -> Floats:
+    if points.shape[1] <= _UNTHINNED:
+        return points
+    x, residuals = points[0], points[2]
+    if is_logx and x.max() > 0:
+        x = np.log(np.maximum(x, x[x > 0].min() / 2))
+    cells = np.zeros(len(x), np.int64)
+    for values, count in ((x, _CELLS_ACROSS), (residuals, _CELLS_UP)):
+        low, high = values.min() / 2, values.max() / 2  # halved, so that their difference cannot overflow
+        cells = cells * count + ((values / 2 - low) / (high - low or 1) * (count - 1)).astype(np.int64)
+    kept = np.full(_CELLS_ACROSS * _CELLS_UP, -1)
+    kept[cells] = np.arange(len(cells))
+    return points[:, np.union1d(kept[kept >= 0], [residuals.argmin(), residuals.argmax()])]
+
+
+def _axes(problem: Problem, x: Choice | None) -> tuple[Axis, Axis]:
+    spec, clock = problem.spec, problem.request.clock
+    is_dated = x and clock and x.node.op == "column" and x.node.text in clock.columns
+    if is_dated and spec.logx:
+        raise UsageError("--logx does not apply to dates.")
+    y_label = problem.y.label.replace("`", "")
+    x_label = x.label.replace("`", "") if x else f"fitted {y_label}"
+    is_logx = spec.logx or (spec.logy and x is None)  # observed against fitted needs one scale for both
+    return Axis(spec.xlabel or x_label, is_logx, clock if is_dated else None), Axis(spec.ylabel or y_label, spec.logy)
+
+
+def _left_off(axis: Axis, flag: str, values: list[Floats]) -> list[str]:
+    """Zero is drawn beside a log axis; a negative value has no place."""
+    if not axis.is_log:
+        return []
+    if not any((each > 0).any() for each in values):
+        raise UsageError(f"{flag} needs values above 0, and {axis.label} has none.")
+    count = sum(int((each < 0).sum()) for each in values)
+    return [f"Not drawn: {counted(count, 'point')} with {axis.label} below 0."] * bool(count)
+
+
+def _residual_label(predictor: Predictor) -> str:
+    if predictor.weighting:
+        return "residual / σ" if predictor.weighting.kind == "sigma" else "weighted residual"
+    return "log residual" if predictor.log_sign else "residual"

@@ -1,0 +1,141 @@
+"""A fitted curve for a plot: its bands, its peaks, and the points on it that --at and --at-y ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.evaluate import Points, float_columns, row_count, some_rows
+from lsqfit.expressions.tree import Node, negative
+from lsqfit.fitting.problem import Problem
+from lsqfit.models.predictor import Predictor
+from lsqfit.numerics.arrays import Floats
+from lsqfit.predicting.points import Answerer
+from lsqfit.results.picture import Line, Marks
+
+_POINTS, _FEWEST_POINTS = 2000, 80
+_POINTS_IN_ALL = 40_000
+
+
+class _End(NamedTuple):
+    x: float
+    inputs: Points  # one row
+
+
+class Span(NamedTuple):
+    """The rows with the lowest and the highest x. Going from one to the other covers every x, whatever its formula."""
+
+    low: _End
+    high: _End
+
+    @staticmethod
+    def of(x: Floats, inputs: Points) -> Span:
+        return Span(*(_End(x[row], some_rows(inputs, np.array([row]))) for row in (x.argmin(), x.argmax())))
+
+    def merged(self, other: Span) -> Span:
+        return Span(min(self.low, other.low, key=_x_at), max(self.high, other.high, key=_x_at))
+
+
+def _x_at(end: _End) -> float:
+    return end.x
+
+
+@np.errstate(all="ignore")
+def line_of(label: str, problem: Problem, predictor: Predictor, x: Node, span: Span, *, among: int) -> Line:
+    """`among` is the number of lines in the plot; many get fewer points each."""
+    answers = list(_answers(problem, predictor, x, span))
+    stops = [span.low, span.high]
+    for _, reach in answers:
+        stops += [reach.low] * bool(reach.low.x < span.low.x) + [reach.high] * bool(reach.high.x > span.high.x)
+    count = int(np.clip(_POINTS_IN_ALL // among, _FEWEST_POINTS, _POINTS))
+    points = _path(sorted(stops, key=_x_at), x, count, is_log=problem.spec.logx)
+    across, found = float_columns([x], points)[0], predictor.predict(points, problem.spec.level)
+    confidence, prediction = ((found[f"{band}_low"], found[f"{band}_high"]) for band in ("confidence", "prediction"))
+    is_inside = (across >= span.low.x) & (across <= span.high.x)
+    parts = _peaks(predictor.equation, points, found["fit"]) if problem.model.text else []
+    return Line(label, across, found["fit"], confidence, prediction, is_inside, [each for each, _ in answers], parts)
+
+
+def _path(stops: list[_End], x: Node, count: int, *, is_log: bool) -> Points:
+    """About `count` points from stop to stop, evenly spread on the axis."""
+    near_ends = np.geomspace(1e-12, 1, count)  # a logarithm spreads these out
+    shares = np.unique([*np.linspace(0, 1, count), *near_ends, *(1 - near_ends)])
+    first = stops[0].inputs
+    numbers = {}
+    for name in first.numbers:
+        legs = pairwise(stop.inputs.numbers[name][0] for stop in stops)
+        numbers[name] = np.concatenate(
+            [np.where(shares < 0.5, a + (b - a) * shares, b - (b - a) * (1 - shares)) for a, b in legs]
+        )
+    points = some_rows(first, np.zeros(len(shares) * (len(stops) - 1), int))._replace(numbers=numbers)
+    across = float_columns([x], points)[0]
+    placed = np.log(across) if is_log else across
+    known = placed[np.isfinite(placed) & (across >= stops[0].x) & (across <= stops[-1].x)]
+    cells = np.floor((placed - known.min()) / (np.ptp(known) or 1) * count) if len(known) else placed
+    at_stops = np.isin(across, [stop.x for stop in stops])
+    kept = np.union1d(
+        np.unique(np.where((cells >= 0) & (cells <= count), cells, 0), return_index=True)[1], np.flatnonzero(at_stops)
+    )
+    return some_rows(points, kept[np.argsort(across[kept])])
+
+
+def _answers(problem: Problem, predictor: Predictor, x: Node, span: Span) -> Iterator[tuple[Marks, Span]]:
+    """The marks on this curve, and how far it must run to reach them."""
+    spec, model, own = problem.spec, problem.model_of({(): predictor}, by=()), span.low.inputs
+    varying = [name for name, (low, high) in predictor.inputs.items() if low < high] or list(predictor.inputs)
+
+    def on_curve(numbers: dict[str, Floats]) -> Points:
+        rows = some_rows(own, np.zeros(len(numbers[varying[0]]), int))
+        return rows._replace(numbers={**rows.numbers, **numbers})
+
+    def reach(points: Points) -> Span:
+        across = float_columns([x], points)[0]
+        return Span.of(np.where(np.isfinite(across), across, span.low.x), points)
+
+    if spec.at:
+        answerer = Answerer(model, inverse=False)
+        asked = answerer.asked(spec.at, (), groups=1)
+        is_ours = np.ones(row_count(asked), bool)
+        for name, texts in asked.labels.items():
+            is_ours &= np.array(texts.values)[texts.codes] == own.labels[name].values[own.labels[name].codes[0]]
+        if is_ours.any():
+            found = answerer.at(asked := some_rows(asked, is_ours))
+            points = on_curve({name: asked.numbers[name] for name in varying})
+            has_prediction = np.isfinite(found["prediction_low"])
+            low, high = (
+                np.where(has_prediction, found[f"prediction_{end}"], found[f"confidence_{end}"])
+                for end in ("low", "high")
+            )
+            yield Marks(float_columns([x], points)[0], found["fit"], low, high, is_reading=False), reach(points)
+    if spec.at_y:
+        answerer = Answerer(model, inverse=True)
+        found = answerer.at(answerer.asked((), spec.at_y, groups=1))
+        points = on_curve({varying[0]: np.concatenate([found["x"], found["low"], found["high"]])})
+        across, *ends = float_columns([x], points)[0].reshape(3, -1)
+        low, high = np.where(ends[0] > ends[1], ends[::-1], ends)  # an x such as 1/T turns the interval round
+        yield Marks(across, found["y"], low, high, is_reading=True), reach(points)
+
+
+def _peaks(equation: Node, points: Points, total: Floats) -> list[Floats]:
+    """The baseline, and each peak upon it, if there are several. A peak is a term of one sign that rises and falls."""
+
+    def is_peak(term: Floats) -> bool:
+        size = np.abs(term)
+        steps = np.sign(np.diff(size))
+        return list(dict.fromkeys(steps[steps != 0])) == [1, -1] and np.count_nonzero(np.diff(steps[steps != 0])) == 1
+
+    peaks = [term for term in float_columns(_terms(equation), points) if is_peak(term)]
+    baseline = total - sum(peaks)
+    return [baseline, *(baseline + peak for peak in peaks)] if len(peaks) > 1 else []
+
+
+def _terms(total: Node) -> list[Node]:
+    terms: list[Node] = []
+    while total.op in ("+", "-"):
+        rest, last = total.args
+        terms += _terms(last) if total.op == "+" else map(negative, _terms(last))
+        total = rest
+    return [total, *terms[::-1]]
