@@ -34,7 +34,7 @@ def test_each_group_of_a_linear_model_is_weighed_by_its_own_curve():
     ys = [rng.poisson(3 + slope * T) for slope in (2, 30)]
     groups = lsqfit.fit({"x": T, "a": ys[0], "b": ys[1]}, y="a,b", weights="1/fit")
     for each, y in zip(groups.groups, ys, strict=True):
-        expected, _ = poisson_optimum(lambda p: p[0] + p[1] * T, lambda _: np.array([T**0, T]), y, [3, 10])
+        expected, _ = poisson_optimum(lambda p: p[0] + p[1] * T, lambda _: np.array([T**0, T]), y, [3, y.mean() / 6])
         assert estimates(each.fit) == close(expected, digits=5)
 
 
