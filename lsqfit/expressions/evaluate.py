@@ -137,17 +137,26 @@ def float_columns(roots: Sequence[Node], points: Columns, parameters: Mapping[No
 def exact_columns(roots: Sequence[Node], points: Columns) -> list[Exact]:
     """Columns as they were typed, and functions of them to 77 digits. Every row must be finite in float64."""
     typed = {name: Exact.of_text(points.numbers[name], points.literals.get(name)) for name in leaves("column", *roots)}
-    computed = [root for root in roots if root.op != "column"]
+    # These are decided in float64, so that they pick the same rows here as in --where and in predictions.
+    tests = [node for node in in_order(*roots) if _is_plain_comparison(node)]
+    outcomes = dict(zip(tests, (each.astype(np.intp) for each in float_columns(tests, points)), strict=True))
     found = {column(name): exact for name, exact in typed.items()}
-    if computed:
+    found |= {root: Exact(outcomes[root].tolist(), 1) for root in roots if root in outcomes}
+    if computed := [root for root in roots if root not in found]:
         with Precision(FUNCTION_BITS):
             balls = {
                 column(name): np.array(list(map(arb, typed[name].integers)), object) / arb(typed[name].denominator)
                 for name in leaves("column", *computed)
             }
+            balls |= {node: np.array([arb(0), arb(1)])[holds] for node, holds in outcomes.items()}
             wide_columns = evaluate_wide(computed, balls | _label_values(points))
             for root, wide, rough in zip(computed, wide_columns, float_columns(computed, points), strict=True):
                 # A ball that touches the edge of a domain, as in sqrt(x - 0.1), gives no number.
                 pairs = zip(np.broadcast_to(np.array(wide, object), rough.shape), rough.tolist(), strict=True)
                 found[root] = Exact.of_wide([ball if ball.is_finite() else arb(value) for ball, value in pairs], rough)
     return [found[root] for root in roots]
+
+
+def _is_plain_comparison(node: Node) -> bool:
+    """Whether it compares columns, numbers or text as they stand, with no arithmetic to round."""
+    return node.op in COMPARISONS and all(part.op == "neg" or not part.args for part in in_order(*node.args))

@@ -9,6 +9,7 @@ from lsqfit.expressions.parse import NAME
 from lsqfit.expressions.tree import Node, fold
 
 _SUM, _SIGNED, _PRODUCT, _POWER, _ATOM = range(5)
+_OUR_COMPARISONS = {sign: f"({{0}} {sign} {{1}})" for sign in COMPARISONS}
 _MOST_CHARACTERS = 10**7  # a template that repeats its argument doubles the text at each level of nesting
 
 
@@ -32,7 +33,7 @@ class Syntax(NamedTuple):
     `calls` holds the operators that are written as calls, and the functions: None for one that the language lacks.
     """
 
-    calls: Mapping[str, str | None] = {sign: f"({{0}} {sign} {{1}})" for sign in COMPARISONS}
+    calls: Mapping[str, str | None] = _OUR_COMPARISONS
     power: str = "{0}^{1}"
     fractional_power: str | None = None  # a call, if `power` is only for whole exponents
     whole_exponents: bool = False  # whether they are written without a decimal point

@@ -151,10 +151,9 @@ def _excel(function: _Function) -> str:
     """The inputs are read from A2, B2, ... N() of text is 0, which lets a formula carry its group's name."""
     cells = {name: f"{_column_letters(place)}2" for place, name in enumerate(function.arguments)}
     if clock := function.fitted.clock:
-        dated = getattr(clock, "columns", tuple(cells))
-        if not dated:
+        if not clock.columns:
             raise CannotWriteError("it was saved without saying which inputs are dates. Fit it again")
-        cells |= {name: _excel_time(cells[name], clock) for name in dated if name in cells}
+        cells |= {name: _excel_time(cells[name], clock) for name in clock.columns if name in cells}
     formula = "=" + write(function.finite(_inlined(*function.trees())), languages.EXCEL, cells.__getitem__)
     formula = re.sub(f"{_EXCEL_STRING}| ", r"\1", formula)
     if function.group:
@@ -181,7 +180,8 @@ def _excel_time(cell: str, clock: Clock) -> str:
 
 
 def _nested_calls(formula: str) -> int:
-    is_call, deepest = [], 0
+    is_call: list[bool] = []  # for each bracket that is open
+    deepest = 0
     for bracket in re.findall(r"[A-Z\d]?\(|\)", re.sub(_EXCEL_STRING, "", formula)):
         if bracket == ")":
             is_call.pop()
