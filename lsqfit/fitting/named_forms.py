@@ -1,52 +1,95 @@
-"""What --model means: a named model, or a formula of the user's own."""
+"""What --model means: a named model, a sum of them, or a formula of the user's own."""
 
 import math
+import re
+from collections.abc import Sequence
 
 from lsqfit.data.columns import Choice, Chooser, X
 from lsqfit.errors import UsageError, listing, quoted
-from lsqfit.expressions.parse import parse
-from lsqfit.expressions.tree import ZERO, Node, call, column, leaves, parameter, substituted
+from lsqfit.expressions.functions import COMPARISONS
+from lsqfit.expressions.tree import ZERO, Node, call, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.fitting.forms import Formula, Linear, from_formula, linear_form
 from lsqfit.models import named
 from lsqfit.models.curves import Design
-from lsqfit.models.named import FORMULAS, POLYNOMIAL
 from lsqfit.options import Spec
+
+_LOOKS_LOGGED = r"(?i)(?:log|ln)(?:10|2)?(?:\b|_|dose|conc)"
 
 
 def is_named(spec: Spec) -> bool:
     """Whether --model names a curve of one x, other than a polynomial."""
-    return spec.model in FORMULAS
+    return spec.model in named.FORMULAS
+
+
+def plainly_spelled(spec: Spec) -> Spec:
+    """--model quadratic as --degree 2, and so on."""
+    degree = named.DEGREES.get(spec.model or "")
+    return spec if degree is None else spec._replace(model=None, degree=None if degree == 1 else degree)
 
 
 def named_model(spec: Spec, x: Choice) -> Linear | Formula:
     assert spec.model is not None
-    written = parse(named.FORMULAS[spec.model], "--model")
-    formula = substituted(written, {column(name): parameter(name) for name in leaves("column", written)} | {X: x.node})
+    shape = named.single(spec.model)
+    formula = substituted(shape.formula, {X: x.node})
     if spec.model == "log" and spec.through_origin:
         return from_formula("log", substituted(formula, {parameter("a"): ZERO}), spec._replace(through_origin=False))
-    if spec.model not in named.LOG_TRANSFORMED or spec.direct:
-        return from_formula(spec.model, formula, spec)
-    if spec.through_origin:
-        raise UsageError(f"--through-origin does not apply to --model {spec.model}. To hold a at 1, give --fix a=1.")
-    if spec.fix.get("a") == 0:
-        raise UsageError("--fix a=0 leaves nothing to fit.")
-    on_log_scale = {name: math.log(abs(value)) if name == "a" else value for name, value in spec.fix.items()}
-    design = Design((x.node if spec.model == "exp" else call("log", x.node),), 1)
-    line = linear_form(spec.model, design, [("a", 0), ("b", 1)], spec._replace(fix=on_log_scale))
-    return line._replace(text=write(formula), logged=("a",))
+    if spec.model in named.LOG_TRANSFORMED and not spec.direct:
+        return _line_in_logarithms(spec.model, spec, x)._replace(text=write(formula), logged=("a",))
+    return _described(from_formula(spec.model, formula, spec), shape, [x])
 
 
 def own_formula(spec: Spec, chooser: Chooser) -> Node | None:
-    if spec.model is None or spec.model in FORMULAS or spec.model in POLYNOMIAL:
+    """The formula that --model gives, unless it is just a name."""
+    if spec.model is None or spec.model in named.NAMES:
         return None
-    known = f"The named models are {listing([*POLYNOMIAL, *FORMULAS])}."
-    written = parse(spec.model, "--model")
-    names = [name for name in leaves("column", written) if name not in chooser.kinds and name != "x"]
-    formula = substituted(written, {column(name): parameter(name) for name in names})
+    is_a_word = re.fullmatch(r"\w+(?:[- ]\w{2,})?", spec.model.strip()) is not None
+    if is_a_word and not any(word == "x" or word in chooser.kinds for word in re.findall(r"\w+", spec.model)):
+        raise _neither(spec.model, chooser)
+    formula = named.written(spec.model, chooser.kinds).formula
     if not leaves("column", formula):
+        raise _neither(spec.model, chooser)
+    if formula.op in COMPARISONS:
         raise UsageError(
-            f"--model {quoted(spec.model)} is neither a named model nor a formula that uses a column. "
-            f"In a formula, x stands for the -x column. {known} {chooser.inventory()}"
+            f"--model {quoted(spec.model)} is a comparison as a whole. Give the right-hand side alone, "
+            "with any comparison in brackets, as in 'a + b*(x > x0)'."
         )
     return formula
+
+
+def own_model(spec: Spec, formula: Node, xs: Sequence[Choice]) -> Linear | Formula:
+    """`formula` is `own_formula`, bound to the table."""
+    shape = named.written(spec.model or "", {*leaves("column", formula), *leaves("label", formula)})
+    return _described(from_formula("formula", formula, spec), shape, xs)
+
+
+def _described(model: Linear | Formula, shape: named.Named, xs: Sequence[Choice]) -> Linear | Formula:
+    model = model._replace(meanings=shape.meanings, figures=shape.figures)
+    of_doses = next((name for name in shape.shapes if name in named.OF_DOSES), None)
+    if of_doses is None or not xs:
+        return model
+    if re.match(_LOOKS_LOGGED, xs[0].label):
+        raise UsageError(
+            f"{of_doses} takes doses as they are, and {quoted(xs[0].label)} looks like their logarithm. "
+            f"For log10 doses, use --model dose-response. If they are plain, use --model '{named.FORMULAS[of_doses]}'."
+        )
+    return model._replace(doses=xs[0].node) if isinstance(model, Formula) else model
+
+
+def _line_in_logarithms(kind: str, spec: Spec, x: Choice) -> Linear:
+    if spec.through_origin:
+        raise UsageError(f"--through-origin does not apply to --model {kind}. To hold a at 1, give --fix a=1.")
+    if spec.fix.get("a") == 0:
+        raise UsageError("--fix a=0 leaves nothing to fit.")
+    on_log_scale = {name: math.log(abs(value)) if name == "a" else value for name, value in spec.fix.items()}
+    design = Design((x.node if kind == "exp" else call("log", x.node),), 1)
+    return linear_form(kind, design, [("a", 0), ("b", 1)], spec._replace(fix=on_log_scale))
+
+
+def _neither(text: str, chooser: Chooser) -> UsageError:
+    meant = named.nearest(text)
+    advice = f"Did you mean {meant}?" if meant else f"In a formula, x stands for the -x column. {chooser.inventory()}"
+    return UsageError(
+        f"--model {quoted(text)} is neither a named model nor a formula that uses a column. {advice} "
+        f"The named models are {listing(named.NAMES)}."
+    )

@@ -1,28 +1,80 @@
-"""--derive: functions of the coefficients, with their errors."""
+"""Functions of the coefficients, with their errors: those that --derive asks for, then a named shape's own figures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from flint import arb
 
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.parse import parse
-from lsqfit.expressions.tree import Node, column, leaves, parameter, substituted
+from lsqfit.expressions.tree import Node, column, in_order, leaves, parameter, substituted
 from lsqfit.fitting.coefficients import coefficient_table
+from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.fitting.problem import Problem
-from lsqfit.fitting.solved import Batch
+from lsqfit.fitting.solved import Batch, Errors
+from lsqfit.fitting.uncertainty.linearised import linearised_intervals
+from lsqfit.numerics.either import Numbers
+
+_RESIDUAL_SD = parameter("residual SD")  # no coefficient of a formula can have this name
+
+
+def check_derived(problem: Problem) -> None:
+    """A typo should not cost a pass over the rows."""
+    if not getattr(problem.model, "plan", None):  # or only the rows will tell what the coefficients are
+        _expressions(problem, problem.model)
 
 
 def with_derived(problem: Problem, batch: Batch) -> Batch:
     known = {parameter(name): node for name, node in batch.coefficients.items()}
-    expressions = {name: substituted(node, known) for name, node in derived_expressions(problem, batch).items()}
-    return batch.with_figures(derived=coefficient_table(batch, expressions, problem.spec.level))
+    expressions = {name: substituted(node, known) for name, node in _expressions(problem, batch.model).items()}
+    source = _with_residual_sd(batch, problem.spec.level) if _RESIDUAL_SD in in_order(*expressions.values()) else batch
+    return batch.with_figures(derived=coefficient_table(source, expressions, problem.spec.level))
 
 
-def derived_expressions(problem: Problem, batch: Batch) -> dict[str, Node]:
-    """In terms of the coefficients. Each may use those before it."""
-    names = batch.model.names
-    meanings = {column(name): parameter(name) for name in names}
-    if batch.model.degree == 1:
-        meanings.setdefault(column("slope"), parameter(names[-1]))
+def _expressions(problem: Problem, model: Linear | Formula) -> dict[str, Node]:
+    """In terms of the coefficients. Each that is asked for may use the shape's figures, and those before it."""
+    known = {"residual_sd": _RESIDUAL_SD, **model.figures}
+    may_be_a_line = model is problem.model and problem.spec.degree == "auto"
+    if model.degree == 1 or may_be_a_line:
+        known["slope"] = parameter(model.names[-1])
+    known |= {name: parameter(name) for name in model.names}
     found = {}
     for name, text in problem.spec.derive.items():
-        found[name] = meanings[column(name)] = substituted(parse(text, "--derive"), meanings)
-        if unknown := leaves("column", found[name]):
-            raise UsageError(f"--derive: there is no coefficient {quoted(unknown[0])}. There are {listing(names)}.")
-    return found
+        node = substituted(parse(text, "--derive"), {column(word): meaning for word, meaning in known.items()})
+        if unknown := leaves("column", node) or leaves("text", node):
+            raise UsageError(f"--derive: there is no coefficient {quoted(unknown[0])}. It knows {listing([*known])}.")
+        found[name] = known[name] = node
+    return found | {name: node for name, node in model.figures.items() if name not in found}
+
+
+def _with_residual_sd(batch: Batch, level: float) -> Batch:
+    """The residual SD as one more parameter. It is independent of the others, with a variance of s²/(2·dof)."""
+    sd, parameters = batch.reported_sums.residual_sd(batch.dof), batch.parameters
+
+    def extended(errors: Errors) -> Errors:
+        covariance = np.zeros(np.add(errors.covariance.shape, (0, 1, 1)), errors.covariance.dtype)
+        covariance[:, :-1, :-1], covariance[:, -1, -1] = errors.covariance, sd * sd / (2 * batch.dof)
+        return errors._replace(covariance=covariance, intervals=None)
+
+    larger = batch._replace(
+        parameters=parameters._replace(
+            names=[*parameters.names, _RESIDUAL_SD.text],
+            values=np.column_stack([parameters.values, sd]),
+            null_vectors=[[*vector, arb(0)] for vector in parameters.null_vectors],
+        ),
+        conditioning=batch.conditioning._replace(
+            inflation=np.column_stack([batch.conditioning.inflation, sd * np.nan])
+        ),
+        textbook=extended(batch.textbook),
+        errors=extended(batch.errors),
+    )
+
+    def intervals(nodes: Sequence[Node]) -> tuple[Numbers, Numbers]:
+        """Expressions without the residual SD keep the intervals that they would have had."""
+        low, high = linearised_intervals(larger, nodes, level)
+        others = [place for place, node in enumerate(nodes) if _RESIDUAL_SD not in in_order(node)]
+        if batch.errors.intervals and others:
+            low[:, others], high[:, others] = batch.errors.intervals([nodes[place] for place in others])
+        return low, high
+
+    return larger._replace(errors=larger.errors._replace(intervals=intervals))

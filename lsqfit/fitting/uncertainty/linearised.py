@@ -1,0 +1,15 @@
+"""Intervals from the tangent plane, for the values that get no other."""
+
+from collections.abc import Sequence
+
+from lsqfit.expressions.tree import Node
+from lsqfit.fitting.coefficients import Linearised
+from lsqfit.fitting.solved import Batch
+from lsqfit.numerics.distributions import critical_values
+from lsqfit.numerics.either import Numbers
+
+
+def linearised_intervals(batch: Batch, nodes: Sequence[Node], level: float) -> tuple[Numbers, Numbers]:
+    linearised = Linearised.of(batch.parameters, nodes)
+    margins = linearised.std_errors(batch.errors.covariance) * critical_values(level, batch.errors.dof)[:, None]
+    return linearised.values - margins, linearised.values + margins
