@@ -1,0 +1,124 @@
+"""Profile intervals for non-linear fits: how far a value can go, with the rest refitted, before the SSE rises too much.
+
+The SSE may rise by t² residual variances. Where the checks have widened a value's error, t is widened alike.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from flint import arb
+
+from lsqfit.expressions.calculus import step_parameters
+from lsqfit.expressions.tree import Node, call, constant, factors, in_order, parameter, times, total
+from lsqfit.fitting.coefficients import Linearised
+from lsqfit.fitting.methods.nonlinear import setting_of
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.problem import Problem, terms_of
+from lsqfit.fitting.search.objective import Objective, squares
+from lsqfit.fitting.solved import Batch, Solved
+from lsqfit.fitting.uncertainty.linearised import linearised_intervals
+from lsqfit.fitting.uncertainty.profiling.ends import interval_ends
+from lsqfit.fitting.uncertainty.profiling.region import Region
+from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.distributions import critical_value, critical_values
+from lsqfit.numerics.either import Numbers
+
+_CLEAR_OF_ROUNDING = 1e12  # an SSE nearer to its rounding error than this is too ragged to profile, and needs none
+_HUGE = 1e100
+
+
+def with_profiles(passes: Passes, solved: Solved) -> Solved:
+    def profiled(batch: Batch) -> Batch:
+        return batch._replace(errors=batch.errors._replace(intervals=_Intervals(passes.problem, batch)))
+
+    return solved.each(profiled)
+
+
+class _Intervals:
+    """Derived values are asked for first. The coefficients are profiled along with them, and remembered."""
+
+    def __init__(self, problem: Problem, batch: Batch) -> None:
+        self._problem, self._batch = problem, batch
+        self._known: dict[Node, Numbers] = {}
+
+    def __call__(self, nodes: Sequence[Node]) -> tuple[Numbers, Numbers]:
+        if not self._known.keys() >= set(nodes):
+            own = map(parameter, self._batch.parameters.names)
+            wanted = list(dict.fromkeys([*own, *self._batch.coefficients.values(), *nodes]))
+            self._known |= zip(wanted, _ends(self._problem, self._batch, wanted).swapaxes(0, 1), strict=True)
+        low, high = np.array([self._known[node] for node in nodes]).T
+        return low, high
+
+
+def _ends(problem: Problem, batch: Batch, nodes: Sequence[Node]) -> Numbers:
+    """By group, node and side. Where there is no profile, the linearised ends stand."""
+    ends = np.stack(linearised_intervals(batch, nodes, problem.spec.level), axis=2)
+    linearised = Linearised.of(batch.parameters, nodes)
+    values = np.abs(linearised.values.astype(float))
+    # An amplitude that is carried back from a far origin may be beyond float64, and its logarithm is not.
+    is_logged = ((values > _HUGE) | (values < 1 / _HUGE)).any(axis=0) & [_is_exponential(node) for node in nodes]
+    quantities = [_logarithm(node) if logged else node for node, logged in zip(nodes, is_logged, strict=True)]
+    shares = _rises_over_sse(problem, batch, linearised, nodes)
+    for places, objective in _objectives(problem, batch):
+        order = [list(batch.parameters.names).index(each.text) for each in objective.shape.parameters]
+        optimum = batch.parameters.values[places][:, order].astype(float)
+        least = squares(objective.residuals(optimum))
+        is_clear = least > _CLEAR_OF_ROUNDING * objective.rounding()
+        rises = np.where(is_clear[:, None], shares[places] * least[:, None], np.nan)
+        found = interval_ends(Region(objective, optimum, least, quantities), rises)
+        exact = _as_numbers(found, ends)
+        for place in np.flatnonzero(is_logged):
+            signs = np.where(linearised.values[places, place] < 0, -1, 1)[:, None]
+            both = signs * np.exp(exact[:, place])
+            exact[:, place] = np.where(signs < 0, both[:, ::-1], both)
+        ends[places] = np.where(np.isnan(found), ends[places], exact)
+    return _within_bounds(problem, nodes, ends)
+
+
+def _rises_over_sse(problem: Problem, batch: Batch, linearised: Linearised, nodes: Sequence[Node]) -> Floats:
+    """By group and node; NaN for a value that is fixed, or that the data says nothing of."""
+    level, errors = problem.spec.level, batch.errors
+    widening = (linearised.std_errors(errors.covariance) / linearised.std_errors(batch.textbook.covariance)).astype(
+        float
+    )
+    rises = (critical_values(level, errors.dof)[:, None] * widening) ** 2
+    # By chance alone, some other place for a step fits nearly as well, so its limit is higher (Siegmund, 1988).
+    step_rise = -2 * np.log(1 - np.sqrt(level)) / critical_value(level, None) ** 2
+    in_steps = step_parameters(*terms_of(problem.model))
+    rises *= [1 if in_steps.isdisjoint(in_order(node)) else step_rise for node in nodes]
+    sse_over_variance = batch.sums.residual.astype(float) if problem.has_absolute_errors else batch.dof
+    return np.asarray(rises / sse_over_variance[:, None])
+
+
+def _objectives(problem: Problem, batch: Batch) -> Iterator[tuple[Integers, Objective]]:
+    """The rows of the groups at some places in the batch. A fit too long for memory has none, and is linear enough."""
+    if isinstance(batch.evidence, Observations):
+        yield np.zeros(1, np.int64), setting_of(problem, batch.evidence).objective
+
+
+def _within_bounds(problem: Problem, nodes: Sequence[Node], ends: Numbers) -> Numbers:
+    for name, (low, high) in problem.spec.bounds.items():
+        if parameter(name) in nodes:
+            own = ends[:, nodes.index(parameter(name))]
+            own[own < low], own[own > high] = _as_numbers(np.array([low, high]), ends)
+    return ends
+
+
+def _as_numbers(values: Floats, like: Numbers) -> Numbers:
+    return np.asarray(np.frompyfunc(arb, 1, 1)(values)) if like.dtype == object else values.copy()
+
+
+def _is_exponential(node: Node) -> bool:
+    return any(factor.op in ("exp", "^") for _, factor in factors(node))
+
+
+def _logarithm(node: Node) -> Node:
+    """ln|node|, as a sum over its factors."""
+
+    def of_factor(factor: Node) -> Node:
+        if factor.op == "^":
+            return times(factor.args[1], _logarithm(factor.args[0]))
+        return factor.args[0] if factor.op == "exp" else call("log", call("abs", factor))
+
+    return total(times(constant(order), of_factor(factor)) for order, factor in factors(node))

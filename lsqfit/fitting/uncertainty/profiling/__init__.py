@@ -1,0 +1,1 @@
+"""Find how far each quantity can go before the sum of squares rises too much."""
