@@ -146,3 +146,13 @@ def test_repeating_the_rows_many_times_changes_no_estimate(robust):
     often = lsqfit.fit(x=np.tile(x, 1229), y=np.tile(y, 1229), model="decay", robust=robust)
     assert estimates(often) == close(estimates(once), digits=10)
     assert often.sse == close(1229 * once.sse, digits=10)
+
+
+def test_a_test_of_text_acts_as_a_column_of_zeros_and_ones():
+    x, is_treated = np.tile(np.arange(1.0, 11), 2), np.arange(20) >= 10
+    y = noisy(lambda x: (9 + 4 * is_treated) * x / (2 + x), [], x)
+    rows = {"x": x, "y": y, "state": np.where(is_treated, "treated", "plain"), "flag": 1 * is_treated}
+    by_text, by_number = (
+        lsqfit.fit(rows, y="y", model=f"(v + d*{test})*x/(k + x)") for test in ('(state == "treated")', "flag")
+    )
+    assert (estimates(by_text), std_errors(by_text)) == (estimates(by_number), std_errors(by_number))

@@ -8,7 +8,7 @@ from lsqfit.fitting.search.draws import some_draws
 from lsqfit.fitting.search.failures import UndefinedError, require_defined
 from lsqfit.fitting.search.optimum import find_optimum
 from lsqfit.fitting.search.sample import Sample
-from lsqfit.fitting.search.setting import Setting, objective_of, setting_of, through_passes
+from lsqfit.fitting.search.setting import Setting, inputs_of, objective_of, setting_of, through_passes
 from lsqfit.fitting.search.tangent import tangent_batch
 from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.results.base import Key
@@ -36,7 +36,10 @@ def _fitted_alone(passes: Passes, key: Key, sample: Sample) -> Batch:
 def _blame_rows(passes: Passes, key: Key, setting: Setting, observations: Observations) -> None:
     """Raise an error that names the rows in which the formula has no value, unless that is all of them."""
     objective = setting.objective
-    draws, part_of = some_draws(objective), partial(objective_of, objective.shape, passes.problem.inputs, setting.unit)
+    draws, part_of = (
+        some_draws(objective),
+        partial(objective_of, objective.shape, inputs_of(passes.problem), setting.unit),
+    )
 
     def check(group: Key, rows: Observations) -> Sample:
         if group == key:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lsqfit.expressions.calculus import derivative, linear_parameters
 from lsqfit.expressions.evaluate import evaluate
-from lsqfit.expressions.tree import ZERO, Node, in_order, leaves, parameter, substituted
+from lsqfit.expressions.tree import ONE, ZERO, Node, in_order, leaves, parameter, substituted
 from lsqfit.models.curves import usable_slopes
 from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask, triangle
 from lsqfit.numerics.norms import lengths
@@ -49,6 +49,11 @@ class Shape(NamedTuple):
             low,
             high,
         )
+
+    @property
+    def offset(self) -> int | None:
+        """The place of a parameter that is simply added."""
+        return self.slopes.index(ONE) if ONE in self.slopes else None
 
     def at_bounds(self, parameters: Floats) -> Mask:
         return (parameters <= self.low) | (parameters >= self.high)

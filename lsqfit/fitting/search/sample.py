@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.data.groups import _joined as joined_with_labels
 from lsqfit.data.table import Block
 from lsqfit.fitting.observations import Observations
 from lsqfit.numerics.arrays import Floats, Integers
@@ -31,7 +32,7 @@ class Sample(NamedTuple):
     def of(_key: Key, observations: Observations) -> Sample:
         block, y, roots = observations
         norm = float(lengths((y if roots is None else y * roots)[None], -1, of_zeros=0)[0])
-        bare = Observations(Block(block.places, block.numbers), y, roots)
+        bare = Observations(Block(block.places, block.numbers, labels=block.labels), y, roots)
         return Sample([bare], len(y), 1.0, None, len(y), norm)._fitting()
 
     def merged(self, other: Sample) -> Sample:
@@ -84,4 +85,6 @@ def _joined(parts: Sequence[Observations]) -> Observations:
     if len(parts) == 1:
         return parts[0]
     blocks, ys, roots = zip(*parts, strict=True)
-    return Observations(Block.joined(blocks), np.concatenate(ys), None if roots[0] is None else np.concatenate(roots))
+    return Observations(
+        joined_with_labels(list(blocks)), np.concatenate(ys), None if roots[0] is None else np.concatenate(roots)
+    )

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqfit.expressions.tree import column
-from lsqfit.fitting.forms import Formula
+from lsqfit.data.table import Block
+from lsqfit.expressions.evaluate import float_columns
+from lsqfit.expressions.tree import Node, column, in_order, substituted
+from lsqfit.expressions.write import write
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
-from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.problem import Problem, terms_of
 from lsqfit.fitting.search.failures import without_cancellation
 from lsqfit.fitting.search.objective import Objective, Shape, Source
 from lsqfit.fitting.search.origin import Moved, is_far, moved
 from lsqfit.fitting.search.sample import Sample
 from lsqfit.models.equation import round_middle
+from lsqfit.numerics.arrays import spread_rows
 from lsqfit.results.base import Key
 
 
@@ -30,26 +33,42 @@ class Setting(NamedTuple):
 
 def setting_of(problem: Problem, observations: Observations) -> Setting:
     block, y, roots = observations
-    x = block.numbers[problem.inputs[0]]
-    move = _moved(problem, float(x.min()), float(x.max()))
-    shape = Shape.of(move.formula, problem.spec.bounds)
+    move, inputs = _moved(problem, block), inputs_of(problem)
+    shape = Shape.of(substituted(move.formula, {node: name for name, node in inputs.items()}), problem.spec.bounds)
     unit = 2.0 ** min(int(np.frexp(np.abs(y if roots is None else y * roots).max())[1]), 1000)
     # A start for a moved amplitude or phase is about the old origin, and is easily found anew.
     given = {name: value for name, value in problem.spec.start.items() if name not in move.back}
     start = {place: given[each.text] for place, each in enumerate(shape.parameters) if each.text in given}
-    return Setting(objective_of(shape, problem.inputs, unit, observations), unit, move, start)
+    return Setting(_main_input_first(objective_of(shape, inputs, unit, observations)), unit, move, start)
 
 
-def objective_of(shape: Shape, inputs: tuple[str, ...], unit: float, observations: Observations) -> Objective:
+def _main_input_first(objective: Objective) -> Objective:
+    """The search looks for features along the first input. That should be the time, say, and not the dose."""
+    if len(objective.columns) == 1:
+        return objective
+    some = objective.take(spread_rows(objective.length, 1000)).columns
+    names = sorted(some, key=lambda name: -np.count_nonzero(np.diff(np.sort(some[name]))))
+    return objective._replace(columns={name: objective.columns[name] for name in names})
+
+
+def inputs_of(problem: Problem) -> dict[Node, Node]:
+    """The objective's columns, and what each holds. A test of text, such as state == "treated", is one of 0 and 1."""
+    tests = [node for node in in_order(*terms_of(problem.model)) if any(each.op == "label" for each in node.args)]
+    return {column(name): column(name) for name in problem.inputs} | {column(write(each)): each for each in tests}
+
+
+def objective_of(shape: Shape, inputs: Mapping[Node, Node], unit: float, observations: Observations) -> Objective:
     block, y, roots = observations
-    columns = {column(name): block.numbers[name] for name in inputs}
+    columns = dict(zip(inputs, float_columns(list(inputs.values()), block), strict=True))
     return Objective(shape, columns, y, np.full(y.shape, 1 / unit) if roots is None else roots / unit)
 
 
-def _moved(problem: Problem, low: float, high: float) -> Moved:
-    assert isinstance(problem.model, Formula)
-    formula = without_cancellation(problem.model.formula)
-    if len(problem.inputs) > 1 or not is_far(low, high):
+def _moved(problem: Problem, block: Block) -> Moved:
+    formula = without_cancellation(*terms_of(problem.model))
+    if len(problem.inputs) != 1:
+        return Moved(formula, {})
+    low, high = (float(find(block.numbers[problem.inputs[0]])) for find in (np.min, np.max))
+    if not is_far(low, high):
         return Moved(formula, {})
     # Near the first row, where a decay is largest.
     origin = round_middle(low - (high - low) / 50, low + (high - low) / 50)
@@ -58,7 +77,7 @@ def _moved(problem: Problem, low: float, high: float) -> Moved:
 
 def through_passes(setting: Setting, passes: Passes, key: Key, sample: Sample) -> Setting:
     """The setting of a sample, with its sums running over all the group's rows, here or on a cluster."""
-    part_of = partial(objective_of, setting.objective.shape, passes.problem.inputs, setting.unit)
+    part_of = partial(objective_of, setting.objective.shape, inputs_of(passes.problem), setting.unit)
 
     def fold(summary_of: Callable[[Objective], Any], merged: Callable[[Any, Any], Any]) -> Any:
         return passes.fold(partial(_Summary.of, key, part_of, summary_of, merged)).values[key].value

@@ -10,14 +10,14 @@ from flint import arb, arb_mat, fmpz, fmpz_mat
 
 from lsqfit.data.table import Block
 from lsqfit.expressions.evaluate import evaluate_wide, exact_columns
-from lsqfit.expressions.tree import ONE, Node, constant, minus, substituted, times
+from lsqfit.expressions.tree import Node, constant, minus, substituted, times
 from lsqfit.fitting import diagnosis
 from lsqfit.fitting.alone import FoundCurve, batch_alone, equation_tolerance
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.search.finish import SINGULAR
 from lsqfit.fitting.search.gaps import Step
 from lsqfit.fitting.search.notices import optimum_notices
-from lsqfit.fitting.search.objective import Objective, Shape
+from lsqfit.fitting.search.objective import Objective, Shape, squares
 from lsqfit.fitting.search.optimum import BestFit
 from lsqfit.fitting.search.origin import Moved
 from lsqfit.fitting.search.setting import Setting
@@ -26,41 +26,27 @@ from lsqfit.fitting.statistics import Sums
 from lsqfit.models.curves import FormulaCurve
 from lsqfit.models.equation import formula_equation
 from lsqfit.numerics import spectrum
-from lsqfit.numerics.arrays import Floats, Objects
+from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.reduce import float_gram
 from lsqfit.numerics.solve import LeastSquares, solve
 from lsqfit.numerics.wide import Precision, floats
-from lsqfit.results.base import Key
+from lsqfit.results.base import Key, Notice
 
 _CLOSE = 1e-7  # residuals this small beside y keep about nine digits in float64
 _EXACT_ROWS = 2000
 _GRAM_ROWS = 1 << 16
 
 
-def _exact_residuals(objective: Objective, parameters: Floats, y: Node, block: Block) -> Floats | None:
-    """Residuals from the decimal text, for a small fit so close that float64 would leave them few digits."""
-    shape = objective.shape
-    if len(objective.y) > _EXACT_ROWS or shape.at_bounds(parameters).any():
-        return None
-    if np.linalg.norm(objective.residuals(parameters)) > _CLOSE * np.linalg.norm(objective.y * objective.roots):
-        return None
-    values = dict(zip(shape.parameters, map(constant, map(Decimal, parameters.tolist())), strict=True))
-    (exact,) = exact_columns([minus(y, substituted(shape.formula, values))], block)
-    return np.array([value / exact.denominator for value in exact.integers])
-
-
 def tangent_batch(problem: Problem, key: Key, setting: Setting, found: BestFit, block: Block) -> Batch:
-    """`block` holds the rows of the setting's objective."""
+    """The batch of one group. `block` holds the rows of the setting's objective."""
     objective, unit, move, _ = setting
     shape, count = objective.shape, len(found.parameters)
     names = [each.text for each in shape.parameters]
-    exact = None if found.pins or found.steps else _exact_residuals(objective, found.parameters, problem.y.node, block)
+    exact = _exact_residuals(problem, setting, found, block)
     tangent_of = partial(_Tangent.of, found.parameters, unit)
-    gram, reaches = (
-        objective.fold(tangent_of, _Tangent.merged, _GRAM_ROWS) if exact is None else tangent_of(objective, exact)
-    )
-    gram = _with_steps(gram, found.steps, 1.0 if problem.has_absolute_errors else found.variance * unit**2)
+    tangent = objective.fold(tangent_of, _Tangent.merged, _GRAM_ROWS) if exact is None else tangent_of(objective, exact)
+    gram = _with_steps(tangent.gram, found.steps, 1.0 if problem.has_absolute_errors else found.variance * unit**2)
     solution = solve(gram.restricted(range(1, count + 1), {}))
     objective = objective._replace(roots=objective.roots * unit, source=None)
     with Precision(solution.bits):
@@ -68,37 +54,48 @@ def tangent_batch(problem: Problem, key: Key, setting: Setting, found: BestFit, 
         sse = arb(gram.products[count + 2, count + 2]) / gram.denominator if exact is None else solution.sse
         sd = float((sse / (gram.rows - solution.rank)).sqrt())
         curve = _curve(shape, found.parameters, solution)
-        tolerance = equation_tolerance(sd, float(objective.roots.max()), float(np.abs(objective.y).max()))
-        sizes = np.abs(found.parameters * reaches)
-        for step in found.steps:  # rounding must leave it in its gap
-            sizes[step.place] += abs(found.parameters[step.place]) * 100 * tolerance / step.gap
-        equation = formula_equation(curve, dict(zip(names, sizes.tolist(), strict=True)), tolerance)
-        ranges = [(float(values.min()), float(values.max())) for values in objective.columns.values()]
-        offset = shape.slopes.index(ONE) if ONE in shape.slopes else None
-        if solution.relations:
-            scaled, notices = None, [diagnosis.dependent_parameters(names, solution)]
-        else:
-            conditioning = spectrum.unit_conditioning(solution.products, solution.inverse, offset)
-            scaled, notices = conditioning.number, diagnosis.ill_conditioned(names, conditioning, is_polynomial=False)
+        scaled, notices = _conditioning(names, solution, shape.offset)
         notices += optimum_notices(objective, found, curve, move, sd if sd > 0 else 0.0)
-
-        def factor() -> Objects:
-            return spectrum.cholesky(solution.inverse, solution.rank)
-
+        curve = curve._replace(formula=move.formula)
+        tolerance = equation_tolerance(sd, float(objective.roots.max()), float(np.abs(objective.y).max()))
+        equation = rounded_equation(curve, tangent.reaches, tolerance, found.steps)
+        ranges = [(float(block.numbers[name].min()), float(block.numbers[name].max())) for name in problem.inputs]
+        factor = partial(spectrum.cholesky, solution.inverse, solution.rank)
         at_optimum = solution._replace(estimates=list(map(arb, found.parameters.tolist())))
-        batch = batch_alone(
-            problem,
-            key,
-            gram,
-            at_optimum,
-            Sums.of(gram, count + 1, sse),
-            FoundCurve(problem.model, names, curve, equation, ranges, factor, offset, scaled),
-        )
-        coefficients = {
-            **batch.coefficients,
-            **_moved_back(move, dict(zip(shape.parameters, at_optimum.estimates, strict=True))),
-        }
-        return batch._replace(coefficients=coefficients, notices={0: notices})
+        fitted = FoundCurve(problem.model, names, curve, equation, ranges, factor, shape.offset, scaled)
+        batch = batch_alone(problem, key, gram, at_optimum, Sums.of(gram, count + 1, sse), fitted)
+        back = _moved_back(move, dict(zip(shape.parameters, at_optimum.estimates, strict=True)))
+        return batch._replace(coefficients={**batch.coefficients, **back}, notices={0: notices})
+
+
+def rounded_equation(curve: FormulaCurve, reaches: Floats, tolerance: float, steps: Sequence[Step] = ()) -> Node:
+    """`reaches` holds the largest size of each derivative on the data."""
+    slopes = reaches.copy()
+    for step in steps:  # rounding must leave it in its gap
+        slopes[step.place] += 100 * tolerance / step.gap
+    sizes = {
+        name: abs(value * slope) for (name, value), slope in zip(curve.values.items(), slopes.tolist(), strict=True)
+    }
+    return formula_equation(curve, sizes, tolerance)
+
+
+def _conditioning(names: Sequence[str], solution: LeastSquares, offset: int | None) -> tuple[arb | None, list[Notice]]:
+    if solution.relations:
+        return None, [diagnosis.dependent_parameters(names, solution)]
+    conditioning = spectrum.unit_conditioning(solution.products, solution.inverse, offset)
+    return conditioning.number, diagnosis.ill_conditioned(names, conditioning, is_polynomial=False)
+
+
+def _exact_residuals(problem: Problem, setting: Setting, found: BestFit, block: Block) -> Floats | None:
+    """Residuals from the decimal text, for a small fit so close that float64 would leave them few digits."""
+    objective, parameters = setting.objective, found.parameters
+    if objective.length > _EXACT_ROWS or objective.shape.at_bounds(parameters).any() or found.pins or found.steps:
+        return None
+    if squares(objective.residuals(parameters)) > _CLOSE**2 * objective.size():
+        return None
+    values = dict(zip(objective.shape.parameters, map(constant, map(Decimal, parameters.tolist())), strict=True))
+    (exact,) = exact_columns([minus(problem.y.node, substituted(setting.move.formula, values))], block)
+    return np.array([value / exact.denominator for value in exact.integers])
 
 
 class _Tangent(NamedTuple):
