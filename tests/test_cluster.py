@@ -38,7 +38,7 @@ def files():
 
 
 def test_a_cluster_gives_the_local_answer(address, files):
-    for options in ({"degree": 3}, {"model": "power"}):
+    for options in ({"degree": 3}, {"model": "power"}, {"model": "a*x^b+c"}):
         there, here = (lsqfit.fit(files, scheduler=where, **options) for where in (address, None))
         assert (estimates(there), there.sse, there.n) == (
             close(estimates(here), digits=13),
@@ -62,12 +62,12 @@ def test_a_lost_worker_changes_nothing(files):
 
         tasks, real = [], cluster.Passes
 
-        def rows(*arguments):
+        def rows(*arguments, **settings):
             tasks.append(arguments)
             if len(tasks) == 2:
                 open(marker, "w").close()
                 os._exit(1)
-            return real(*arguments)
+            return real(*arguments, **settings)
 
         cluster.Passes = rows
 
@@ -77,6 +77,28 @@ def test_a_lost_worker_changes_nothing(files):
         fit = lsqfit.fit(files, degree=2, scheduler=cluster.scheduler_address)
     assert os.path.exists(marker)
     assert (estimates(fit), fit.n) == (close(estimates(lsqfit.fit(files, degree=2)), digits=13), 60_000)
+
+
+@pytest.mark.parametrize(("version", "message"), [("0.0.9", "has lsqfit 0.0.9"), (None, "has no lsqfit")])
+def test_a_worker_or_scheduler_without_our_version_is_named(address, monkeypatch, version, message):
+    def pretend(version):
+        import lsqfit
+
+        lsqfit.__version__ = version
+        if version is None:
+            del lsqfit.__version__
+
+    path, ours = saved("x,y\n1,2\n2,4\n"), lsqfit.__version__
+    with Client(address, set_as_default=False) as client:
+        worker = next(iter(client.nthreads()))
+        client.run(pretend, version, workers=[worker])
+        with pytest.raises(lsqfit.DataError, match=f"worker at {worker} {message}"):
+            lsqfit.fit(path, scheduler=address)
+        client.run(pretend, ours)
+    monkeypatch.setattr(lsqfit, "__version__", ours)  # to be put back
+    pretend(version)  # the scheduler runs in this process
+    with pytest.raises(lsqfit.DataError, match=f"scheduler at {address} {message}"):
+        lsqfit.fit(path, scheduler=address)
 
 
 @pytest.fixture
@@ -93,7 +115,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(deaf_address, monkeypatch):
         lsqfit.fit(saved("x,y\n1,2\n2,4\n"), scheduler=deaf_address)
 
 
-@pytest.mark.parametrize("options", [{"model": "decay"}, {"robust": True}, {"residuals": "rows.csv"}, {"plot": True}])
+@pytest.mark.parametrize("options", [{"robust": True}, {"residuals": "rows.csv"}, {"plot": True}])
 def test_other_work_says_that_it_does_not_run_there(deaf_address, options):
     with pytest.raises(lsqfit.UsageError, match="--scheduler"):
         lsqfit.fit(saved("x,y\n1,2\n2,4\n"), scheduler=deaf_address, **options)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from lsqfit.data.dataset import Dataset
@@ -16,6 +17,9 @@ from lsqfit.options import Reading
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 30
+# Asked by this name through the standard library, a machine that lacks lsqfit can still say so.
+_VERSION_NAME = "lsqfit:__version__"
+_VERSION = resolve_name(_VERSION_NAME)
 _A = TypeVar("_A", bound=Additive)
 
 
@@ -39,7 +43,8 @@ def fold_on_cluster(passes: Passes, reducer: Reducer[_A]) -> Totals[_A]:
     results: list[Totals[_A]] = []
     try:
         with client:
-            task = partial(_fold_share, paths, reading, passes.outliers, reducer)
+            _check_versions(client, address)
+            task = partial(_fold_share, _VERSION, paths, reading, passes.outliers, reducer)
             for future in [client.submit(task, *share, pure=False) for share in shares]:
                 if dataset.reading.progress:
                     dataset.reading.progress("Reading on the cluster", len(results) / len(shares))
@@ -51,6 +56,24 @@ def fold_on_cluster(passes: Passes, reducer: Reducer[_A]) -> Totals[_A]:
         ) from None
     notices = [each for _, found in results for each in found]
     return added(entry for totals, _ in results for entry in totals.items()), notices
+
+
+def _check_versions(client: Any, address: str | None) -> None:
+    """The scheduler unpacks our tasks too. With another version, the same names could mean other sums."""
+    try:
+        on_scheduler = client.run_on_scheduler(resolve_name, _VERSION_NAME)
+    except (ImportError, AttributeError) as error:
+        on_scheduler = error
+    on_workers = client.run(resolve_name, _VERSION_NAME, on_error="return")
+    found = {f"scheduler at {address}": on_scheduler} | {f"worker at {name}": each for name, each in on_workers.items()}
+    for machine, version in found.items():
+        if version != _VERSION:
+            raise _other_version(machine, version, _VERSION)
+
+
+def _other_version(machine: str, theirs: object, ours: str) -> DataError:
+    has = f"lsqfit {theirs}" if isinstance(theirs, str) else "no lsqfit"
+    return DataError(f"The Dask {machine} has {has}. Install lsqfit-cli {ours} on the scheduler and on every worker.")
 
 
 def _shares(dataset: Dataset, problem: Problem) -> Iterator[tuple[int, Problem]]:
@@ -74,9 +97,17 @@ def _result(client: Any, future: Any) -> Any:
 
 
 def _fold_share(
-    paths: list[str], reading: Reading, outliers: Integers | None, reducer: Reducer[_A], number: int, problem: Problem
+    version: str,
+    paths: list[str],
+    reading: Reading,
+    outliers: Integers | None,
+    reducer: Reducer[_A],
+    number: int,
+    problem: Problem,
 ) -> Totals[_A] | LsqfitError:
     """Our own errors come back as values, since Dask would log them as failures."""
+    if version != _VERSION:  # it joined after the check
+        return _other_version("worker", _VERSION, version)
     try:
         with Dataset(paths, reading) as dataset:
             return Passes(dataset, problem, rereads=False).without(outliers).fold_here(reducer, only=number)
