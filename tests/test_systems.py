@@ -171,3 +171,83 @@ def test_pickles_in_npy_files_are_not_loaded():
     np.save("a.npy", np.array([[1, None]], object))
     with pytest.raises(lsqfit.DataError, match="cannot be read"):
         lsqfit.cond("a.npy")
+
+
+def growing_pivots(size):
+    """Wilkinson's matrix: well conditioned, yet elimination doubles its last column at every step."""
+    matrix = np.eye(size) - np.tril(np.ones((size, size)), -1)
+    matrix[:, -1] = 1
+    return matrix
+
+
+@pytest.mark.parametrize("size", [60, 260, 1100])
+def test_pivot_growth_costs_no_digits(size):
+    a, x = growing_pivots(size), np.random.default_rng(0).uniform(1, 2, size)
+    a[:, -1] *= x
+    solution = lsqfit.solve(a, a @ x)
+    assert solution.x == close(x, digits=10)
+    assert solution.condition_number == close(np.linalg.cond(a), digits=9)
+
+
+def badly_scaled(rows, columns, trouble):
+    """[A b], in decimals that float64 and exact arithmetic read alike."""
+    rng = np.random.default_rng(rows)
+    digits, exponents = rng.integers(-999, 999, (rows, columns + 1)), np.zeros((rows, columns + 1), int)
+    if "dependent" in trouble:
+        digits[:, :3] = digits[:, 3:6] + digits[:, 6:9]
+    if "units" in trouble:
+        exponents[:, :-1] += rng.integers(-10, 10, columns)
+    if "graded" in trouble:
+        exponents += rng.integers(-10, 10, (rows, 1))
+    if "heavy" in trouble:
+        exponents[rng.choice(rows, 2)] += 20
+    return np.char.add(np.char.add(digits.astype(str), "e"), exponents.astype(str)).astype(float)
+
+
+@pytest.mark.parametrize("trouble", ["none", "units", "graded", "heavy", "units graded", "units dependent"])
+@pytest.mark.parametrize(("rows", "columns"), [(45, 45), (90, 43), (42, 60), (3100, 10)])
+def test_float64_prints_only_digits_that_are_right(rows, columns, trouble, monkeypatch):
+    monkeypatch.setattr("lsqfit.systems.choice._QUICK_COLUMNS", 0)  # as for a matrix too large to redo exactly
+    system = badly_scaled(rows, columns, trouble)
+    rounded, exact = lsqfit.solve(system), lsqfit.solve(system, exact=True)
+    assert (rounded.arithmetic, rounded.rank, rounded.kind) == ("float64", exact.rank, exact.kind)
+    assert np.median(rounded.x_digits) >= 8
+    for value, digits, expected in zip(rounded.x, rounded.x_digits, exact.x, strict=True):
+        assert not digits or value == close(expected, digits=min(13, digits))
+    assert rounded.residual_norm == close(exact.residual_norm, digits=7)
+    if exact.condition_number:
+        assert rounded.condition_number == close(exact.condition_number, digits=min(10, rounded.sure_digits))
+
+
+def test_an_unknown_that_is_lost_in_rounding_shows_no_digits():
+    a = np.random.default_rng(0).integers(-9, 9, (250, 250))
+    report = repr(lsqfit.solve(a, a[:, 1:].sum(axis=1)))
+    assert [line.split()[1] for line in report.splitlines() if line.startswith(("x1 ", "x2 "))] == ["~0", "1"]
+
+
+@pytest.mark.parametrize(("size", "arithmetic", "warned"), [(130, "exact", False), (510, "float64", True)])
+def test_float64_gives_way_or_warns_when_it_keeps_few_digits(size, arithmetic, warned):
+    a = np.eye(size)
+    a[:2, :2] = [[1e11, 1e11], [1e11, 1e11 + 1]]
+    solution = lsqfit.solve(a, np.arange(size) % 2)
+    assert (solution.arithmetic, "few-digits" in codes(solution)) == (arithmetic, warned)
+
+
+@pytest.mark.parametrize("size", [3, 50])
+def test_the_verdict_gives_the_growth_that_an_error_can_reach(size):
+    rng = np.random.default_rng(0)
+    a = np.linalg.qr(rng.normal(size=(size, size)))[0]
+    a[:, 2] = a[:, 0] + a[:, 2] / 1000
+    u = np.linalg.svd(a)[0]
+    result, nudged = (lsqfit.solve(a, u[:, 0] + change * u[:, -1]) for change in (0, 1e-4))
+    reached = np.linalg.norm(np.subtract(nudged.x, result.x)) / np.linalg.norm(result.x) / 1e-4
+    assert result.error_growth == close(reached, digits=6)
+    assert (result.verdict, sorted(result.sensitive_columns)) == ("fine", ["c1", "c3"])
+    assert "can grow up to 2,001 times on its way to x, most of all in columns c" in result.explanation
+
+
+def test_the_verdict_counts_the_residual_of_a_least_squares_problem():
+    a, b = np.array([[1, 0], [0, 0.01], [0, 0]]), [1, 0, 1]
+    result, nudged = lsqfit.solve(a, b), lsqfit.solve(a + np.array([[0, 0], [0, 0], [0, 1e-8]]), b)
+    assert result.condition_number == close(100, digits=12)
+    assert 0.98 * result.error_growth < nudged.x[1] / 1e-8 < result.error_growth

@@ -1,5 +1,6 @@
 """Reports on linear systems and their conditioning."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from lsqfit.errors import counted
@@ -19,7 +20,10 @@ def solution_sections(result: SolutionRecord) -> Iterator[Section]:
     sizes = f"{counted(rows, 'equation')}, {counted(columns, 'unknown')}; {result.arithmetic} arithmetic."
     yield [Paragraph(_case(result), "bold"), Paragraph(sizes, "dim"), *how_read(result.input)]
     names = [f"x{number}" if name == f"c{number}" else name for number, name in enumerate(result.columns, 1)]
-    table = {"": names, "value": _values(result.x, result)}
+    table = {
+        "": names,
+        "value": [_sure(value, min(digits, _DIGITS)) for value, digits in zip(result.x, result.x_digits, strict=True)],
+    }
     if any(result.fractions):
         table["exactly"] = [fraction or "" for fraction in result.fractions]
     for number, vector in enumerate(result.null_space[:_MOST_VECTORS], 1):
@@ -40,6 +44,8 @@ def solution_sections(result: SolutionRecord) -> Iterator[Section]:
             values = [shown(value, 10) for value in each.x[:count]] if each.x else ["breaks down", *[""] * (count - 1)]
             lines.append([each.method, each.precision, *values, f"{each.correct_digits:.1f}"])
         yield [Grid(["method", "", *names[:count], "correct digits"], lines, keys=2)]
+        if count < columns:
+            yield [Paragraph(f"These are the first {count} of {columns:,} unknowns; --json has them all.", "dim")]
 
 
 def _case(result: SolutionRecord) -> str:
@@ -86,14 +92,27 @@ def conditioning_sections(result: ConditioningRecord) -> Iterator[Section]:
     yield [Paragraph(result.explanation)]
     if result.inverse:
         cells = [
-            [fraction or text for fraction, text in zip(fractions, _values(row, result, 10), strict=True)]
-            for row, fractions in zip(result.inverse, result.fractions, strict=True)
+            [fraction or text for fraction, text in zip(fractions, texts, strict=True)]
+            for texts, fractions in zip(_inverse_cells(result.inverse, result), result.fractions, strict=True)
         ]
         yield [Paragraph(f"The {inverse}:"), Grid(None, cells, keys=0, wraps=False)]
 
 
-def _values(values: Sequence[Number], result: System, most: int = _DIGITS) -> list[str]:
-    return [shown(value, min(most, result.sure_digits)) for value in values]
+def _sure(value: Number, digits: int) -> str:
+    return shown(value, digits) if digits > 0 else "~0"
+
+
+def _inverse_cells(inverse: Sequence[Sequence[Number]], result: System) -> Iterator[list[str]]:
+    """In float64, an entry has fewer sure digits the smaller it is than the others in its row and its column."""
+    sizes = [[abs(float(value)) for value in row] for row in inverse]
+    largest = list(map(max, zip(*sizes, strict=True)))
+    for row, row_sizes in zip(inverse, sizes, strict=True):
+        largest_in_row, cells = max(row_sizes), []
+        for value, size, largest_in_column in zip(row, row_sizes, largest, strict=True):
+            is_rounded = 0 < size < math.inf and result.arithmetic != "exact"
+            lost = math.log10(min(largest_in_row, largest_in_column, size * 1e16) / size) if is_rounded else 0
+            cells.append(_sure(value, min(10, int(result.sure_digits - lost))))
+        yield cells
 
 
 def _condition(value: Number | None, result: System) -> str:

@@ -37,7 +37,9 @@ class System(Record):
     warnings: tuple[Notice, ...]
     verdict: str  # "fine", "badly scaled", "nearly dependent" or "singular"
     explanation: str
-    sure_digits: int = field(repr=False)  # how many digits of κ and x the arithmetic vouches for
+    error_growth: Number | None  # the most that a small relative error in the data is multiplied on its way to x
+    sensitive_columns: tuple[str, ...]  # whose unknowns move most; of a singular matrix, those that are free to
+    sure_digits: int = field(repr=False)  # how many digits of κ the arithmetic vouches for
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +52,7 @@ class SolutionRecord(System):
     check_error: Number | None
     methods: tuple[Method, ...]
     fractions: tuple[str | None, ...] = field(repr=False)  # x as short fractions, where it is one
+    x_digits: tuple[int, ...] = field(repr=False)  # the sure digits of each unknown
 
 
 @dataclass(frozen=True, repr=False)

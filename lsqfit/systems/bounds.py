@@ -12,7 +12,7 @@ from lsqfit.numerics.wide import defined
 from lsqfit.options import SystemSpec
 from lsqfit.results.base import Notice
 from lsqfit.results.systems import Bounds
-from lsqfit.systems.engines import Engine
+from lsqfit.systems.engine import Engine
 
 
 class _Sizes(NamedTuple):

@@ -18,7 +18,8 @@ from lsqfit.results.base import Notice, Number
 from lsqfit.results.systems import ConditioningRecord, Method, SolutionRecord
 from lsqfit.systems import verdict
 from lsqfit.systems.bounds import Norms, error_bounds, vector_norm
-from lsqfit.systems.engines import Engine, engine_for
+from lsqfit.systems.choice import FEW_DIGITS, MOST_WIDE_COLUMNS, engine_for
+from lsqfit.systems.engine import Engine, leading_digits, x_digits
 from lsqfit.systems.equations import Equations
 
 _SHORT = 10_000  # the largest denominator that is shown
@@ -45,6 +46,7 @@ def solve_system(equations: Equations, spec: SystemSpec, check: Matrix | None, *
             check_error=defined(errors / vector_norm(engine.x, spec.norm)) if tried else None,
             methods=_methods(equations, engine) if methods else (),
             fractions=tuple(_fraction(value, engine) for value in engine.x),
+            x_digits=x_digits(engine),
         )
 
 
@@ -92,10 +94,12 @@ def _shared(
     if is_singular:
         judged = verdict.singular(engine, names, relations)
     else:
-        condition = norms.condition("2")
-        scaled = scaled or (engine.scaled() if condition > ILL_CONDITIONED else None)
-        judged = verdict.non_singular(engine, names, condition, scaled)
+        scaled = scaled or (engine.scaled() if norms.condition("2") > ILL_CONDITIONED else None)
+        judged = verdict.non_singular(engine, names, norms, scaled)
     bounds, notices = error_bounds(engine, norms, spec, has_b=equations.has_b, has_check=has_check)
+    if (digits := leading_digits(engine)) < FEW_DIGITS:
+        way_out = " --exact gives them all." if len(names) <= MOST_WIDE_COLUMNS else ""
+        notices.append(Notice("few-digits", f"float64 can vouch for only {counted(digits, 'digit')} of x.{way_out}"))
     source = equations.matrix.describe()
     if equations.b_is_last:
         source = source._replace(notes=(*source.notes, "b is the last column"))
@@ -118,6 +122,8 @@ def _shared(
         "warnings": (*judged.notices, *notices),
         "verdict": judged.word,
         "explanation": judged.explanation,
+        "error_growth": judged.growth,
+        "sensitive_columns": judged.columns,
         "sure_digits": engine.sure_digits(),
     }
 

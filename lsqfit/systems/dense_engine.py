@@ -1,0 +1,77 @@
+"""A system of many columns, held in memory and solved by LAPACK."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from flint import arb
+
+from lsqfit.numerics import spectrum
+from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.dense import Dense
+from lsqfit.numerics.dominance import DWARFED
+from lsqfit.numerics.gram import ROUNDING
+from lsqfit.numerics.norms import lengths
+from lsqfit.options import SystemSpec
+from lsqfit.results.base import Number
+from lsqfit.systems.engine import Piece, digits_left
+
+
+class DenseEngine:
+    arithmetic, bits = "float64", 128
+
+    def __init__(self, augmented: Floats, spec: SystemSpec, *, has_b: bool) -> None:
+        matrix, self._b = augmented[:, :-1], augmented[:, -1]
+        rounding = ROUNDING if spec.rank_tolerance is None else spec.rank_tolerance
+        self._dense = Dense.of(matrix, rounding, spectrum=not has_b)
+        self.rows, self.rank = len(matrix), self._dense.rank
+        self.rounding = max(rounding, 1e-15) if self.rank < min(matrix.shape) else None
+        x, errors = self._dense.solve(self._b) if self._b.any() else np.zeros((2, matrix.shape[1]))
+        if self.rounding and x.any():  # x then rests on the relations between the columns too
+            errors = np.maximum(errors, np.abs(x) * self._dense.inverse_error)
+        self.x, self._errors = list(map(arb, x.tolist())), list(map(arb, errors.tolist()))
+        self.residual = arb(0 if self.rank == self.rows else self._residual(x, max(rounding, ROUNDING)))
+        self.consistent = self.residual.is_zero()
+
+    def _residual(self, x: Floats, rounding: float) -> float:
+        """Without what is only rounding: that of a large row could outweigh the true residual of all the others."""
+        matrix, units = self._dense.matrix, self._dense.column_scales
+        misfits = np.abs(self._b - matrix @ x)
+        noise = (
+            4
+            * rounding
+            * (lengths(matrix / units, 1, of_zeros=0) * np.hypot.reduce(x * units, initial=0) + np.abs(self._b))
+        )
+        if np.hypot.reduce(misfits) <= np.hypot.reduce(noise) and (misfits <= noise / DWARFED).all():
+            return 0.0
+        return float(np.hypot.reduce(misfits[misfits > noise * ROUNDING / rounding], initial=0))
+
+    def relations(self) -> dict[int, Sequence[Number]]:
+        return {column: vector.tolist() for column, vector in self._dense.relations.items()}
+
+    def two_norms(self) -> tuple[arb, arb]:
+        return arb(self._dense.norm), arb(self._dense.inverse_norm)
+
+    def singular_values(self) -> list[arb]:
+        """Those that are lost in the rounding of the largest are undefined, but for the last."""
+        values = self._dense.singular_values[: self.rank].tolist()
+        found = [arb(value if value > 1e-9 * values[0] else "nan") for value in values]
+        return [*found[:-1], 1 / self.two_norms()[1]] if found else []
+
+    def scaled(self) -> spectrum.ScaledCondition:
+        number, weakest = self._dense.scaled_condition()
+        is_weak = number > spectrum.ILL_CONDITIONED
+        return spectrum.ScaledCondition(
+            arb(number), spectrum.prominent(weakest) if is_weak and weakest is not None else []
+        )
+
+    def weakest_direction(self) -> Floats:
+        return self._dense.weakest_direction
+
+    def sure_digits(self) -> int:
+        return max(1, digits_left(1.0, self._dense.inverse_error))
+
+    def x_errors(self) -> list[arb]:
+        return self._errors
+
+    def pieces(self) -> Iterator[Piece]:
+        yield Piece(self._dense.matrix.T, self._b, self._dense.pseudo_inverse)
