@@ -14,7 +14,7 @@ import numpy as np
 
 from lsqfit.expressions.calculus import derivative
 from lsqfit.expressions.evaluate import evaluate
-from lsqfit.expressions.tree import ONE, Node, call, constant, in_order, minus, plus
+from lsqfit.expressions.tree import ONE, ZERO, Node, call, constant, in_order, minus, plus
 from lsqfit.fitting.search.draws import CHOICES, has_data, parameters_in
 from lsqfit.fitting.search.objective import Objective, Shape
 from lsqfit.models.curves import usable_slopes
@@ -48,14 +48,19 @@ def _switch(node: Node) -> Switch | None:
 
 
 def breaks(shape: Shape) -> list[tuple[Node, int]]:
-    """The switch of each kink or step within the data, and the place of the parameter that shifts it."""
-    found = []
+    """The switch of each kink or step within the data, and the place of a parameter that shifts it.
+
+    One parameter is enough for a switch, as descents move the others. Those that have no slope all need a turn.
+    """
+    found: list[tuple[Node, int]] = []
     for switch, is_edge in switches(shape.formula):
         if has_data(switch) and not is_edge:
             places = [place for place in shape.nonlinear if shape.parameters[place] in parameters_in(switch)]
             # Of t and w in x - (t + w), the later is the one that no other break has.
             places.sort(key=lambda place: (has_data(derivative(switch, shape.parameters[place])), -place))
-            found += [(switch, place) for place in places[:1]]
+            taken = {place for _, place in found}
+            others = [place for place in places[1:] if shape.slopes[place] is ZERO and place not in taken]
+            found += [(switch, place) for place in places[:1] + others]
     return found
 
 

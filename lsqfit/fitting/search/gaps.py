@@ -1,14 +1,15 @@
 """Choose the gap between rows in which a break lies. Each gap has a minimum of its own, which no slope leads to."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.expressions.calculus import step_parameters
+from lsqfit.expressions.calculus import derivative, step_parameters
 from lsqfit.expressions.tree import Node
 from lsqfit.fitting.search.breaks import breaks, crossings, nearest_rows
 from lsqfit.fitting.search.descent import descend
-from lsqfit.fitting.search.objective import Objective, Trials, squares
+from lsqfit.fitting.search.objective import Objective, Trials, normalise, squares
 from lsqfit.numerics.arrays import Floats, Integers
 
 _NEAR_ROWS = 60_000
@@ -36,6 +37,7 @@ def in_best_gaps(objective: Objective, best: Trials) -> Trials:
 class Step(NamedTuple):
     """What the data says of the parameter that places a jump."""
 
+    switch: Node
     place: int
     middle: float
     gap: float  # the middle and the width of the gap that fits best
@@ -64,8 +66,25 @@ def steps(objective: Objective, parameters: Floats, variance: float) -> list[Ste
         held = np.full((len(tried), len(parameters)), rows.length == _NEAR_ROWS)
         sse = rows.screened(_shifted(parameters, place, middles[tried]), held=held).sse
         best, likely = tried[sse.argmin()], tried[sse <= sse.min() + _STEP_TEST * variance]
-        found.append(Step(place, middles[best], ends[best + 1] - ends[best], ends[likely[0]], ends[likely[-1] + 1]))
+        found.append(
+            Step(switch, place, middles[best], ends[best + 1] - ends[best], ends[likely[0]], ends[likely[-1] + 1])
+        )
     return found
+
+
+def information(objective: Objective, parameters: Floats, found: Sequence[Step]) -> Floats:
+    """The inverse covariance that the steps add, which no derivative shows.
+
+    Parameters of one switch, as in u > a + b·v, can make up for each other as far as they move its rows alike.
+    """
+    matrix = np.zeros((len(parameters), len(parameters)))
+    for switch in dict.fromkeys(step.switch for step in found):
+        places, errors = zip(*((step.place, step.std_error) for step in found if step.switch is switch), strict=True)
+        rows = nearest_rows(objective._replace(source=None), switch, parameters, max(8, objective.length // 10))
+        slopes = [derivative(switch, objective.shape.parameters[place]) for place in places]
+        normalise(shifts := rows.unweighted().values(slopes, parameters[None])[0])
+        matrix[np.ix_(places, places)] += shifts @ shifts.T / np.outer(errors, errors)
+    return matrix
 
 
 def _jumps(rows: Objective, parameters: Floats, place: int, gap: Floats) -> bool:

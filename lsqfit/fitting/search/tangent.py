@@ -15,7 +15,7 @@ from lsqfit.fitting import diagnosis
 from lsqfit.fitting.alone import FoundCurve, batch_alone, equation_tolerance
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.search.finish import SINGULAR
-from lsqfit.fitting.search.gaps import Step
+from lsqfit.fitting.search.gaps import Step, information
 from lsqfit.fitting.search.notices import optimum_notices
 from lsqfit.fitting.search.objective import Objective, Shape, squares
 from lsqfit.fitting.search.optimum import BestFit
@@ -27,6 +27,7 @@ from lsqfit.models.curves import FormulaCurve
 from lsqfit.models.equation import formula_equation
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.exact import Exact
 from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.reduce import float_gram
 from lsqfit.numerics.solve import LeastSquares, solve
@@ -46,7 +47,8 @@ def tangent_batch(problem: Problem, key: Key, setting: Setting, found: BestFit, 
     exact = _exact_residuals(problem, setting, found, block)
     tangent_of = partial(_Tangent.of, found.parameters, unit)
     tangent = objective.fold(tangent_of, _Tangent.merged, _GRAM_ROWS) if exact is None else tangent_of(objective, exact)
-    gram = _with_steps(tangent.gram, found.steps, 1.0 if problem.has_absolute_errors else found.variance * unit**2)
+    variance = 1.0 if problem.has_absolute_errors else found.variance * unit**2
+    gram = _plus_products(tangent.gram, variance * information(objective, found.parameters, found.steps))
     solution = solve(gram.restricted(range(1, count + 1), {}))
     objective = objective._replace(roots=objective.roots * unit, source=None)
     with Precision(solution.bits):
@@ -114,14 +116,13 @@ class _Tangent(NamedTuple):
         return _Tangent(self.gram.merged(other.gram), np.maximum(self.reaches, other.reaches))
 
 
-def _with_steps(gram: Gram, steps: Sequence[Step], variance: float) -> Gram:
-    """No derivative shows what the data says of a step's place. Add as much as gives it its standard error."""
-    for step in steps:
-        numerator, denominator = float(variance / step.std_error**2).as_integer_ratio()
-        products = fmpz_mat(gram.width + 1, gram.width + 1)
-        products[1 + step.place, 1 + step.place] = numerator
-        gram = gram.merged(Gram(products, fmpz(denominator), 0, 0.0, gram.rounding))
-    return gram
+def _plus_products(gram: Gram, products: Floats) -> Gram:
+    """Add to the products of the derivatives."""
+    if not products.any():
+        return gram
+    exact = Exact.of_floats(np.pad(products, (1, 2)).ravel())
+    added = fmpz_mat(gram.width + 1, gram.width + 1, list(exact.integers))
+    return gram.merged(Gram(added, fmpz(exact.denominator), 0, 0.0, gram.rounding))
 
 
 def _curve(shape: Shape, parameters: Floats, solution: LeastSquares) -> FormulaCurve:
