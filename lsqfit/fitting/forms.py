@@ -1,9 +1,12 @@
 """Every model as one of two standard forms: linear in its coefficients, or a formula to be searched."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from lsqfit.data.columns import Choice
+from lsqfit.data.table import Block
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.calculus import derivative, linear_parameters
 from lsqfit.expressions.tree import ONE, ZERO, Node, constant, leaves, parameter, substituted
@@ -16,6 +19,38 @@ AUTO_DEGREE = 10  # the highest that is tried unasked
 MAX_PARAMETERS = 50  # of a non-linear formula
 
 
+class Plan(Protocol):
+    """How a model gets terms that depend on the rows. The plans are in terms/."""
+
+    def survey(self, block: Block) -> Any:
+        """What it must know of these rows, with a `merged` method."""
+
+    def models(self, survey: Any, rows: int, /) -> list[Linear]:
+        """The model, or several to choose from with the simplest first."""
+
+
+class Effect(NamedTuple):
+    """A category or an interaction, as a whole."""
+
+    name: str
+    levels: tuple[str, ...]  # none for an interaction
+    reference: str | None  # the level that the others are measured from
+    contrasts: tuple[Node, ...]  # expressions in the coefficients, all 0 if it makes no difference
+
+
+class PlainTerm(NamedTuple):
+    coefficient: Node  # an expression in the fitted ones
+    multipliers: Sequence[Node]
+    reach: float  # the most that their product comes to on the data
+
+
+class Restated(NamedTuple):
+    """A model that is fitted in columns of our own, as its users know it."""
+
+    coefficients: Mapping[str, Node]  # each an expression in the fitted ones
+    equation: Sequence[PlainTerm]
+
+
 class Linear(NamedTuple):
     kind: str
     design: Design
@@ -26,11 +61,16 @@ class Linear(NamedTuple):
     logged: tuple[str, ...] = ()  # if ln|y| is fitted, the coefficients that are fitted as their logarithms
     meanings: Mapping[str, str] = {}  # what each parameter of a named shape is
     figures: Mapping[str, Node] = {}  # values that follow from them, such as a peak's area
+    plan: Plan | None = None  # if there is one, the design only stands in for the terms that it will give
+    effects: tuple[Effect, ...] = ()
+    knots: tuple[float, ...] = ()
+    total_degree: int | None = None  # of a surface
+    restated: Callable[[], Restated] | None = None
 
     @property
     def degree(self) -> int | None:
         """As the user would give it: a basis of powers has none."""
-        return self.design.degree if self.kind in named.POLYNOMIAL else None
+        return self.design.degree if self.kind in named.POLYNOMIAL else self.total_degree
 
     @property
     def is_polynomial(self) -> bool:
@@ -38,7 +78,7 @@ class Linear(NamedTuple):
         slots = [slot for _, slot in self.free]
         return self.design.degree is not None and len(slots) > 2 and slots == list(range(slots[0], slots[-1] + 1))
 
-    def of_degree(self, degree: int) -> "Linear":
+    def of_degree(self, degree: int) -> Linear:
         """The corner of a polynomial."""
         free = tuple(each for each in self.free if each[1] <= degree)
         return self._replace(design=self.design._replace(degree=degree), free=free, names=self.names[: len(free)])
@@ -54,23 +94,34 @@ class Formula(NamedTuple):
     meanings: Mapping[str, str] = {}
     figures: Mapping[str, Node] = {}
     doses: Node | None = None  # an input that must be a plain dose, not its logarithm
+    plan: None = None
+    effects: tuple[Effect, ...] = ()
 
 
 def polynomial(spec: Spec, x: Choice) -> Linear:
     degree = 1 if spec.degree is None else AUTO_DEGREE if spec.degree == "auto" else spec.degree
-    base = x.label if x.node.op == "column" or not x.node.args[1:] else f"({x.label})"
-    names = ["intercept", x.label, *(f"{base}^{order}" for order in range(2, degree + 1))][: degree + 1]
-    kind = "poly" if spec.degree is not None else "line" if _has_intercept(spec) else "origin"
+    names = ["intercept", x.label, *(power_name(x, order) for order in range(2, degree + 1))][: degree + 1]
+    kind = "poly" if spec.degree is not None else "line" if has_intercept(spec) else "origin"
     pairs = list(zip(names, range(degree + 1), strict=True))
-    return linear_form(kind, Design((x.node,), degree), pairs if _has_intercept(spec) else pairs[1:], spec)
+    return linear_form(kind, Design((x.node,), degree), pairs if has_intercept(spec) else pairs[1:], spec)
+
+
+def power_name(x: Choice, order: int) -> str:
+    base = f"({x.label})" if x.node.args[1:] else x.label
+    return base if order == 1 else f"{base}^{order}"
+
+
+def planned(kind: str, stand_ins: Sequence[Node], plan: Plan) -> Linear:
+    """`stand_ins` read the same columns as the terms will, at about the same cost."""
+    return Linear(kind, Design(tuple(stand_ins), None), free=(), fixed={}, names=(), plan=plan)
 
 
 def combination(kind: str, terms: Sequence[Choice], spec: Spec) -> Linear:
     """An intercept plus these terms."""
     if len(terms) > MAX_TERMS:
         raise UsageError(f"{len(terms):,} terms are more than the limit of {MAX_TERMS}.")
-    design, slots = _design([ONE] * _has_intercept(spec) + [term.node for term in terms])
-    names = ["intercept"] * _has_intercept(spec) + [term.label for term in terms]
+    design, slots = _design([ONE] * has_intercept(spec) + [term.node for term in terms])
+    names = ["intercept"] * has_intercept(spec) + [term.label for term in terms]
     return linear_form(kind, design, list(zip(names, slots, strict=True)), spec)
 
 
@@ -100,7 +151,7 @@ def from_formula(kind: str, formula: Node, spec: Spec) -> Linear | Formula:
     return Linear(kind, design, pairs, dict.fromkeys(slots[len(free) :], 1.0), names, text)
 
 
-def _has_intercept(spec: Spec) -> bool:
+def has_intercept(spec: Spec) -> bool:
     return not spec.through_origin and spec.model != "origin"
 
 

@@ -9,7 +9,9 @@ from lsqfit.fitting.named_forms import is_named, named_model, own_model, plainly
 from lsqfit.options import Spec
 
 
-def model_form(spec: Spec, xs: list[Choice], terms: list[Choice], formula: Node | None) -> Linear | Formula:
+def model_form(
+    spec: Spec, xs: list[Choice], terms: list[Choice], formula: Node | None, columns: object = ()
+) -> Linear | Formula:
     spec = plainly_spelled(spec)
     if len(xs) > 1 and (spec.degree is not None or is_named(spec)):
         raise UsageError("This model takes one x. For several, write the terms out with --basis, as in 'a, b, a*b'.")

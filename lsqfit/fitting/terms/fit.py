@@ -1,0 +1,140 @@
+"""Fit a model that has a plan. One pass surveys each group's rows, and the next fits the terms that suit them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from lsqfit.errors import quoted
+from lsqfit.expressions.evaluate import evaluate_wide
+from lsqfit.expressions.tree import Node, parameter, substituted, times, total
+from lsqfit.expressions.write import write
+from lsqfit.fitting.alone import equation_tolerance
+from lsqfit.fitting.choice import best_of
+from lsqfit.fitting.forms import Linear, PlainTerm, Plan
+from lsqfit.fitting.methods.linear import solve_linear
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.passes import ByGroup, Passes
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.solved import Batch, Solved
+from lsqfit.fitting.summary import Summary, summarise
+from lsqfit.fitting.terms.levels import in_level_order
+from lsqfit.models.equation import rounded
+from lsqfit.models.levels import pooled
+from lsqfit.numerics.arrays import EPSILON
+from lsqfit.numerics.wide import Precision, snapped
+from lsqfit.results.base import Key, Notice
+
+_SPARE_ROWS = 3  # what a candidate must leave over, to be judged by
+
+
+class _Seen(NamedTuple):
+    survey: Any
+    rows: int
+
+    @staticmethod
+    def of(plan: Plan, _key: Key, observations: Observations) -> _Seen:
+        return _Seen(plan.survey(observations.block), len(observations.y))
+
+    def merged(self, other: _Seen) -> _Seen:
+        return _Seen(self.survey.merged(other.survey), self.rows + other.rows)
+
+    def candidates(self, plan: Plan) -> list[Linear]:
+        simplest, *others = plan.models(self.survey, self.rows)
+        return [simplest, *(model for model in others if len(model.free) + _SPARE_ROWS <= self.rows)]
+
+
+class _Summaries(NamedTuple):
+    each: Sequence[Summary]
+
+    def merged(self, other: _Summaries) -> _Summaries:
+        return _Summaries(list(map(Summary.merged, self.each, other.each)))
+
+
+def fit_planned(passes: Passes) -> Solved:
+    problem, plan = passes.problem, passes.problem.linear.plan
+    assert plan
+    candidates = passes.each_group(passes.fold(partial(_Seen.of, plan)), lambda _, seen: seen.candidates(plan))
+    if problem.request.exact and any(models[1:] for models in candidates.values.values()):
+        # Exact arithmetic is slow, so it is kept for the winner.
+        rough = passes.for_problem(problem._replace(request=problem.request._replace(exact=False)))
+        candidates = passes.each_group(_best(rough, candidates), lambda _, best: [best[0].model])
+    solved = Solved.of(passes.each_group(_best(passes, candidates), lambda _, best: _finished(problem, *best)))
+    return _with_references_compared(solved)
+
+
+def settled(problem: Problem, observations: Observations) -> Linear:
+    """The model for one group's rows, all of which are at hand."""
+    plan = problem.linear.plan
+    return _Seen.of(plan, (), observations).candidates(plan)[0] if plan else problem.linear
+
+
+def _best(passes: Passes, candidates: ByGroup[list[Linear]]) -> ByGroup[tuple[Batch, Summary]]:
+    """One pass for all of each group's candidates."""
+    problem, models = passes.problem, candidates.values
+
+    def summaries(key: Key, observations: Observations) -> _Summaries | None:
+        return _Summaries([summarise(problem, model, observations) for model in models[key]]) if key in models else None
+
+    def best(key: Key, found: _Summaries) -> tuple[Batch, Summary]:
+        pairs = zip(models[key], found.each, strict=True)
+        solved = [(solve_linear(problem, model, key, summary), summary) for model, summary in pairs]
+        winner = best_of([batch for batch, _ in solved]) if solved[1:] else solved[0][0]
+        return next(pair for pair in solved if pair[0] is winner)
+
+    chosen = passes.each_group(passes.fold(summaries), best)
+    return chosen._replace(failures=chosen.failures | candidates.failures)
+
+
+def _finished(problem: Problem, batch: Batch, summary: Summary) -> Batch:
+    """In the user's terms, and knowing the levels that it can predict for."""
+    model, predictor = batch.model, batch.textbook.predictors[0]
+    assert isinstance(model, Linear)
+    predictor = predictor._replace(levels={each.name: each.levels for each in model.effects if each.levels})
+    if model.restated:
+        coefficients, terms = model.restated()
+        fitted = {parameter(name): node for name, node in batch.coefficients.items()}
+        batch = batch._replace(
+            model=model._replace(names=tuple(coefficients)),
+            coefficients={name: substituted(node, fitted) for name, node in coefficients.items()},
+        )
+        largest_y = max(map(abs, summary.ranges[problem.y.node]))
+        tolerance = equation_tolerance(float(batch.residual_sd()[0]), summary.heaviest, largest_y)
+        terms = [term._replace(coefficient=substituted(term.coefficient, fitted)) for term in terms]
+        predictor = predictor._replace(equation=_plain_equation(batch, terms, tolerance) or predictor.equation)
+    errors = batch.textbook._replace(predictors=[predictor])
+    return batch._replace(equations=[write(predictor.equation)], textbook=errors, errors=errors)
+
+
+def _plain_equation(batch: Batch, terms: Sequence[PlainTerm], tolerance: float) -> Node | None:
+    """None if its terms cancel too much for float64 to keep within `tolerance`."""
+    estimates = dict(zip(map(parameter, batch.parameters.names), batch.parameters.values[0], strict=True))
+    with Precision(batch.bits):
+        found = evaluate_wide([term.coefficient for term in terms], estimates)
+        values = [float(snapped(value)) for value in found]
+    sizes = [abs(value) * term.reach for value, term in zip(values, terms, strict=True)]
+    if not sum(sizes) * EPSILON * 4 <= tolerance:
+        return None
+    numbers = [rounded(value, size, tolerance / 2 / len(terms)) for value, size in zip(values, sizes, strict=True)]
+    return total(reduce(times, term.multipliers, number) for number, term in zip(numbers, terms, strict=True))
+
+
+def _with_references_compared(solved: Solved) -> Solved:
+    """A group that lacks the usual reference level has coefficients of the same names with another meaning."""
+    effects = [effect for batch in solved.batches for effect in batch.model.effects if effect.reference]
+    usual = {name: in_level_order(levels)[0] for name, levels in pooled({e.name: e.levels} for e in effects).items()}
+
+    def compared(batch: Batch) -> Batch:
+        notices = [
+            Notice(
+                "other-reference",
+                f"No row has {effect.name} = {quoted(usual[effect.name])}, so the levels are measured from "
+                f"{quoted(effect.reference)} here, unlike in other groups.",
+            )
+            for effect in batch.model.effects
+            if effect.reference and effect.reference != usual[effect.name]
+        ]
+        return batch.with_notices({0: notices})
+
+    return solved.each(compared)

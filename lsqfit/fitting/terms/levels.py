@@ -1,0 +1,117 @@
+"""Find the levels of categories in the rows, and refuse a column that cannot be one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.data.cells import MISSING, is_number
+from lsqfit.data.table import Block
+from lsqfit.errors import DataError, quoted
+from lsqfit.expressions.tree import Node, call, column, constant, label, level
+from lsqfit.expressions.write import our_name
+from lsqfit.fitting.observations import BadRowsError
+from lsqfit.options import MAX_TERMS, Reading
+
+# Among numbers these mark a gap. Among words they are levels: no treatment, or the low setting of a + and - design.
+_REAL_LEVELS = frozenset(["none", "None", "NONE", "-", "−"])
+_STARTS_AS_A_NUMBER = re.compile(r"\W*\d")
+
+
+def missing_levels(reading: Reading) -> frozenset[str]:
+    return (MISSING - _REAL_LEVELS) | {text.strip() for text in reading.missing}
+
+
+class Factor(NamedTuple):
+    """A column that is fitted as a category."""
+
+    name: str
+    is_text: bool  # if not, its levels are numbers, so that 4 and 4.0 are one
+    is_declared: bool  # by factor() or by its type; if not, it was only found to hold text
+
+    @property
+    def leaf(self) -> Node:
+        return label(self.name) if self.is_text else column(self.name)
+
+    def indicator(self, text: str) -> Node:
+        return level(self.name, text) if self.is_text else call("==", self.leaf, constant(float(text)))
+
+
+class SeenLevels(NamedTuple):
+    """For each factor, its levels, with the place of the first row of each."""
+
+    places: Mapping[Factor, Mapping[str, int]]
+
+    @staticmethod
+    def of(factors: Sequence[Factor], block: Block) -> SeenLevels:
+        return SeenLevels({factor: _first_places(factor, block) for factor in factors})
+
+    def merged(self, other: SeenLevels) -> SeenLevels:
+        return SeenLevels({factor: _earliest(mine, other.places[factor]) for factor, mine in self.places.items()})
+
+    def in_order(self, factor: Factor, rows: int) -> list[str]:
+        """The first is the reference."""
+        places = self.places[factor]
+        _refuse_damaged_numbers(factor, places, rows)
+        _refuse_too_many(factor, len(places))
+        if len(places) == 1:
+            raise DataError(
+                f"{quoted(factor.name)} is {quoted(next(iter(places)))} in every row that is fitted, "
+                "so it has no effect to estimate. Leave it out of the model."
+            )
+        return in_level_order(places)
+
+
+def in_level_order(levels: Collection[str]) -> list[str]:
+    """Sorted, by value if all are numbers."""
+    try:
+        return sorted(levels, key=lambda text: (float(text), text))
+    except ValueError:
+        return sorted(levels)
+
+
+def _first_places(factor: Factor, block: Block) -> dict[str, int]:
+    if factor.is_text:
+        codes, texts = block.labels[factor.name]
+    else:
+        numbers, codes = np.unique(block.numbers[factor.name] + 0.0, return_inverse=True)  # -0 + 0 is 0
+        _refuse_too_many(factor, len(numbers))
+        texts = [repr(number).removesuffix(".0") for number in numbers.tolist()]
+    never = np.iinfo(np.int64).max
+    first = np.full(len(texts), never)
+    np.minimum.at(first, codes, block.places)
+    places = {text: place for text, place in zip(texts, first.tolist(), strict=True) if place != never}
+    if len(places) > MAX_TERMS:  # no need to read on
+        _refuse_damaged_numbers(factor, places, len(codes))
+        _refuse_too_many(factor, len(places))
+    return places
+
+
+def _earliest(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int]:
+    return {**other, **{text: min(place, other.get(text, place)) for text, place in one.items()}}
+
+
+def _refuse_too_many(factor: Factor, count: int) -> None:
+    if count > MAX_TERMS:
+        raise DataError(
+            f"{quoted(factor.name)} has more than {MAX_TERMS} levels, which is the limit for a category. "
+            f"To fit each level on its own, give --by {quoted(factor.name)}."
+        )
+
+
+def _refuse_damaged_numbers(factor: Factor, places: Mapping[str, int], rows: int) -> None:
+    """Text beside numbers, or text such as '12.5 kg' that seldom repeats, may have been meant as numbers."""
+    if factor.is_declared:
+        return
+    words = [text for text in places if not is_number(text)]
+    are_readings = 2 * len(places) > rows and all(map(_STARTS_AS_A_NUMBER.match, words))
+    if words and (len(words) < len(places) or are_readings):
+        first = min(words, key=places.__getitem__)
+        raise BadRowsError(
+            np.array([places[first]]),
+            f"{quoted(first)} in column {quoted(factor.name)} is not a number. Correct it or, if the column "
+            f"holds categories, write factor({our_name(factor.name)}).",
+        )
