@@ -63,7 +63,7 @@ def all_polished(objective: Objective, starts: Floats, tolerance: float, pins: P
         moves, size = _steps(pins.along(parameters, jacobian, lengths) if pins else jacobian, residuals)
         moves, sd = np.where(is_pressed, 0, moves / lengths), np.sqrt(sse / dof[groups])
         is_settled = size <= 1e-4 * sd + np.minimum(noise, 1e-2 * sd + 1e3 * grain)
-        is_gain, is_close = is_no_worse & (size < best.sizes[groups]), size <= tolerance * sd
+        is_gain, is_close = is_no_worse & (size < best.sizes[groups]), size <= tolerance * sd + 1e-6 * grain
         # A step so small needs no check.
         reached = np.clip(parameters + moves * (is_close & (pins is None))[:, None], shape.low, shape.high)
         for kept, new in zip(best, (reached, sse, is_settled, moves, size), strict=True):

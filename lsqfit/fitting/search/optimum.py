@@ -26,7 +26,6 @@ class BestFit(NamedTuple):
     """The minimum that is reported, out of all the endpoints that the search reached."""
 
     parameters: Floats
-    variance: float  # of the objective's residuals
     rivals: Floats  # other minima that fit as well
     twin: Floats | None  # other parameters that give the same curve
     start_overruled: bool
@@ -47,7 +46,6 @@ def find_optimum(objective: Objective, start: Mapping[int, float], progress: Pro
     (twin,) = rival_twins(objective, best.parameters[None])
     return BestFit(
         best.parameters,
-        float((best.sse + objective.rounding()) / objective.dof),
         trials.parameters[trials.sse <= as_good(objective, best.sse)],
         twin if np.isfinite(twin).all() else None,
         overruled,

@@ -47,7 +47,7 @@ def tangent_batch(problem: Problem, key: Key, setting: Setting, found: BestFit, 
     exact = _exact_residuals(problem, setting, found, block)
     tangent_of = partial(_Tangent.of, found.parameters, unit)
     tangent = objective.fold(tangent_of, _Tangent.merged, _GRAM_ROWS) if exact is None else tangent_of(objective, exact)
-    variance = 1.0 if problem.has_absolute_errors else found.variance * unit**2
+    variance = 1.0 if problem.has_absolute_errors else tangent.variance()
     gram = _plus_products(tangent.gram, variance * information(objective, found.parameters, found.steps))
     solution = solve(gram.restricted(range(1, count + 1), {}))
     objective = objective._replace(roots=objective.roots * unit, source=None)
@@ -111,6 +111,10 @@ class _Tangent(NamedTuple):
         gram = float_gram(columns, None if (roots == 1).all() else roots, None)
         rounding = gram.rounding._replace(relative=np.full(len(parameters) + 3, SINGULAR))
         return _Tangent(gram._replace(rounding=rounding), np.abs(jacobian).max(axis=1))
+
+    def variance(self) -> float:
+        last, dof = self.gram.width, max(1, self.gram.rows - len(self.reaches))
+        return float(arb(self.gram.products[last, last]) / self.gram.denominator / dof)
 
     def merged(self, other: "_Tangent") -> "_Tangent":
         return _Tangent(self.gram.merged(other.gram), np.maximum(self.reaches, other.reaches))
