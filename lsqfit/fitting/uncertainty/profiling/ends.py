@@ -28,6 +28,12 @@ def interval_ends(region: Region, rises: Floats) -> Floats:
 
     An open end is infinite, and one whose rise is not positive is NaN.
     """
+    step = max(1, _VALUES_AT_ONCE // (region.objective.length * region.optimum.shape[1] * 4))
+    parts = [slice(start, start + step) for start in range(0, len(rises), step)]
+    return np.concatenate([_of_some_groups(region.of_groups(part), rises[part]) for part in parts])
+
+
+def _of_some_groups(region: Region, rises: Floats) -> Floats:
     group, quantity, is_upper = np.indices((*rises.shape, 2)).reshape(3, -1)
     side, unknown = 2.0 * is_upper - 1, np.full(len(group), np.nan)
     ends = Ends(group, quantity, side, rises[group, quantity], region.optimum[group], region.least[group], unknown)

@@ -42,7 +42,7 @@ def tangent_plane(region: Region, groups: Integers, parameters: Floats, held: in
 def by_newton(region: Region, ends: Ends, tangent: Tangent | None = None) -> Ends:
     """The ends that are found from their present points. The others come back unchanged."""
     shape, tangent = region.objective.shape, tangent or partial(tangent_plane, region)
-    found, points = ends.take(slice(None)), ends.parameters.copy()
+    points, is_found = ends.parameters.copy(), np.zeros(len(ends.side), bool)
     moving, detour = np.arange(len(points)), np.zeros(len(points))
     for count in range(_STEPS):
         if not len(moving):
@@ -53,14 +53,14 @@ def by_newton(region: Region, ends: Ends, tangent: Tangent | None = None) -> End
         detour[moving] += length if count else 0
         is_allowed = np.isfinite(length) & ~shape.at_bounds(points[moving]).any(axis=1)
         has_settled = is_allowed & has_room & (length < _SETTLED)
-        found.value[moving[has_settled]] = 0
+        is_found[moving[has_settled]] = True
         moving = moving[is_allowed & ~has_settled]
 
     # A parameter that changed sign may have jumped a pole, and so may a quantity that came out on the wrong side.
     values = region.values(ends.quantity, points)
     has_flipped = (points * ends.parameters)[:, shape.nonlinear].min(axis=1, initial=0) < 0
     is_beyond = ends.side * (values - region.values(ends.quantity, ends.parameters)) >= 0
-    is_found = (found.value == 0) & is_beyond & (~has_flipped | (detour < _NEARLY_LINEAR))
+    is_found &= is_beyond & (~has_flipped | (detour < _NEARLY_LINEAR))
     found = ends.take(slice(None))
     at_limit = ends._replace(parameters=points, sse=region.least[ends.group] + ends.rise, value=values)
     found.put(is_found, at_limit.take(is_found))

@@ -38,6 +38,9 @@ class Region(NamedTuple):
     least: Floats  # each group's SSE there
     quantities: Sequence[Node]  # parameters, and functions of them
 
+    def of_groups(self, groups: slice) -> Region:
+        return Region(self.objective.of_groups(groups), self.optimum[groups], self.least[groups], self.quantities)
+
     def values(self, quantity: Integers, parameters: Floats) -> Floats:
         """For each row of parameters, the value of its own quantity."""
         return self._each([[node] for node in self.quantities], quantity, parameters)[:, 0]

@@ -1,0 +1,52 @@
+"""Refit with one quantity held at a value: a point on that quantity's profile."""
+
+import numpy as np
+
+from lsqfit.expressions.tree import ONE, column, minus, plus, times
+from lsqfit.fitting.search.descent import descend
+from lsqfit.fitting.search.objective import Objective, Shape, squares
+from lsqfit.fitting.uncertainty.profiling.region import Ends, Region
+from lsqfit.numerics.arrays import Floats
+
+_STEPS = 25
+_TOLERANCE = 1e-7
+_STIFFNESS = 30  # a function then falls short of its value by about 1/30² of the stride
+_EXTRA_ROW = column("")  # 1 in the row that holds a function of the parameters, and 0 in the data
+
+
+def held_at(region: Region, ends: Ends, values: Floats, starts: Floats, strides: Floats) -> tuple[Floats, Floats]:
+    """The refitted parameters and their SSE. `starts` has several for each end, of which the best is taken.
+
+    A parameter is simply held. A function of the parameters is pulled close to its value, beside a length `strides`.
+    """
+    held = np.arange(starts.shape[2]) == region.places(ends.quantity)[:, None]
+    if held.any():
+        objective, groups = region.objective, ends.group
+        starts[:, held] = values
+    else:
+        objective = _with_extra_row(region, ends, values, _STIFFNESS * np.sqrt(ends.rise) / strides)
+        groups = np.arange(len(values))
+    tried = objective.screened(np.concatenate(starts), np.tile(groups, len(starts)), np.tile(held, (len(starts), 1)))
+    best = starts[tried.sse.reshape(len(starts), -1).argmin(axis=0), np.arange(len(values))]
+    found = descend(objective, best, _STEPS, groups=groups, held=held, tolerance=_TOLERANCE)
+    sse = squares(region.objective.of_groups(ends.group).residuals(found.parameters))
+    return found.parameters, np.where(np.isfinite(sse + found.sse), sse, np.inf)
+
+
+def _with_extra_row(region: Region, ends: Ends, values: Floats, pulls: Floats) -> Objective:
+    """For each end, its group's rows and one more, in which the model is the function and y is its value.
+
+    However near that value it gets, the best fit to these rows is a point on the function's profile.
+    """
+    objective, shape, count = region.objective.of_groups(ends.group), region.objective.shape, len(values)
+
+    def extended(rows: Floats, extra: Floats | float) -> Floats:
+        return np.column_stack([np.broadcast_to(rows, (count, objective.length)), np.broadcast_to(extra, count)])
+
+    function = region.quantities[ends.quantity[0]]
+    formula = plus(times(shape.formula, minus(ONE, _EXTRA_ROW)), times(function, _EXTRA_ROW))
+    bounds = {each.text: (low, high) for each, low, high in zip(shape.parameters, shape.low, shape.high, strict=True)}
+    columns = {name: extended(rows, rows[..., 0]) for name, rows in objective.columns.items()}
+    columns[_EXTRA_ROW] = extended(np.zeros(1), 1)
+    y, roots = extended(objective.y, values), extended(objective.roots, pulls)
+    return Objective(Shape.of(formula, bounds), columns, y, roots)

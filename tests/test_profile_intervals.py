@@ -1,0 +1,161 @@
+"""Non-linear intervals end where the SSE, with the other parameters refitted, has risen by t² residual variances."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import lsqfit
+from tests.support import close
+
+X = np.linspace(0.5, 10, 12)
+
+
+def noise(seed, sd, rows=12):
+    return np.random.default_rng(seed).normal(0, sd, rows)
+
+
+def ends(entry):
+    return [entry.low, entry.high]
+
+
+def limit(fit):
+    return fit.sse * (1 + stats.t.ppf(0.975, fit.dof) ** 2 / fit.dof)
+
+
+def least_sse(columns, y):
+    design = np.column_stack(columns)
+    return np.sum((y - design @ np.linalg.lstsq(design, y)[0]) ** 2)
+
+
+def least_over(sse_of, low, high):
+    """A grid, refined about its best point."""
+    grid = np.geomspace(low, high, 200)
+    best = int(np.clip(np.argmin([sse_of(each) for each in grid]), 1, 198))
+    return optimize.minimize_scalar(sse_of, bounds=grid[[best - 1, best + 1]], options={"xatol": 1e-12}).fun
+
+
+@pytest.mark.parametrize("sd", [0.02, 0.07], ids=["gentle", "strongly bent"])
+def test_parameters_and_derived_values_end_on_the_limit(sd):
+    y = 5 * X / (15 + X) + noise(3, sd)
+    fit = lsqfit.fit(x=X, y=y, model="michaelis-menten", derive=["rate=vmax/km", "inverse=1/km"])
+    (vmax, km), (rate, inverse) = fit.coefficients, fit.derived
+    profiles = [
+        (km, lambda km: least_sse([X / (km + X)], y)),
+        (inverse, lambda value: least_sse([X / (1 + value * X)], y)),
+        (vmax, lambda vmax: least_over(lambda km: np.sum((y - vmax * X / (km + X)) ** 2), 0.01, 1e4)),
+        (rate, lambda rate: least_over(lambda km: np.sum((y - rate * km * X / (km + X)) ** 2), 0.01, 1e4)),
+    ]
+    for entry, profile in profiles:
+        assert entry.low < entry.estimate < entry.high
+        assert [profile(end) for end in ends(entry)] == close([limit(fit)] * 2, digits=4)
+
+
+def test_an_end_that_the_data_does_not_bound_is_open():
+    x, y = np.arange(1.0, 7), np.array([1.05, 1.9, 3.1, 3.8, 4.95, 5.7])
+    fit = lsqfit.fit(x=x, y=y, model="michaelis-menten", derive=["twice=2*km", "rate=vmax/km"])
+    (vmax, km), (twice, rate) = fit.coefficients, fit.derived
+    assert least_sse([x], y) < limit(fit)
+    assert vmax.high is km.high is twice.high is None
+    assert least_sse([x / (km.low + x)], y) == close(limit(fit), digits=4)
+    assert twice.low == close(2 * km.low, digits=3)
+    # The rate is least where km has no end, and the curve is a line through the origin.
+    assert np.sum((y - rate.low * x) ** 2) == close(limit(fit), digits=3)
+
+
+def test_classical_errors_keep_linearised_intervals():
+    fit = lsqfit.fit(x=X, y=5 * X / (15 + X) + noise(3, 0.1), model="michaelis-menten", errors="classical")
+    km = fit.coefficients[1]
+    assert ends(km) == close(km.estimate + stats.t.ppf([0.025, 0.975], 10) * km.std_error, digits=10)
+
+
+def test_known_noise_allows_a_rise_of_z_squared():
+    y = 5 * np.exp(-X / 3) + noise(0, 0.3)
+    fit = lsqfit.fit(x=X, y=y, sigma=np.full(12, 0.4), model="a*exp(-x/tau)")
+    rises = [least_sse([np.exp(-X / tau)], y) / 0.4**2 - fit.sse for tau in ends(fit.coefficients[1])]
+    assert rises == close([stats.norm.ppf(0.975) ** 2] * 2, digits=4)
+
+
+def test_no_interval_crosses_a_bound():
+    fit = lsqfit.fit(x=X, y=5 * np.exp(-X / 3) + noise(0, 0.2), model="decay", bounds="c=0:,tau=:3.1")
+    (_, tau, c), (half_life,) = fit.coefficients, fit.derived
+    assert (c.low, tau.high) == (0, 3.1)
+    assert half_life.high == close(3.1 * math.log(2), digits=6)
+
+
+def test_a_width_stops_at_zero():
+    x = np.arange(20.0)
+    fit = lsqfit.fit(x=x, y=5 * np.exp(-((x - 9) ** 2) / 8) + noise(0, 0.05, 20), model="voigt")
+    gamma = fit.coefficients[3]
+    assert gamma.low == 0 < gamma.high
+
+
+def test_an_amplitude_beyond_float64_gets_its_profile_too():
+    origin = 1.79e9
+    x, y = origin + 1e4 * X, -5 * np.exp(-X / 4) + noise(0, 0.1)
+    fit = lsqfit.fit(x=x, y=y, model="a*exp(-x/tau)")
+    a = fit.coefficients[0]
+    assert a.low < a.estimate < a.high < 0
+    for end in ends(a):
+        size = float((-end).ln())
+
+        def sse(at_origin, size=size):
+            return np.sum((y + at_origin * np.exp((math.log(at_origin) - size) * (x - origin) / origin)) ** 2)
+
+        assert least_over(sse, 3, 8) == close(limit(fit), digits=4)
+
+
+def test_a_step_lies_anywhere_in_its_gap():
+    x = np.arange(30.0)
+    fit = lsqfit.fit(x=x, y=9 * (x > 12) + noise(0, 0.3, 30), model="a + b*(x > x0)")
+    assert ends(fit.coefficients[2]) == [12, 13]
+
+
+@pytest.mark.parametrize(
+    ("model", "columns", "truth"),
+    [
+        ("a + b*(x > x0)", lambda x, at: [x > at, x**0], lambda x: 2.0 * (x > 12)),
+        ("a + b*abs(x - x0)", lambda x, at: [np.abs(x - at), x**0], lambda x: 0.3 * np.abs(x - 5)),
+    ],
+    ids=["step", "kink"],
+)
+def test_other_intervals_allow_for_every_place_of_a_break(model, columns, truth):
+    x = np.arange(30.0)
+    y = truth(x) + noise(3, 1, 30)
+    fit, reached = lsqfit.fit(x=x, y=y, model=model), []
+    for at in np.linspace(0.01, 28.99, 1450):
+        design = np.column_stack(columns(x, at))
+        if (room := limit(fit) - least_sse(design.T, y)) > 0:
+            margin = math.sqrt(room * np.linalg.inv(design.T @ design)[0, 0])
+            reached += [np.linalg.lstsq(design, y)[0][0] + sign * margin for sign in (-1, 1)]
+    assert ends(fit.coefficients[1]) == close([min(reached), max(reached)], digits=3)
+
+
+@pytest.mark.parametrize("sd", [0.01, 20], ids=["linear over the interval", "not"])
+def test_many_rows(sd):
+    x = np.linspace(0, 10, 12_000)
+    y = 5 * np.exp(-x / 3) + noise(1, sd, len(x))
+    fit = lsqfit.fit(x=x, y=y, model="a*exp(-x/tau)")
+    rises = [least_sse([np.exp(-x / tau)], y) - fit.sse for tau in ends(fit.coefficients[1])]
+    assert rises == close([limit(fit) - fit.sse] * 2, digits=2)
+
+
+def test_each_group_gets_the_intervals_that_it_would_get_alone():
+    groups = [5 * X / (km + X) + noise(km, 0.2) for km in range(1, 41)]
+    options = {"model": "michaelis-menten", "derive": "rate=vmax/km"}
+    together = lsqfit.fit(
+        {"g": np.repeat(range(40), 12), "x": np.tile(X, 40), "y": np.ravel(groups)}, by="g", **options
+    )
+    for number in (0, 8, 19):
+        alone, group = lsqfit.fit(x=X, y=groups[number], **options), together.to_dict()["groups"][number]
+        for one, other in zip(
+            [*alone.coefficients, *alone.derived], group["coefficients"] + group["derived"], strict=True
+        ):
+            assert [other["low"], other["high"]] == [end and close(end, digits=3) for end in ends(one)]
+
+
+def test_an_estimate_near_zero_is_not_taken_for_the_scale_of_its_interval():
+    x = np.arange(-14.5, 15)
+    fit = lsqfit.fit(x=x * 1e3, y=9 * (x > 0) + noise(0, 0.3, 30), model="a + b*(x > x0 - 1e-6)")
+    assert ends(fit.coefficients[2]) == close([-500, 500], digits=5)
