@@ -21,6 +21,8 @@ from lsqfit.results.fits import Factor
 
 
 def with_factor_tests(_problem: Problem, batch: Batch) -> Batch:
+    if not batch.model.effects:
+        return batch
     known = {parameter(name): node for name, node in batch.coefficients.items()}
     found: list[list[Factor]] = [[] for _ in batch.keys]
     for name, levels, reference, contrasts in batch.model.effects:

@@ -103,6 +103,8 @@ def _finished(problem: Problem, batch: Batch, summary: Summary) -> Batch:
         tolerance = equation_tolerance(float(batch.residual_sd()[0]), summary.heaviest, largest_y)
         terms = [term._replace(coefficient=substituted(term.coefficient, fitted)) for term in terms]
         predictor = predictor._replace(equation=_plain_equation(batch, terms, tolerance) or predictor.equation)
+    if model.knots:
+        batch = batch.with_figures(knots=[model.knots])
     errors = batch.textbook._replace(predictors=[predictor])
     return batch._replace(equations=[write(predictor.equation)], textbook=errors, errors=errors)
 
