@@ -28,6 +28,7 @@ class Column(NamedTuple):
     aliases: tuple[str, ...] = ()  # from the other rows of a header
     is_index: bool = False  # of a pandas table, which makes it x by default
     needs_exact: bool = False  # its numbers differ mainly in digits that float64 does not have
+    is_category: bool = False  # declared as one, so its cells are levels even where they look like numbers
 
 
 class Request(NamedTuple):
@@ -68,6 +69,13 @@ class Labels(NamedTuple):
         texts = (unicodedata.normalize("NFC", cell.strip()) for cell in cells)  # an accent can be encoded in two ways
         return Labels(np.array([index.setdefault(text, len(index)) for text in texts], np.int64), list(index))
 
+    @staticmethod
+    def joined(parts: Sequence[Labels]) -> Labels:
+        index: dict[str, int] = {}
+        places = [np.array([index.setdefault(text, len(index)) for text in part.values], np.int64) for part in parts]
+        codes = [place[part.codes] for place, part in zip(places, parts, strict=True)]
+        return Labels(np.concatenate(codes), list(index))
+
     def texts(self) -> Objects:
         return np.array(self.values, object)[self.codes]
 
@@ -97,15 +105,16 @@ class Block(NamedTuple):
 
     @staticmethod
     def joined(blocks: Sequence[Block]) -> Block:
-        """The places and numbers of several blocks, as one."""
+        """The places, numbers and labels of several blocks, as one."""
         first = blocks[0]
         if len(blocks) == 1:
-            return Block(first.places, first.numbers, first.literals)
+            return Block(first.places, first.numbers, first.literals, first.labels)
         with_text = [name for name in first.literals if all(name in block.literals for block in blocks)]
         return Block(
             np.concatenate([block.places for block in blocks]),
             {name: np.concatenate([block.numbers[name] for block in blocks]) for name in first.numbers},
             {name: np.concatenate([block.literals[name] for block in blocks]) for name in with_text},
+            {name: Labels.joined([block.labels[name] for block in blocks]) for name in first.labels},
         )
 
     def take(self, rows: Mask | Integers | slice) -> Block:

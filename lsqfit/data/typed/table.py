@@ -65,6 +65,7 @@ class TypedTable:
                 (titles or {}).get(key, key),
                 kind,
                 is_index=key in indexes,
+                is_category=head[key].is_category,
                 needs_exact=needs_exact(head[key].take(slice(HEAD_ROWS))),
             )
             for key, kind in kinds.items()
