@@ -1,4 +1,4 @@
-"""Reduce rows to all that a linear fit needs from them: a Gram, and a few ranges."""
+"""Reduce rows to all that a linear fit needs from them: a Gram, a few ranges, and the evidence for the checks."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from lsqfit.expressions.tree import Node, column, leaves, times
 from lsqfit.fitting.forms import Linear
 from lsqfit.fitting.observations import Observations, require_finite
 from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.uncertainty.evidence import Evidence, Sample
 from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.exact import Exact, exact_gram
 from lsqfit.numerics.gram import ROUNDING, Gram
@@ -29,13 +30,15 @@ class Summary(NamedTuple):
     gram: Gram
     ranges: Mapping[Node, tuple[float, float]]  # of the inputs, the terms and y
     heaviest: float  # the largest √w
+    evidence: Evidence | None = None  # for the checks, if there will be any
 
     def merged(self, other: Summary) -> Summary:
         ranges = {
             node: (min(low, other.ranges[node][0]), max(high, other.ranges[node][1]))
             for node, (low, high) in self.ranges.items()
         }
-        return Summary(self.gram.merged(other.gram), ranges, max(self.heaviest, other.heaviest))
+        evidence = self.evidence and other.evidence and self.evidence.merged(other.evidence)
+        return Summary(self.gram.merged(other.gram), ranges, max(self.heaviest, other.heaviest), evidence)
 
 
 def summarise(problem: Problem, model: Linear, observations: Observations) -> Summary:
@@ -63,7 +66,9 @@ def _summary(problem: Problem, model: Linear, observations: Observations) -> Sum
     if degree is None and any(term.args for term in terms):
         inherited = _inherited_rounding(terms, block, roots, exact=problem.request.exact)
         gram = gram._replace(rounding=gram.rounding._replace(inherited=np.array([0, *inherited, 0])))
-    return Summary(gram, ranges, heaviest)
+    if problem.spec.errors == "classical":
+        return Summary(gram, ranges, heaviest)
+    return Summary(gram, ranges, heaviest, Evidence(Sample.of(observations, is_group=bool(problem.by)), (gram,)))
 
 
 def _range(values: Floats, node: Node, block: Block) -> tuple[float, float]:

@@ -8,12 +8,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lsqfit.errors import FitError
-from lsqfit.expressions.evaluate import Columns, float_columns
+from lsqfit.expressions.evaluate import Columns, float_columns, row_count
 from lsqfit.expressions.tree import Node, leaves
-from lsqfit.models.curves import Curve
+from lsqfit.models.curves import Curve, Estimate, LinearCurve
+from lsqfit.models.levels import Levels, unknown_rows
+from lsqfit.models.noise import Noise
 from lsqfit.numerics.arrays import Floats, Mask
 from lsqfit.numerics.distributions import critical_value
 from lsqfit.results.base import Clock, Key
+
+
+_NO_LEVELS: Levels = {}
 
 
 class Weighting(NamedTuple):
@@ -25,13 +30,17 @@ class Weighting(NamedTuple):
         with np.errstate(all="ignore"):
             return np.sqrt(values) if self.kind == "weights" else np.where(values > 0, 1 / values, np.nan)
 
+    def on_log_scale(self, roots: Floats, y: Floats) -> Floats:
+        """A σ is in y's units, and is σ/|y| in those of ln|y|. Weights apply to whatever is fitted."""
+        return roots * np.abs(y) if self.kind == "sigma" else roots
+
 
 class Band(NamedTuple):
     """On the scale that was fitted, which for a log fit is ln|y|."""
 
     value: Floats
     std_error: Floats
-    total_error: Floats  # of a new observation
+    reach: Floats  # of the prediction interval, to either side
 
 
 class Predictor(NamedTuple):
@@ -39,33 +48,45 @@ class Predictor(NamedTuple):
     equation: Node
     inputs: Mapping[str, tuple[float, float]]  # each column's range in the data
     sd: float | None  # at weight 1, on the scale that was fitted; None without degrees of freedom
-    dof: int | None  # None for absolute errors, which take normal quantiles
+    dof: int | None  # of the curve's errors; None for absolute errors, which take normal quantiles
     weighting: Weighting | None
     log_sign: int  # for a log fit, the sign of y; else 0
+    noise: Noise | None = None  # if a new reading does not scatter by `sd` over the root of its weight
+    levels: Levels = _NO_LEVELS  # of each category. Those of factor(cyl) are numbers, and cyl is in `inputs` too
 
-    def band(self, points: Columns, *, precise: bool = False) -> Band:
+    @property
+    def text_inputs(self) -> tuple[str, ...]:
+        """The columns that the curve reads as text. `inputs` has the others, and may be empty."""
+        curve = self.curve
+        return leaves("label", *(curve.design.terms if isinstance(curve, LinearCurve) else [curve.formula]))
+
+    def band(self, points: Columns, level: float, *, precise: bool = False) -> Band:
         estimate = self.curve.evaluate(points, precise=precise)
+        if self.levels:  # an unknown level would pass for the reference
+            known = np.where(unknown_rows(self.levels, points), np.nan, 1)
+            estimate = Estimate(estimate.value * known, estimate.directions * known)
         sd = np.nan if self.sd is None else self.sd
         with np.errstate(all="ignore"):
-            spread, noise = estimate.spread, 1 / self.root_weights(points, self.in_y_units(estimate.value))
-            return Band(estimate.value, sd * spread, sd * np.hypot(spread, noise))
+            spread, roots = estimate.spread, self.root_weights(points, self.in_y_units(estimate.value))
+            t, scatter = _critical(level, self.dof), 1 / roots
+            if self.noise:
+                scatter *= self.noise.factor(points, estimate.value, roots) * (_critical(level, self.noise.dof) / t)
+            return Band(estimate.value, sd * spread, t * (sd * np.hypot(spread, scatter)))
 
     def predict(self, points: Columns, level: float, *, precise: bool = False) -> dict[str, Floats]:
         """Columns named as in JSON. What is undefined or unknown is NaN."""
-        value, std_error, total_error = self.band(points, precise=precise)
-        fit, t = self.in_y_units(value), self.critical(level) * (self.log_sign or 1)
+        value, std_error, reach = self.band(points, level, precise=precise)
+        fit, sign = self.in_y_units(value), self.log_sign or 1
         with np.errstate(all="ignore"):
+            margin = sign * _critical(level, self.dof) * std_error
             return {
                 "fit": fit,
                 "std_error": np.abs(fit) * std_error if self.log_sign else std_error,
-                "confidence_low": self.in_y_units(value - t * std_error),
-                "confidence_high": self.in_y_units(value + t * std_error),
-                "prediction_low": self.in_y_units(value - t * total_error),
-                "prediction_high": self.in_y_units(value + t * total_error),
+                "confidence_low": self.in_y_units(value - margin),
+                "confidence_high": self.in_y_units(value + margin),
+                "prediction_low": self.in_y_units(value - sign * reach),
+                "prediction_high": self.in_y_units(value + sign * reach),
             }
-
-    def critical(self, level: float) -> float:
-        return np.nan if self.dof == 0 else critical_value(level, self.dof)
 
     def in_y_units(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -82,14 +103,18 @@ class Predictor(NamedTuple):
         if not set(leaves("column", self.weighting.node)) <= points.numbers.keys():
             return np.nan
         roots = self.weighting.roots(float_columns([self.weighting.node], points)[0])
-        return roots * np.abs(y) if self.log_sign and self.weighting.kind == "sigma" else roots
+        return self.weighting.on_log_scale(roots, y) if self.log_sign else roots
 
     def extrapolates(self, points: Columns) -> Mask:
-        outside = []
+        outside = [np.zeros(row_count(points), bool)]
         for name, (low, high) in self.inputs.items():
             slack = 1e-12 * (high / 2 - low / 2)  # for an x that was computed, and lands on the edge
             outside.append((points.numbers[name] < low - slack) | (points.numbers[name] > high + slack))
         return np.asarray(np.logical_or.reduce(outside))
+
+
+def _critical(level: float, dof: int | None) -> float:
+    return np.nan if dof == 0 else critical_value(level, dof)
 
 
 class FittedModel(NamedTuple):

@@ -13,11 +13,12 @@ from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
+from lsqfit.models.noise import Noise
 from lsqfit.models.predictor import FittedModel, Predictor, Weighting
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Clock
 
-FORMAT, VERSION = "lsqfit-model", 1
+FORMAT, VERSION = "lsqfit-model", 2
 _MOST_BITS = 1 << 20
 
 
@@ -64,10 +65,12 @@ def _predictor_record(predictor: Predictor) -> dict[str, Any]:
     return {
         "equation": write(predictor.equation),
         "inputs": [{"name": name, "low": low, "high": high} for name, (low, high) in predictor.inputs.items()],
+        "levels": {name: list(texts) for name, texts in predictor.levels.items()},
         "sd": predictor.sd,
         "dof": predictor.dof,
         "weighting": weighting and {"kind": weighting.kind, "expression": write(weighting.node)},
         "log_sign": predictor.log_sign,
+        "noise": predictor.noise and _noise_record(predictor.noise),
         "curve": _curve_record(predictor.curve),
     }
 
@@ -82,7 +85,26 @@ def _predictor(record: dict[str, Any]) -> Predictor:
         record["dof"],
         weighting and Weighting(weighting["kind"], _node(weighting["expression"])),
         record["log_sign"],
+        record.get("noise") and _noise(record["noise"]),
+        {name: tuple(texts) for name, texts in record.get("levels", {}).items()},
     )
+
+
+def _noise_record(noise: Noise) -> dict[str, Any]:
+    driver = noise.driver
+    return {
+        "driver": driver if isinstance(driver, str) else "expression",
+        "expression": None if isinstance(driver, str) else write(driver),
+        "at": noise.at.tolist(),
+        "factors": noise.factors.tolist(),
+        "dof": noise.dof,
+    }
+
+
+def _noise(record: dict[str, Any]) -> Noise:
+    driver = _node(record["expression"]) if record["driver"] == "expression" else record["driver"]
+    at, factors = np.array([record["at"], record["factors"]], float)
+    return Noise(driver, at, factors, record["dof"])
 
 
 def _curve_record(curve: Curve) -> dict[str, Any]:

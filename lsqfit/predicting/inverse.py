@@ -132,13 +132,12 @@ class Inverter:
 
     def _limit(self, x: Floats, target: Floats, others: Mapping[str, Floats], level: float, side: int) -> Floats:
         """Walk away from x until the band leaves the target behind. NaN if it never does, or is unknown."""
-        t = self._predictor.critical(level)
 
         def excess(rows: Integers) -> Callable[[Floats], Floats]:
             def at(trial: Floats) -> Floats:
                 columns = {name: values[rows] for name, values in others.items()}
-                band = self._predictor.band(Points({**columns, self._input: trial}))
-                return np.asarray(np.abs(band.value - target[rows]) - t * band.total_error)
+                band = self._predictor.band(Points({**columns, self._input: trial}), level)
+                return np.asarray(np.abs(band.value - target[rows]) - band.reach)
 
             return at
 

@@ -1,0 +1,196 @@
+"""Tests for a pattern in the residuals. Each is the share of their sum of squares that the pattern takes up.
+
+Under the textbook's assumptions such a share has a known mean and variance, and very nearly a beta distribution.
+A test that cannot be made gives NaN.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.fitting.uncertainty.residuals import Order, Residuals, beside, dot, reordered, sorting
+from lsqfit.numerics.arrays import Floats, Integers, Mask
+
+_SHORTEST_STRETCH, _FEWEST_STRETCHES = 7, 8
+_MOST_INPUTS_MULTIPLIED = 5
+
+
+class Correlation(NamedTuple):
+    durbin_watson: Floats
+    p: Floats
+    drift_p: Floats  # from the means of long stretches, which show a slow drift under much white noise
+    excess: Floats  # the correlation of neighbours, beyond what the fit itself causes
+
+
+class Curve(NamedTuple):
+    """The most telling of the terms that were tried beside the model."""
+
+    f: Floats
+    p: Floats
+    term: Integers  # its place in `trial_terms`
+    share: Floats  # of the SSE, which it would remove
+
+
+class LackOfFit(NamedTuple):
+    f: Floats
+    p: Floats
+    settings: Integers  # how many distinct rows of inputs there are
+
+
+def normal_tail(z: Floats) -> Floats:
+    return np.reshape(list(map(math.erfc, (z / math.sqrt(2)).ravel().tolist())), z.shape) / 2
+
+
+def beta_tail(share: Floats, a: Floats | float, b: Floats | float) -> Floats:
+    """The chance of a larger share, by Barndorff-Nielsen's saddlepoint formula: within about a tenth of itself."""
+    share, mean = np.clip(share, 1e-300, 1 - 1e-16), a / (a + b)
+    deviance = 2 * (a * np.log(mean / share) + b * np.log((1 - mean) / (1 - share)))
+    root = np.sign(share - mean) * np.sqrt(np.abs(deviance))
+    score = (share - mean) * np.sqrt((a + b) / (mean * (1 - mean)))
+    return normal_tail(root + np.where(np.abs(root) < 1e-3, 0, np.log(score / root) / root))
+
+
+def share_p(share: Floats, trace: Floats, trace_of_square: Floats, dof: int) -> Floats:
+    """For eᵀBe/eᵀe, given the traces of B and B² on the space of residuals. B's eigenvalues are from 0 to 1."""
+    mean = trace / dof
+    variance = 2 * (trace_of_square - trace * mean) / (dof * (dof + 2))
+    size = mean * (1 - mean) / np.where(variance > 1e-9 / dof**2, variance, np.nan) - 1
+    return beta_tail(share, mean * size, (1 - mean) * size)
+
+
+def correlation(residuals: Residuals, order: Order) -> Correlation:
+    values, basis = reordered(residuals.values, order.rows), reordered(residuals.basis, order.rows)
+    rows, dof = residuals.rows, residuals.dof
+    steps, basis_steps = np.diff(values), np.diff(basis)
+    durbin_watson = dot(steps, steps) / dot(values, values)
+
+    # Durbin and Watson's exact moments, with A the matrix of the sum of squared steps.
+    products, bends = basis_steps @ basis_steps.mT, np.diff(basis_steps)
+    bent = dot(bends, bends).sum(axis=1) + (basis_steps[..., [0, -1]] ** 2).sum(axis=(1, 2))
+    trace = 2 * (rows - 1) - np.trace(products, axis1=1, axis2=2)
+    trace_of_square = 6 * rows - 8 - 2 * bent + (products**2).sum(axis=(1, 2))
+    p = share_p(1 - durbin_watson / 4, dof - trace / 4, dof - trace / 2 + trace_of_square / 16, dof)
+    found = (durbin_watson, p, _drift_p(values, basis, dof), (trace / dof - durbin_watson) / 2)
+    return Correlation(*(np.where(order.applies, each, np.nan) for each in found))
+
+
+def _drift_p(values: Floats, basis: Floats, dof: int) -> Floats:
+    rows, found = values.shape[1], [np.full(len(values), np.nan)]
+    count = _FEWEST_STRETCHES
+    while rows >= count * _SHORTEST_STRETCH:
+        starts = np.arange(count) * rows // count
+        scale = np.diff(starts, append=rows) ** -0.5
+        sums, basis_sums = (np.add.reduceat(each, starts, axis=-1) * scale for each in (values, basis))
+        found.append(stretches_p(dot(sums, sums) / dot(values, values), basis_sums, dof))
+        count *= 4
+    return least_p(found)
+
+
+def stretches_p(share: Floats, basis_sums: Floats, dof: int) -> Floats:
+    """For the share of the SSE that is in the means of stretches of rows. Each sum is over the root of its weight."""
+    count, products = basis_sums.shape[2], basis_sums @ basis_sums.mT
+    trace = count - np.trace(products, axis1=1, axis2=2)
+    return share_p(share, trace, 2 * trace - count + (products**2).sum(axis=(1, 2)), dof)
+
+
+def least_p(p_values: list[Floats]) -> Floats:
+    """The smallest, times the number of tests that were made."""
+    return np.asarray(np.minimum(np.fmin.reduce(p_values) * np.isfinite(p_values).sum(axis=0), 1))
+
+
+def unit_range(values: Floats) -> Floats:
+    """Moved and scaled to run from -1 to 1, or 0 if constant."""
+    low, high = values.min(axis=-1, keepdims=True) / 2, values.max(axis=-1, keepdims=True) / 2
+    return np.asarray((values - (low + high)) / np.where(high > low, high - low, 1))
+
+
+def trial_terms(inputs: int) -> list[tuple[int, ...]]:
+    """For several inputs: the products of them that are tried, by their numbers. () is the fitted value squared."""
+    squares = [(number, number) for number in range(inputs)]
+    if inputs > _MOST_INPUTS_MULTIPLIED:
+        return [(), *squares]
+    pairs = [(first, second) for second in range(inputs) for first in range(second)]
+    return [(), *squares, *pairs, *((number,) * 3 for number in range(inputs))]
+
+
+def trial_columns(residuals: Residuals, axis: Floats | None) -> Floats:
+    """With one input, the next two Chebyshev polynomials in `axis`: for a polynomial, its next two degrees."""
+    if axis is None:
+        scaled = unit_range(residuals.inputs)
+        terms = trial_terms(scaled.shape[1])[1:]
+        columns = [unit_range(residuals.fitted) ** 2, *(scaled[:, list(term)].prod(axis=1) for term in terms)]
+    else:
+        scaled = unit_range(axis)
+        columns = [scaled, 2 * scaled * scaled - 1]
+        for _ in range(residuals.rank - 1):
+            columns = [columns[1], 2 * scaled * columns[1] - columns[0]]
+    return np.stack(columns, axis=1)
+
+
+def curve(residuals: Residuals, columns: Floats) -> Curve:
+    weighted = columns * residuals.roots[:, None]
+    new = beside(residuals.basis, weighted)
+    sizes = dot(new, new)
+    is_new = sizes > 1e-10 * dot(weighted, weighted)
+    explained = np.where(is_new, dot(new, residuals.values[:, None]) ** 2 / sizes, 0)
+    share = np.where(is_new.any(axis=1), explained.max(axis=1) / dot(residuals.values, residuals.values), np.nan)
+    share, spare = np.minimum(share, 1 - 1e-16), residuals.dof - 1
+    p = np.minimum(beta_tail(share, 0.5, spare / 2) * is_new.sum(axis=1), 1)
+    return Curve(spare * share / (1 - share), p, explained.argmax(axis=1), share)
+
+
+def settings_of(residuals: Residuals, along_first: Integers | None) -> Integers:
+    """For each row, a number from 0 that it shares with its replicates: the rows that have the same inputs."""
+    key, order = residuals.inputs[:, 0], along_first
+    if residuals.inputs.shape[1] > 1:
+        # Irrational multiples, so that different inputs do not add up to the same key.
+        scaled = unit_range(residuals.inputs)
+        key = sum((scaled[:, each] * math.sin(each + 1) for each in range(1, scaled.shape[1])), scaled[:, 0])
+        order = sorting(key)
+    in_order = reordered(key, order)
+    numbers = np.zeros(key.shape, np.int64)
+    np.cumsum(in_order[:, 1:] != in_order[:, :-1], axis=1, out=numbers[:, 1:])
+    if order is not None:
+        np.put_along_axis(numbers, order, numbers.copy(), axis=1)
+    return numbers
+
+
+def sums_by(settings: Integers, values: Floats) -> Floats:
+    """The sum of each setting's values, padded with zeros to the number of rows."""
+    lines = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
+    places = lines + (settings if values.ndim == 2 else settings[:, None])
+    return np.asarray(np.bincount(places.ravel(), values.ravel(), values.size).reshape(values.shape))
+
+
+def lack_of_fit(residuals: Residuals, settings: Integers) -> LackOfFit:
+    """The F test of the replicates' means against the curve, beside their scatter among themselves."""
+    count, roots = settings.max(axis=1) + 1, residuals.roots
+    between_dof, within_dof = count - residuals.rank, residuals.rows - count
+    applies = (between_dof > 0) & (within_dof > 0)
+    if not applies.any():
+        return LackOfFit(np.full(len(count), np.nan), np.full(len(count), np.nan), count)
+    means = sums_by(settings, roots * residuals.values) / sums_by(settings, roots * roots)
+    shared = roots * reordered(means, settings)
+    between, within = dot(shared, shared), dot(residuals.values - shared, residuals.values - shared)
+    # Rows that are copies of each other say nothing about the noise.
+    share = np.where(applies & (within > 1e-20 * between), between / (between + within), np.nan)
+    f = np.where(np.isnan(share), np.nan, between / between_dof / (within / within_dof))
+    return LackOfFit(f, beta_tail(share, between_dof / 2, within_dof / 2), count)
+
+
+def scatter_p(variance: Floats, dof: Integers) -> Floats:
+    """The chance of so large a reduced χ², by Wilson and Hilferty's cube root."""
+    return normal_tail((np.cbrt(variance) - 1 + 2 / (9 * dof)) / np.sqrt(2 / (9 * dof)))
+
+
+def is_rounding(y: Floats, misfit: Floats) -> Mask:
+    """Whether y looks like exact values that were rounded: the largest residual is below their last digit."""
+    last_digit = 10 ** np.ceil(np.log10(np.abs(misfit).max(axis=1) / 0.9))
+    found = last_digit < np.ptp(y, axis=1) / 100
+    some = y[found][:, :: max(1, y.shape[1] // 16)]
+    # Smaller values may have been given as many significant digits, and so more decimals.
+    decades = np.floor(np.log10(np.abs(some) + 1e-300))
+    in_digits = some / (last_digit[found, None] * 10 ** np.maximum(decades - decades.max(axis=1, keepdims=True), -8))
+    found[found] = (np.abs(in_digits - np.rint(in_digits)) < 1e-6 + 1e-14 * np.abs(in_digits)).all(axis=1)
+    return np.asarray(found)

@@ -1,0 +1,113 @@
+"""Patterns of noise that rows share: with their neighbours in some order, or with their replicates."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.fitting.uncertainty.checks import sums_by
+from lsqfit.fitting.uncertainty.patterns import Allowance, likelihoods
+from lsqfit.fitting.uncertainty.residuals import Residuals, reordered
+from lsqfit.numerics.arrays import Floats, Integers
+
+_SINGLE_FREQUENCIES = 32
+_PURE = 1e-8  # a floor of white noise too low to matter, which keeps the refit well conditioned
+_FLOORS = {_PURE: 0.5, 1e-3: 0.08, 5e-3: 0.1, 0.02: 0.12, 0.07: 0.1, 0.25: 0.1}  # each with its prior weight
+_FEW_FLOORS = {_PURE: 0.5, 3e-3: 0.25, 0.05: 0.25}
+_ENDLESS = 0.1  # the prior weight of a memory longer than the data, as in a random walk
+_SHARED_VARIANCES = 2.0 ** np.arange(-4, 30, 0.5)
+
+
+class Shared(NamedTuple):
+    """What shared noise does to the estimates, and to a new reading."""
+
+    allowance: Allowance
+    variance: Floats  # of one row. It exceeds the residuals', as the fit has taken some of the noise for signal
+    dof: Floats  # of that variance
+
+    def multiplied(self, gain: Floats) -> "Shared":
+        """For `gain` times as many rows within the same reach. The shared part does not average away."""
+        if (gain == 1).all():
+            return self
+        alone = Allowance(self.variance[:, None, None] * np.eye(self.allowance.covariance.shape[1]), self.dof)
+        excess = alone.at_least(self.allowance).covariance - alone.covariance
+        covariance = self.allowance.covariance + (gain - 1)[:, None, None] * excess
+        return self._replace(allowance=Allowance(covariance, self.allowance.dof))
+
+
+class _Spectra(NamedTuple):
+    bands: Integers  # the first frequency of each
+    patterns: Floats  # (1, pattern, band)
+    log_prior: Floats
+
+
+def between_neighbours(basis: Floats, values: Floats, influence: Floats, *, may_be_white: bool = False) -> Shared:
+    """Noise with a memory is nearly independent between the frequencies of a cosine transform."""
+    rows = basis.shape[2]
+    bands, patterns, log_prior = _spectra(rows)
+    if may_be_white:
+        patterns, log_prior = np.insert(patterns, 0, 1, axis=1), np.insert(log_prior, 0, 0)
+    sizes = np.diff(bands, append=rows)
+    found = likelihoods(_cosine_transform(basis), _cosine_transform(values), patterns, len(bands), bands)
+    mixture = found.mixture(log_prior)
+    variance, variance_dof = mixture.average(patterns @ (sizes / rows)[:, None])
+    return Shared(mixture.allowance(_cosine_transform(influence), patterns, bands), variance[:, 0], variance_dof[:, 0])
+
+
+def _cosine_transform(values: Floats) -> Floats:
+    """The orthonormal DCT-II, from the Fourier transform of the rows and their mirror image."""
+    rows = values.shape[-1]
+    mirrored = np.fft.rfft(np.concatenate([values, values[..., ::-1]], axis=-1))[..., :rows]
+    cosines = (mirrored * np.exp(-0.5j * np.pi * np.arange(rows) / rows)).real / np.sqrt(2 * rows)
+    cosines[..., 0] /= np.sqrt(2)
+    return np.asarray(cosines)
+
+
+@lru_cache(maxsize=256)
+def _spectra(rows: int) -> _Spectra:
+    """High frequencies are pooled in ever wider bands, or their number would outvote the low ones, which matter."""
+    starts = [0]
+    while (following := starts[-1] + 1 + starts[-1] // _SINGLE_FREQUENCIES) < rows:
+        starts.append(following)
+    bands = np.array(starts)
+    middles = np.maximum(bands + (np.diff(bands, append=rows) - 1) / 2, 0.4)  # a mean is as slow as 0.4 half waves
+    memories = 0.5 * 1.5 ** np.arange(np.log(rows) / np.log(1.5))  # in rows
+    fading = np.append(memories**-0.6 / (memories**-0.6).sum(), 1e-9)
+    lasting = np.append((1 - _ENDLESS) * fading[:-1], _ENDLESS)
+    squares = (np.append(memories, rows)[:, None] * 2 * np.sin(np.pi / 2 * middles / rows)) ** 2
+    families = (
+        (1 / (1 + squares), _FLOORS, 0.65 * lasting),  # AR(1)
+        ((1 + squares) ** -0.5, _FEW_FLOORS, 0.2 * lasting),  # flicker noise
+        (1 / (1 + squares**2), _FEW_FLOORS, 0.1 * fading),  # smoothed noise
+        (1 / ((1 - squares) ** 2 + squares / 9), _FEW_FLOORS, 0.05 * fading),  # a cycle
+    )
+    patterns = [shapes + floor for shapes, floors, _ in families for floor in floors]
+    prior = [weights * each for _, floors, weights in families for each in floors.values()]
+    return _Spectra(bands, np.concatenate(patterns)[None], np.log(np.concatenate(prior)))
+
+
+def between_replicates(residuals: Residuals, settings: Integers) -> Shared:
+    """Each setting of the inputs has an error of its own, which all its rows share."""
+    roots, rows = residuals.roots, residuals.rows
+    shares = roots / np.sqrt(reordered(sums_by(settings, roots * roots), settings))
+
+    def components(columns: Floats) -> Floats:
+        """The settings' means, and then the rows' differences from them."""
+        means = sums_by(settings, columns * shares[:, None])
+        return np.concatenate([means, columns - reordered(means, settings) * shares[:, None]], axis=2)
+
+    counts = np.concatenate([sums_by(settings, np.ones(roots.shape)), np.zeros(roots.shape)], axis=1)
+    shared = _SHARED_VARIANCES / counts.max(axis=1, keepdims=True)
+    patterns = 1 + shared[..., None] * counts[:, None]
+    found = likelihoods(components(residuals.basis), components(residuals.values[:, None])[:, 0], patterns, rows)
+    mixture = found.mixture(np.zeros(len(_SHARED_VARIANCES)))
+    variance, variance_dof = mixture.average(1 + shared[..., None])
+    return Shared(mixture.allowance(components(residuals.influence), patterns), variance[:, 0], variance_dof[:, 0])
+
+
+def beside_a_missed_curve(residuals: Residuals, share: Floats) -> Shared:
+    """An error in the curve's shape is shared by all rows. The confidence band is made as large as it, on average."""
+    influence, dof = residuals.influence, np.full(len(share), float(residuals.dof))
+    misfit = share * (residuals.values**2).sum(axis=1)
+    covariance = (influence @ influence.mT) * (1 + misfit / residuals.rank)[:, None, None]
+    return Shared(Allowance(covariance, dof), np.ones(len(share)), dof)

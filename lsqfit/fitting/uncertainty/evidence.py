@@ -1,0 +1,113 @@
+"""What a linear fit keeps of its rows for the checks, in the same pass and in bounded memory.
+
+A short input is kept whole. Of a long one there remain a sample of short runs of rows, and the Grams of consecutive
+segments, which the fit has made anyway.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.data.table import Block
+from lsqfit.fitting.observations import Observations
+from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.gram import Gram
+
+ALL_ROWS = 16_384  # up to here, the checks see every row
+_SAMPLE_OF_A_GROUP = 4096
+_RUN = 32
+_FEWEST_SEGMENTS, _MOST_SEGMENTS = 12, 64
+_MOST_PRODUCTS = 500_000  # in all segments of a wide model
+
+
+class _Piece(NamedTuple):
+    observations: Observations
+    tickets: Floats | None = None  # from 0 to 1, one for each row, once the piece has been thinned
+
+    def thinned(self, share: float) -> _Piece:
+        """The runs whose tickets are below `share`. A ticket depends on a run's place alone, and so on no thread."""
+        block, y, roots = self.observations
+        if self.tickets is None:
+            of_runs: Floats = scrambled(block.places[::_RUN]) / 2.0**64
+            rows = (np.flatnonzero(of_runs < share)[:, None] * _RUN + np.arange(_RUN)).ravel()
+            rows = rows[rows < len(y)]
+            tickets = of_runs[rows // _RUN]
+        else:
+            rows = np.flatnonzero(self.tickets < share)
+            tickets = self.tickets[rows]
+        return _Piece(Observations(block._replace(literals={}), y, roots).take(rows), tickets)
+
+
+class Sample(NamedTuple):
+    """Some of a fit's rows, in file order."""
+
+    pieces: tuple[_Piece, ...]
+    rows: int  # from which they were drawn
+    size: int  # about how many are wanted
+
+    @staticmethod
+    def of(observations: Observations, *, is_group: bool) -> Sample:
+        return Sample((_Piece(observations),), len(observations.y), _SAMPLE_OF_A_GROUP if is_group else ALL_ROWS)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.pieces[0].tickets is None
+
+    @property
+    def parts(self) -> list[Observations]:
+        return [piece.observations for piece in self.pieces]
+
+    def extended(self, other: Sample) -> Sample:
+        return Sample(self.pieces + other.pieces, self.rows + other.rows, self.size)
+
+    def merged(self, other: Sample) -> Sample:
+        both = self.extended(other)
+        if both.rows <= ALL_ROWS:
+            return both
+        share = both.size / both.rows
+        both = both._replace(
+            pieces=tuple(each.thinned(share) if each.tickets is None else each for each in both.pieces)
+        )
+        return both.thinned() if len(both.pieces) > 16 else both
+
+    def thinned(self) -> Sample:
+        """In one piece, of the size that is wanted."""
+        if self.rows <= ALL_ROWS:
+            return self._replace(pieces=(_Piece(_joined(self.parts)),))
+        pieces = [each.thinned(self.size / self.rows) for each in self.pieces]
+        tickets = np.concatenate([each.tickets for each in pieces if each.tickets is not None])
+        return self._replace(pieces=(_Piece(_joined([each.observations for each in pieces]), tickets),))
+
+
+class Evidence(NamedTuple):
+    sample: Sample
+    segments: tuple[Gram, ...]
+
+    def merged(self, other: Evidence) -> Evidence:
+        """All rows are held until there are enough segments to stand in for them."""
+        segments = [*self.segments, *other.segments]
+        is_held = len(segments) < _FEWEST_SEGMENTS
+        most = np.clip(_MOST_PRODUCTS // (segments[0].width + 1) ** 2, _FEWEST_SEGMENTS, _MOST_SEGMENTS)
+        while len(segments) > most:
+            first = min(range(len(segments) - 1), key=lambda place: segments[place].rows + segments[place + 1].rows)
+            segments[first : first + 2] = [segments[first].merged(segments[first + 1])]
+        sample = self.sample.extended(other.sample) if is_held else self.sample.merged(other.sample)
+        return Evidence(sample, tuple(segments))
+
+
+def _joined(parts: list[Observations]) -> Observations:
+    if len(parts) == 1:
+        return parts[0]
+    roots = [part.roots for part in parts if part.roots is not None]
+    y = np.concatenate([part.y for part in parts])
+    return Observations(Block.joined([part.block for part in parts]), y, np.concatenate(roots) if roots else None)
+
+
+def scrambled(numbers: Integers) -> Integers:
+    """A fixed hash of each number (SplitMix64's steps): as good as random, and the same on every run."""
+    mixed = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+    return mixed

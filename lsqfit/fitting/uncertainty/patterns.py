@@ -1,0 +1,135 @@
+"""Weigh candidate patterns of noise by their likelihood, and find the errors of least squares under them.
+
+The rows are first turned into independent components, whose variances are the pattern. For unequal noise the
+components are the rows themselves, for correlated noise their frequencies, and for replicates their means.
+No pattern is taken for the truth: doubt between them lowers the degrees of freedom.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.numerics.arrays import Floats, Integers, Mask
+
+_MOST_REFITTED = 12
+_FEWEST_DOF = 2.6  # doubt between patterns has lighter tails than a t with fewer
+
+
+class Allowance(NamedTuple):
+    """Errors that allow for a pattern. The textbook's are the identity, with the residuals' degrees of freedom."""
+
+    covariance: Floats  # (fit, rank, rank), of the coefficients of the orthonormal basis, over the residual variance
+    dof: Floats
+
+    def at_least(self, other: Allowance) -> Allowance:
+        """No smaller than either in any direction. The larger of the two sets the degrees of freedom."""
+        sizes, directions = np.linalg.eigh(other.covariance - self.covariance)
+        gain = (directions * np.maximum(sizes, 0)[:, None]) @ directions.mT
+        return Allowance(self.covariance + gain, np.where(sizes.sum(axis=1) > 0, other.dof, self.dof))
+
+
+class Likelihoods(NamedTuple):
+    """For each fit and pattern."""
+
+    log: Floats  # restricted, so that it allows for the coefficients having been fitted
+    scale: Floats  # the best multiple of the pattern
+    dof: float
+
+    def take(self, fits: Mask | Integers) -> Likelihoods:
+        return Likelihoods(self.log[fits], self.scale[fits], self.dof)
+
+    def mixture(self, log_prior: Floats, caution: Floats | float = 1.0) -> Mixture:
+        """`caution` divides the evidence, where the rows tell less than as many independent normal ones would."""
+        log = self.log / np.reshape(caution, (-1, 1)) + log_prior
+        weights = np.exp(log - log.max(axis=1, keepdims=True))
+        return Mixture(weights / weights.sum(axis=1, keepdims=True), self.scale, self.dof / caution)
+
+
+class Mixture(NamedTuple):
+    weights: Floats  # (fit, pattern)
+    scale: Floats
+    dof: Floats | float
+
+    def average(self, variances: Floats) -> tuple[Floats, Floats]:
+        """Of some variances (fit, pattern, variance) under the patterns, with their degrees of freedom."""
+        logs, weights = np.log(np.maximum(variances * self.scale[..., None], 1e-300)), self.weights[:, None]
+        mean = weights @ logs
+        spread = (weights @ (logs - mean) ** 2)[:, 0]
+        # The logarithm of a variance with d degrees of freedom has a variance near 2/(d - 1).
+        dof = 1 / (1 / np.reshape(self.dof, (-1, 1)) + spread / (2 + spread))
+        return np.exp(mean[:, 0]), dof
+
+    def allowance(self, influence: Floats, patterns: Floats, bands: Integers | None = None) -> Allowance:
+        """`influence` is that of the components. With `bands`, a pattern has one variance for each run of them."""
+        typical = ((self.weights * self.scale)[:, None] @ patterns)[:, 0]
+        if bands is not None:
+            typical = np.repeat(typical, np.diff(bands, append=influence.shape[2]), axis=1)
+        directions = np.linalg.eigh((influence * typical[:, None]) @ influence.mT)[1]
+        loads = (directions.mT @ influence) ** 2
+        variances, dof = self.average(patterns @ (loads if bands is None else np.add.reduceat(loads, bands, -1)).mT)
+        variances, common = with_one_dof(variances, dof)
+        return Allowance((directions * variances[:, None]) @ directions.mT, common)
+
+
+def with_one_dof(variances: Floats, dof: Floats, typical: slice = slice(None)) -> tuple[Floats, Floats]:
+    """A variance that is less sure than the average is raised, so that its 95% interval stays as wide."""
+    dof = np.maximum(dof, _FEWEST_DOF)
+    common = 1 / (1 / dof[:, typical]).mean(axis=1)
+    return variances * np.maximum(_t_95(dof) / _t_95(common[:, None]), 1) ** 2, common
+
+
+def _t_95(dof: Floats) -> Floats:
+    """Fisher's expansion of Student's quantile."""
+    return np.asarray(np.polyval([1.59, 2.56, 2.82, 2.37, 1.96], 1 / dof))
+
+
+def likelihoods(
+    basis: Floats, values: Floats, patterns: Floats, count: int, bands: Integers | None = None
+) -> Likelihoods:
+    """Refit the components with each pattern (fit or 1, pattern, component) as their variances.
+
+    `count` of them are independent. With `bands`, each run of components counts as a single one.
+    """
+    rank, rows = basis.shape[1], count if bands is None else basis.shape[2]
+    if rank > _MOST_REFITTED:
+        basis = _most_affected(basis, patterns, bands)
+    dof, shrinkage = count - basis.shape[1], (rows - rank) / (rows - basis.shape[1])
+    columns, precisions = np.concatenate([basis, values[:, None]], axis=1), (1 / patterns).mT
+    size = columns.shape[1]
+    gram = np.zeros((size, size, len(values), patterns.shape[1]))
+    for row in range(size):
+        products = columns[:, row, None] * columns[:, row:]
+        if bands is not None:
+            products = np.add.reduceat(products, bands, -1) / np.diff(bands, append=values.shape[1])
+        gram[row, row:] = (products @ precisions).swapaxes(0, 1)
+
+    # Gaussian elimination, for all fits and patterns at once. The last pivot is the SSE.
+    log_determinant = np.log(patterns).sum(axis=2)
+    least_pivot = 1e-14 * np.trace(gram[:-1, :-1])  # for a column that is empty
+    for row in range(size - 1):
+        pivot = np.maximum(gram[row, row], least_pivot)
+        log_determinant = log_determinant + np.log(pivot)
+        gram[row + 1 :, row + 1 :] -= gram[row, row + 1 :, None] * (gram[row, row + 1 :] / pivot)
+    log = -(log_determinant + dof * np.log(gram[-1, -1])) / 2
+    is_sound = np.isfinite(log)
+    return Likelihoods(
+        np.where(is_sound, log, -np.inf), np.where(is_sound, gram[-1, -1] / dof / shrinkage, 1), dof * shrinkage
+    )
+
+
+def _most_affected(basis: Floats, patterns: Floats, bands: Integers | None) -> Floats:
+    """A wide model is refitted only in the directions that lie most where the patterns are extreme."""
+    logs = np.log(patterns)
+    extremity = np.abs(logs - np.median(logs, axis=2, keepdims=True)).mean(axis=1)
+    if bands is not None:
+        extremity = np.repeat(extremity, np.diff(bands, append=basis.shape[2]), axis=1)
+    directions = np.linalg.eigh((basis * extremity[:, None]) @ basis.mT)[1]
+    return np.asarray(directions[..., -_MOST_REFITTED:].mT @ basis)
+
+
+def own_variances(basis: Floats, residuals: Floats, *, power: int) -> Floats:
+    """Each row's variance as its own residual shows it, e²/(1 - h)^power: HC2 for power 1, and HC3 for 2."""
+    spare = 1 - (basis * basis).sum(axis=-2)
+    return np.where(spare > 1e-10, residuals**2 / spare**power, 1)  # a row of leverage 1 shows nothing

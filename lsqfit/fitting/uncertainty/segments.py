@@ -1,0 +1,103 @@
+"""Errors of a long fit, from sums over consecutive segments of all its rows.
+
+A segment is long enough to hold most of what its rows share. So the scatter between the segments' pulls on the
+estimates shows the real errors, whatever the noise within them. A drift that outlasts a segment shows in their means.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb_mat, fmpz_mat
+
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.uncertainty import checks
+from lsqfit.fitting.uncertainty.patterns import Allowance, own_variances
+from lsqfit.models.curves import Curve, LinearCurve
+from lsqfit.numerics.arrays import Floats, Objects
+from lsqfit.numerics.gram import Gram
+from lsqfit.numerics.wide import Precision, floats, wide
+
+_WANTED = 200
+_ROWS_AT_A_TIME = 16_384
+_SLOW = 0.05  # a direction with less than this share of its length in the segments' means says little about them
+
+
+class Segments(NamedTuple):
+    """Residuals are in units of their SD, and the basis is orthonormal."""
+
+    sums: Floats  # a column for each segment: of w, w·residual, w·basis, and then its pull, w·residual·basis
+    hc3: Floats | float = 0.0  # the covariance that --errors hc3 gives, if that was asked for
+
+    def merged(self, other: Segments) -> Segments:
+        return Segments(np.concatenate([self.sums, other.sums], axis=1), self.hc3 + other.hc3)
+
+    def pooled(self, most: int) -> Segments:
+        have = self.sums.shape[1]
+        count = min(most, have)
+        return self._replace(sums=np.add.reduceat(self.sums, np.arange(count) * have // count, axis=1))
+
+    def drift_p(self, dof: int) -> float:
+        found = []
+        for count in {min(each, self.sums.shape[1]) for each in (10, _WANTED)}:
+            means, basis = self.pooled(count)._means()
+            found.append(checks.stretches_p(np.array([means @ means / dof]), basis[None], dof))
+        return float(checks.least_p(found)[0])
+
+    def allowance(self, *, is_correlated: bool) -> Allowance:
+        segments = self.pooled(_WANTED)
+        (means, basis), pulls = segments._means(), np.split(segments.sums[2:], 2)[1]
+        shares, directions = np.linalg.eigh(basis @ basis.T)
+        slow = directions[:, shares > _SLOW][:, -max(len(means) - 4, 1) :].T @ basis
+        dof = max(len(means) - max(len(slow), 1), 1)
+        found = Allowance((pulls @ pulls.T * len(means) / dof)[None], np.array([float(dof)]))
+        if not is_correlated or not len(slow):
+            return found
+        from lsqfit.fitting.uncertainty.correlated import between_neighbours
+
+        between = between_neighbours(slow[None], means[None], basis[None], may_be_white=True).allowance
+        within = pulls - basis * means
+        return found.at_least(Allowance(between.covariance + within @ within.T, between.dof))
+
+    def _means(self) -> tuple[Floats, Floats]:
+        """Scaled as if each segment were one row."""
+        scaled = self.sums / np.sqrt(self.sums[0])
+        return scaled[1], np.split(scaled[2:], 2)[0]
+
+
+def from_rows(curve: Curve, sd: float, rows: int, part: Observations, *, hc3: bool) -> Segments:
+    """For a `part` of a fit of so many `rows`."""
+    length, found = -(-rows // _WANTED), None
+    step = length * max(1, _ROWS_AT_A_TIME // length)
+    for start in range(0, len(part.y), step):
+        block, y, roots = part.take(slice(start, start + step))
+        fitted, basis = curve.evaluate(block)
+        residuals, roots = (y - fitted) / sd, np.ones(len(y)) if roots is None else roots
+        if part.roots is not None:
+            residuals, basis = residuals * roots, basis * roots
+        products = (roots * roots, roots * residuals, roots * basis, residuals * basis)
+        sums = np.vstack([np.add.reduceat(each, np.arange(0, len(y), length), -1) for each in products])
+        meat = (basis * own_variances(basis, residuals, power=2)) @ basis.T if hc3 else 0.0
+        more = Segments(sums, meat)
+        found = found.merged(more) if found else more
+    assert found is not None
+    return found
+
+
+def from_grams(curve: LinearCurve, sd: float, grams: Sequence[Gram], factor: Objects) -> Segments:
+    """`factor` has a row for each of the curve's columns. The Grams may have more, of degrees that were not chosen."""
+    size, width = grams[0].width + 1, len(curve.coefficients)
+    first = fmpz_mat(1, size, [1] + [0] * (size - 1))
+    with Precision(curve.bits):
+        # Combinations of the columns of [1 A y]: the constant, the residual, and then the orthonormal basis.
+        combinations = np.zeros((size, 2 + factor.shape[1]), object)
+        combinations[0, 0], combinations[-1, 1] = 1, 1
+        combinations[:width, 1], combinations[:width, 2:] = [-each for each in curve.coefficients], factor
+        change, residual = wide(combinations), wide(combinations[:, 1][None])
+        pairs = [(arb_mat(first * gram.products), residual * arb_mat(gram.products), gram) for gram in grams]
+        sums, pulls = (
+            np.array([floats(pair[which] * change / pair[2].denominator)[0] for pair in pairs]).T for which in (0, 1)
+        )
+    return Segments(np.vstack([sums[0], sums[1] / sd, sums[2:], pulls[2:] / sd]))
