@@ -20,6 +20,7 @@ from lsqfit.results.base import Notice
 _ARROW_PAYS_FROM = 200_000  # bytes; below this, loading Arrow takes longer than reading without it
 _HEAD_LINES = 1000
 _HEAD_CELLS = 2_000_000
+_NO_KEY = re.compile(r"^\d+$|[,(*/^+]")  # a column's number, a list or an expression: not worth a search
 _ISO_TYPES: dict[object, str] = {
     dates.DateStyle(None, zoned=False): "date",
     dates.DateStyle(None, zoned=True): "zoned date",
@@ -99,7 +100,9 @@ class JsonLinesTable(TypedTable):
     def _late_records(self, head: Records, names: Sequence[str]) -> Records:
         """A sample of the lines that give a value to each of `names`, where the `head` gives none."""
         known = {key.casefold() for key in filled_keys(head)}
-        sought = {name: _with_value(name) for name in names if name.casefold() not in known and not name.isdecimal()}
+        sought = {
+            name: _with_value(name) for name in names if name.casefold() not in known and not _NO_KEY.search(name)
+        }
         found: Records = {}
         for chunk in self._chunks(peek=True) if sought else ():
             for name, pattern in list(sought.items()):

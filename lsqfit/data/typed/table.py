@@ -64,7 +64,7 @@ class TypedTable:
                 key,
                 (titles or {}).get(key, key),
                 kind,
-                is_index=key in indexes,
+                is_index=key in indexes and kind != "text",
                 is_category=head[key].is_category,
                 needs_exact=needs_exact(head[key].take(slice(HEAD_ROWS))),
             )
