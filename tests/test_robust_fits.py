@@ -46,3 +46,59 @@ def test_a_far_cluster_cannot_pull_the_line_to_itself():
 def test_clean_data_seldom_loses_a_row(rows):
     rng, x = np.random.default_rng(rows), np.arange(rows)
     assert sum(bool(lsqfit.fit(x=x, y=x + rng.normal(size=rows), robust=True).discounted) for _ in range(60)) <= 3
+
+
+@pytest.mark.parametrize("far", [1e6, 1e20, -9.9e37])
+@pytest.mark.parametrize("options", [{}, {"degree": 3}, {"basis": "x, x^2"}, {"model": "a+b*x^c"}])
+def test_a_huge_x_is_discounted(options, far):
+    x = np.arange(1.0, 21)
+    y = 1 + 2 * x + np.random.default_rng(0).normal(0, 0.1, 20)
+    x[4] = far
+    fit = lsqfit.fit(x=x, y=y, robust=True, **options)
+    assert [each.line for each in fit.discounted] == [5]
+    assert estimates(fit) == close(estimates(lsqfit.fit(x=np.delete(x, 4), y=np.delete(y, 4), **options)), digits=7)
+
+
+def test_a_huge_value_of_a_predictor_that_has_no_effect_is_discounted():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 50))
+    b[7] = 1e20
+    fit = lsqfit.fit({"a": a, "b": b, "y": a + noise}, y="y", all_x=True, robust=True)
+    assert [each.line for each in fit.discounted] == [8]
+
+
+def test_a_far_or_heavy_row_that_agrees_with_the_rest_is_kept():
+    x, sigma = np.arange(1.0, 31), np.ones(30)
+    x[29], sigma[10] = 1e12, 1e-20
+    y = 1 + 2 * x + np.random.default_rng(0).normal(size=30) * sigma
+    y[3] += 20
+    fit = lsqfit.fit({"x": x, "y": y, "s": sigma}, x="x", y="y", sigma="s", robust=True)
+    assert [each.line for each in fit.discounted] == [4]
+
+
+@pytest.mark.parametrize("model", CURVES)
+def test_outliers_that_the_sample_lacks_are_found_too(model, monkeypatch):
+    monkeypatch.setattr("lsqfit.fitting.search.sample.MOST_ROWS", 2000)
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 40_000)
+    y, bad = CURVES[model](x) * (1 + rng.uniform(-0.002, 0.002, len(x))), np.sort(rng.choice(len(x), 400, False))
+    y[bad[1:]] *= rng.uniform(1.3, 2, 399)
+    x[bad[0]] = 1e20
+    fit = lsqfit.fit({"x": x, "y": y, "s": CURVES[model](x.clip(0, 10))}, y="y", sigma="s", model=model, robust=True)
+    assert [each.line - 1 for each in fit.discounted if x[each.line - 1] < 11] == bad[1:].tolist()
+    assert fit.n == 39_600
+
+
+def test_each_series_has_outliers_of_its_own():
+    x = np.arange(30.0)
+    a, b = x + np.random.default_rng(0).normal(size=(2, 30))
+    a[3], b[20] = 90, -70
+    groups = lsqfit.fit({"x": x, "a": a, "b": b}, x="x", y="a,b", robust=True).groups
+    assert [([row.line for row in each.fit.discounted], each.fit.n) for each in groups] == [([4], 29), ([21], 29)]
+
+
+def test_counts_are_judged_by_the_weights_of_their_curve():
+    x = np.linspace(0, 10, 200)
+    counts = np.random.default_rng(0).poisson(5 + 30 * x**2).astype(float)
+    counts[5] = 90  # far out for its mean of 7, yet within the noise of the largest counts
+    fit = lsqfit.fit(x=x, y=counts, basis="x^2", sigma="sqrt(fit)", robust=True)
+    assert [each.line for each in fit.discounted] == [6]

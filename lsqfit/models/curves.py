@@ -13,7 +13,7 @@ from flint import arb, arb_mat
 from lsqfit.expressions.calculus import derivative
 from lsqfit.expressions.evaluate import Columns, exact_columns, float_columns, some_rows
 from lsqfit.expressions.tree import ONE, Node, constant, parameter, power
-from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.numerics.bases import Frame, fill_chebyshev, powers_in_chebyshev
 from lsqfit.numerics.exact import design_columns, stacked
 from lsqfit.numerics.norms import lengths
@@ -92,6 +92,10 @@ class LinearCurve:
         if self.null_vectors:
             directions[:, undetermined] = np.nan
         return Estimate(results[0], directions)
+
+    def factor(self) -> Objects:
+        """F with F·Fᵀ = inverse. Its columns are the errors that `Estimate.directions` has as rows."""
+        return objects(self._matrix)[:, 1 : 1 + self.rank]
 
     def _evaluate_wide(self, points: Columns, rows: np.ndarray) -> Floats:
         chosen = some_rows(points, rows)

@@ -1,20 +1,26 @@
 """How each row stands to its fit."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice, zip_longest
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from lsqfit.data.table import Block
+from lsqfit.errors import LsqfitError
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
-from lsqfit.fitting.solved import Solved
+from lsqfit.fitting.run import solved_by
+from lsqfit.fitting.solved import Batch, Solved
+from lsqfit.fitting.steps import Steps
 from lsqfit.models.predictor import Predictor
-from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.arrays import Floats, Integers
 from lsqfit.results.base import Key
 from lsqfit.results.predictions import Annotated
 
 COLUMNS = ("fitted", "residual", "leverage", "studentized", "cooks")
+_CANCELLED = 1e-6  # what is left of a difference that has lost too many digits
 _T = TypeVar("_T")
 
 
@@ -42,29 +48,93 @@ def freedom(leverage: Floats) -> Floats:
 
 def residual_rows(passes: Passes, solved: Solved, render: Callable[[Annotated], _T]) -> Iterator[_T]:
     """Every input row. One that is not in a fit gets no figures, except that an outlier keeps its residual."""
-    located, precise = solved.located(), passes.problem.request.exact
-    sds = {id(batch): batch.residual_sd() for batch in solved.batches}
+    figures = _Figures(passes, solved)
 
-    def annotated(block: Block, groups: Mapping[Key, Observations]) -> _T:
-        columns = np.full((len(COLUMNS), len(block.places)), np.nan)
+    def rendered(block: Block, groups: Mapping[Key, Observations]) -> tuple[_T] | None:
+        columns, overbearing = figures.of(block, groups)
+        return None if overbearing else (render(Annotated(block.echo, dict(zip(COLUMNS, columns, strict=True)))),)
+
+    written = 0
+    for _ in range(2):
+        for each in islice(passes.every_row(rendered), written, None):
+            if each is None:
+                break
+            yield each[0]
+            written += 1
+        else:
+            return
+        figures.refit_without_overbearing_rows()
+
+
+class _Figures:
+    """What a fit would be without a row follows from the fit with it, unless the row is overbearing.
+
+    Such a row holds nearly all of the SSE, or has a leverage of nearly 1. The formulas then subtract numbers that
+    agree in most of their digits, so the fit is really made again without it.
+    """
+
+    def __init__(self, passes: Passes, solved: Solved) -> None:
+        self._passes, self._solved, self._located = passes, solved, solved.located()
+        self._sds = {id(batch): batch.residual_sd() for batch in solved.batches}
+        self._refitted: dict[tuple[Key, int], tuple[float, float]] = {}  # by place: studentized and Cook's distance
+
+    def of(self, block: Block, groups: Mapping[Key, Observations]) -> tuple[Floats, dict[Key, Observations]]:
+        """The COLUMNS; and each group's overbearing rows, if they have yet to be refitted."""
+        columns, overbearing = np.full((len(COLUMNS), len(block.places)), np.nan), {}
         for key, observations in groups.items():
-            if key not in located:
+            if key not in self._located:
                 continue
-            (batch, place), places = located[key], observations.block.places
-            dof, rank, sd = batch.dof[place], batch.rank[place], sds[id(batch)][place]
-            fitted, misfit, roots, leverage = standing(batch.textbook.predictors[place], observations, precise=precise)
-            if solved.outliers is not None:
-                leverage[np.isin(places, solved.outliers)] = np.nan
-            spare = freedom(leverage)
-            internal = misfit * roots / (np.sqrt(spare) * (sd or np.nan))
-            squared = internal**2
-            external = internal * np.sqrt((dof - 1 or np.nan) / (dof - squared))
-            cooks = squared * leverage / spare / rank
+            places = observations.block.places
+            figures, doubtful = self._by_formula(key, observations)
+            if len(doubtful) and not self._refitted:
+                overbearing[key] = observations.take(doubtful)
+            for row in doubtful if self._refitted else ():
+                figures[3][row], figures[4][row] = self._refitted[key, int(places[row])]
             where = slice(None) if len(places) == len(block.places) else np.searchsorted(block.places, places)
-            for column, values in zip(
-                columns, (fitted, observations.y - fitted, leverage, external, cooks), strict=True
-            ):
+            for column, values in zip(columns, figures, strict=True):
                 column[where] = values
-        return render(Annotated(block.echo, dict(zip(COLUMNS, columns, strict=True))))
+        return columns, overbearing
 
-    return passes.every_row(annotated)
+    @np.errstate(all="ignore")
+    def _by_formula(self, key: Key, observations: Observations) -> tuple[list[Floats], Integers]:
+        batch, place = self._located[key]
+        dof, rank, sd = batch.dof[place], batch.rank[place], self._sds[id(batch)][place]
+        precise = self._passes.problem.request.exact
+        fitted, misfit, roots, leverage = standing(batch.textbook.predictors[place], observations, precise=precise)
+        if self._solved.outliers is not None:
+            leverage[np.isin(observations.block.places, self._solved.outliers)] = np.nan
+        spare = freedom(leverage)
+        internal = misfit * roots / (np.sqrt(spare) * (sd or np.nan))
+        share_left = 1 - internal**2 / dof  # of the SSE, without the row
+        external = internal * np.sqrt((dof - 1 or np.nan) / (dof * share_left))
+        cooks = internal**2 * leverage / spare / rank
+        doubtful = np.flatnonzero((share_left * spare < _CANCELLED) & (dof > 1))
+        return [fitted, observations.y - fitted, leverage, external, cooks], doubtful
+
+    @np.errstate(all="ignore")
+    def refit_without_overbearing_rows(self) -> None:
+        """One row of each group at a time."""
+        waiting: dict[Key, list[Observations]] = {}
+        for found in self._passes.every_row(lambda block, groups: self.of(block, groups)[1]):
+            for key, rows in found.items():
+                waiting.setdefault(key, []).extend(rows.take(slice(row, row + 1)) for row in range(len(rows.y)))
+        for turn in zip_longest(*waiting.values()):
+            rows = {key: row for key, row in zip(waiting, turn, strict=True) if row}
+            located = {}
+            with suppress(LsqfitError):
+                others = self._passes.without({key: row.block.places for key, row in rows.items()})
+                located = solved_by(Steps.of(others.problem), others).located()
+            for key, row in rows.items():
+                figures = self._by_prediction(*located[key], row) if key in located else (np.nan, np.nan)
+                self._refitted[key, int(row.block.places[0])] = figures
+
+    def _by_prediction(self, others: Batch, place: int, row: Observations) -> tuple[float, float]:
+        """The studentized residual is the row's miss over the error with which the others predict it."""
+        predictor, dof = others.textbook.predictors[place], others.dof[place]
+        estimate = predictor.curve.evaluate(row.block, precise=self._passes.problem.request.exact)
+        roots = predictor.root_weights(row.block, row.y)
+        odds = (estimate.spread * roots) ** 2  # h/(1 - h)
+        miss = (predictor.on_fitted_scale(row.y) - estimate.value) * roots
+        external = miss / (others.residual_sd()[place] * np.sqrt(1 + odds))
+        squared_internal = (dof + 1) / (1 + dof / external**2)
+        return float(external[0]), float((squared_internal * odds)[0] / others.rank[place])

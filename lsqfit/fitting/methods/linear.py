@@ -57,7 +57,7 @@ def solve_linear(
             notices = diagnosis.ill_conditioned(names, conditioning, is_polynomial=model.is_polynomial)
 
         def factor() -> Objects:
-            return spectrum.cholesky(curve.inverse, curve.rank)[list(slots)]
+            return curve.factor()[list(slots)]
 
         found = FoundCurve(
             model,

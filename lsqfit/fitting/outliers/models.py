@@ -1,0 +1,89 @@
+"""Linear and non-linear models as the bisquare takes them: a way to fit any rows, and some starts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.evaluate import float_columns
+from lsqfit.expressions.tree import constant, times, total
+from lsqfit.fitting.forms import Linear
+from lsqfit.fitting.methods.linear import solve_linear
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.outliers.bisquare import Fitter, Start, close_to_neighbours
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.summary import summarise
+from lsqfit.numerics.arrays import Floats
+from lsqfit.options import Progress
+
+
+class Refittable(NamedTuple):
+    on: Callable[[Observations], Fitter]
+    starts: Callable[[Observations], list[Start]]
+
+
+def linear_model(problem: Problem, model: Linear, rows: Observations) -> Refittable:
+    """The plain fit serves only for its directions, which are an orthonormal basis of the model's columns."""
+    curve = solve_linear(problem, model, (), summarise(problem, model, rows)).textbook.predictors[0].curve
+    columns = model.design.columns()
+    fixed = total(times(constant(value), columns[slot]) for slot, value in model.fixed.items())
+
+    def on(observations: Observations) -> Fitter:
+        block, y, roots = observations
+        roots = np.ones(len(y)) if roots is None else roots
+        estimate = curve.evaluate(block)
+        basis, target = estimate.directions * roots, (y - float_columns([fixed], block)[0]) * roots
+        # Where the data leaves the curve open, it says nothing against a row.
+        is_open = np.isnan(basis[0]) & np.isfinite(estimate.value)
+        basis[:, is_open], target[is_open] = 0, 0
+
+        def refit(weights: Floats, _start: Floats) -> Floats:
+            products = basis * weights @ basis.T
+            values = np.linalg.eigvalsh(products)
+            if values[0] > 1e-4 * values[-1]:  # cross-products are then accurate, and several times quicker
+                return np.linalg.solve(products, basis @ (weights * target))
+            return np.asarray(np.linalg.lstsq((basis * np.sqrt(weights)).T, target * np.sqrt(weights))[0])
+
+        return Fitter(refit, lambda parameters: target - parameters @ basis, lambda _: basis, target, roots)
+
+    def starts(observations: Observations) -> list[Start]:
+        fitter, block = on(observations), observations.block
+        leverage = (fitter.slopes(np.zeros(0)) ** 2).sum(axis=0)
+        x = block.numbers[problem.inputs[0]] if problem.inputs else curve.evaluate(block).value
+        masks = [
+            *close_to_neighbours(x, fitter.y),
+            leverage <= np.quantile(leverage, 0.7),
+            x <= np.quantile(x, 0.7),
+            x >= np.quantile(x, 0.3),
+        ]
+        return [Start(mask, fitter.refit(mask.astype(float), np.zeros(0))) for mask in masks]
+
+    return Refittable(on, starts)
+
+
+def nonlinear_model(problem: Problem, rows: Observations, progress: Progress | None) -> Refittable:
+    from lsqfit.fitting.search.descent import descend
+    from lsqfit.fitting.search.explore import explore
+    from lsqfit.fitting.search.setting import objective_of, setting_of
+
+    objective, unit, _, known = setting_of(problem, rows)
+    shape = objective.shape
+
+    def on(observations: Observations) -> Fitter:
+        own = objective_of(shape, problem.inputs, unit, observations)
+
+        def refit(weights: Floats, start: Floats) -> Floats:
+            found = descend(own._replace(roots=own.roots * np.sqrt(weights / weights.max())), start[None], 6)
+            return found.parameters[0] if np.isfinite(found.sse[0]) else start
+
+        return Fitter(refit, own.residuals, lambda each: own.linearised(each)[1], own.y * own.roots, own.roots)
+
+    def starts(observations: Observations) -> list[Start]:
+        own = objective_of(shape, problem.inputs, unit, observations)
+        return [
+            Start(mask, parameters)
+            for mask in close_to_neighbours(own.x, own.y)
+            for parameters in explore(own.take(mask), known, progress).parameters[:2]
+        ]
+
+    return Refittable(on, starts)

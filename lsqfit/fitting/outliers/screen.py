@@ -1,0 +1,97 @@
+"""Search some of a group's rows for outliers, and make a test for the others."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.evaluate import float_columns
+from lsqfit.fitting.forms import Linear
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.outliers.bisquare import Fitter, Majority, majority_of
+from lsqfit.fitting.outliers.models import linear_model, nonlinear_model
+from lsqfit.fitting.problem import Problem
+from lsqfit.numerics.arrays import Floats, Integers, Mask, spread_rows
+from lsqfit.numerics.norms import lengths
+from lsqfit.options import Progress
+
+_SEARCHED_ROWS = 4000
+_REMOTE = 1e4  # a jump by this factor sets the values beyond it apart from the rest
+_MOST_DOUBT = 100  # in standard deviations: how much the fit's own uncertainty may count in a row's favour
+
+
+class Screen(NamedTuple):
+    outliers: Integers  # their places, among the rows that were searched
+    is_outlier: Callable[[Observations], Mask] | None  # for any other rows; None if the rows were too few to tell
+
+
+def screened(problem: Problem, rows: Observations, all_rows: int, progress: Progress | None) -> Screen:
+    """`all_rows` counts the group's rows, of which `rows` may be a sample."""
+    # One x of 1e20 holds any fit to itself and rounds the other rows away, so it has no say in the search.
+    is_remote = _remote(problem, rows)
+    near = rows.take(~is_remote) if is_remote.any() else rows
+    if isinstance(problem.model, Linear):
+        model = linear_model(problem, problem.model, near)
+    else:
+        model = nonlinear_model(problem, near, progress)
+    few, whole = near.take(spread_rows(len(near.y), _SEARCHED_ROWS)), model.on(near)
+    majority = majority_of(model.on(few), whole, model.starts(few))
+    if majority is None:
+        return Screen(rows.block.places[:0], None)
+    is_outlier = _test_against(majority, whole, model.on, all_rows)
+    outliers = near.block.places[~majority.kept]
+    if is_remote.any():
+        outliers = np.union1d(outliers, rows.block.places[is_remote][is_outlier(rows.take(is_remote))])
+    return Screen(outliers, is_outlier)
+
+
+def _test_against(
+    majority: Majority, fitter: Fitter, fitter_on: Callable[[Observations], Fitter], rows: int
+) -> Callable[[Observations], Mask]:
+    """A row is an outlier if it lies outside the prediction interval of the majority's fit."""
+    parameters, limit = majority.parameters, majority.limit(rows)
+    slopes = fitter.slopes(parameters)[:, majority.kept]
+    scales = lengths(slopes, 1)[:, None]
+    values, vectors = np.linalg.eigh((slopes / scales) @ (slopes / scales).T)
+    is_known = values > 1e-14 * values[-1]
+    factor = (vectors[:, is_known] / np.sqrt(values[is_known]) / scales).T
+    usual_root, usual_y = np.median(fitter.roots), np.median(fitter.y / fitter.roots)
+
+    def is_outlier(observations: Observations) -> Mask:
+        misfits = np.abs(fitter_on(observations).residuals(parameters))
+        suspect = ~(misfits <= limit)
+        if suspect.any():
+            own = fitter_on(observations.take(suspect))
+            margin = limit * np.hypot(1, lengths(factor @ own.slopes(parameters), 0, of_zeros=0))
+            # Far enough out, any y is within the interval. It must then be far out too, to show that x was meant.
+            most = limit * _MOST_DOUBT * np.maximum(1, own.roots / usual_root) + np.abs(own.y - usual_y * own.roots) / 2
+            suspect[suspect] = ~(misfits[suspect] <= np.minimum(margin, most))
+        return suspect
+
+    return is_outlier
+
+
+def _remote(problem: Problem, rows: Observations) -> Mask:
+    """The rows whose weight, or value of some term, is out of all proportion to the others'."""
+    if isinstance(problem.model, Linear):
+        columns, power = float_columns(problem.model.design.terms, rows.block), problem.model.design.degree or 1
+    else:
+        columns, power = [rows.block.numbers[name] for name in problem.inputs], 1
+    jump = max(10, _REMOTE ** (1 / power))
+    remote = [_beyond_jump(np.abs(column - _middle(column)), jump) for column in columns]
+    if rows.roots is not None:
+        remote.append(_beyond_jump(rows.roots, _REMOTE))
+    found = np.logical_or.reduce([np.zeros(len(rows.y), bool), *remote])
+    return np.asarray(found & (found.mean() < 0.5))
+
+
+def _middle(values: Floats) -> float:
+    return float(np.quantile(values, 0.5, method="lower"))
+
+
+def _beyond_jump(sizes: Floats, jump: float) -> Mask:
+    """Only a jump in the upper half counts, and none from zero, as in a column of 0 and 1."""
+    ranked = np.sort(sizes[sizes > 0])
+    upper = ranked[(len(ranked) - 1) // 2 :]
+    before_jumps = upper[:-1][upper[1:] > jump * upper[:-1]]
+    return sizes > before_jumps.min(initial=np.inf)
