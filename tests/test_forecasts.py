@@ -87,3 +87,8 @@ def test_a_reading_without_solution_is_above_or_below_the_curve():
     model = lsqfit.fit(x=x, y=10 / (1 + np.exp(x)), model="logistic")
     messages = [each.message for each in model.predict(at_y=[11, 5, -1]).warnings]
     assert [message.split(" the whole curve")[0] for message in messages] == ["y = 11: above", "y = -1: below"]
+
+
+def test_a_forecast_carries_its_dates(run_json):
+    result = run_json("fit", saved(DATED), "--at", "2026-01-05:2026-01-06:1")
+    assert [each["date"] for each in result["predictions"]] == ["2026-01-05", "2026-01-06"]

@@ -61,23 +61,20 @@ class PredictionsRecord(Record):
     @property
     def predictions(self) -> tuple[Prediction, ...]:
         points = (dict(zip(self.at, row, strict=True)) for row in _rows(self.at))
-        return tuple(Prediction(at, *row) for at, row in zip(points, _rows(self.columns), strict=False))
+        return tuple(Prediction(at, *row) for at, row in zip(points, self._answers(), strict=False))
 
     @property
     def inverse(self) -> tuple[Inverse, ...]:
-        entries = () if self.at else (Inverse(*row) for row in _rows(self.columns))
-        clock = self._date_input()[1]
-        return tuple(each._replace(date=clock.date(each.x)) if clock else each for each in entries)
+        return () if self.at else tuple(Inverse(*row) for row in self._answers())
 
     def dates(self) -> dict[str, list[str | None]]:
         """A column `date` with each x as a date, if an input holds dates."""
-        name, clock = self._date_input()
-        if clock is None:
-            return {}
-        return {"date": list(map(clock.date, (self.at[name] if self.at else self.columns["x"]).tolist()))}
+        for name, clock in input_clocks(self.clock, self.x).items():
+            return {"date": list(map(clock.date, (self.at[name] if self.at else self.columns["x"]).tolist()))}
+        return {}
 
-    def _date_input(self) -> tuple[str, Clock | None]:
-        return next(iter(input_clocks(self.clock, self.x).items()), ("", None))
+    def _answers(self) -> list[tuple[Any, ...]]:
+        return _rows({**self.columns, **self.dates()})
 
     def to_dict(self) -> dict[str, Any]:
         entries = plain(self.predictions or self.inverse)
@@ -86,9 +83,9 @@ class PredictionsRecord(Record):
         return {"predictions" if self.at else "inverse": entries, "level": self.level, "warnings": plain(self.warnings)}
 
 
-def _rows(columns: Mapping[str, NDArray[Any]]) -> list[tuple[Any, ...]]:
+def _rows(columns: Mapping[str, Any]) -> list[tuple[Any, ...]]:
     lists = [
-        [None if isinstance(value, float) and not math.isfinite(value) else value for value in column.tolist()]
-        for column in columns.values()
+        [None if isinstance(value, float) and not math.isfinite(value) else value for value in column]
+        for column in (each if isinstance(each, list) else each.tolist() for each in columns.values())
     ]
     return list(zip(*lists, strict=True))
