@@ -85,12 +85,13 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     model = model_form(spec, xs, terms, formula and typed(variables.filled(formula), "--model"))
     ys = [y._replace(node=typed(y.node, "-y")) for y in variables.ys]
     inputs = _inputs(chooser, model, ys)
+    read, in_xs = tuple(dict.fromkeys([*inputs, *leaves("label", *terms_of(model))])), [x.node for x in xs]
     y = named(_name_for_series({*inputs, *groups, *weights})) if ys[1:] else ys[0]
     problem = Problem(
         spec,
         model,
         y,
-        tuple(xs if set(inputs) <= set(leaves("column", *(x.node for x in xs))) else map(named, inputs)),
+        tuple(xs if set(read) <= {*leaves("column", *in_xs), *leaves("label", *in_xs)} else map(named, read)),
         inputs,
         weight
         and Weighting("sigma" if spec.sigma else "weights", _with_fit(bound(weight, weight_option, y.node), chooser)),
@@ -100,6 +101,11 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
         Request(()),
         sigma_x and bound(sigma_x, "--sigma-x", y.node),
     )
+    if any(
+        node.op == "factor"
+        for node in in_order(*filter(None, [*(y.node for y in ys), problem.where, weight and weight.node]))
+    ):
+        raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
     return problem._replace(request=request_for(problem, clock, exact=_is_exact(spec, model, dataset, used)))
 
 

@@ -81,12 +81,6 @@ def coefficient_table(batch: Batch, expressions: Mapping[str, Node], level: floa
     return Entries(Coefficient, tuple(expressions), figures)
 
 
-def linearised_intervals(batch: Batch, nodes: Sequence[Node], level: float) -> tuple[Numbers, Numbers]:
-    linearised = Linearised.of(batch.parameters, nodes)
-    margins = linearised.std_errors(batch.errors.covariance) * critical_values(level, batch.errors.dof)[:, None]
-    return linearised.values - margins, linearised.values + margins
-
-
 def covariance_of(batch: Batch) -> Numbers:
     """Of the coefficients, under the errors in use."""
     linearised = Linearised.of(batch.parameters, list(batch.coefficients.values()))

@@ -9,7 +9,7 @@ import numpy as np
 
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.places import Tally, raise_first_fault
-from lsqfit.data.table import Block
+from lsqfit.data.table import Block, Labels
 from lsqfit.errors import DataError, quoted
 from lsqfit.expressions.evaluate import evaluate, float_columns, leaf_values
 from lsqfit.expressions.tree import Node, in_order, leaves, substituted
@@ -70,7 +70,11 @@ def observed(problem: Problem, key: Key, block: Block) -> tuple[Observations, In
     """The observations, and the places of the rows that were dropped for a missing value."""
     y, weighting = problem.y.node, problem.weightings.get(key, problem.weighting)
     dropped, roots = block.places[:0], None
-    if gaps := [gap for gap in map(np.isnan, block.numbers.values()) if gap.any()]:
+    absent = [
+        *map(np.isnan, block.numbers.values()),
+        *(_lacks_text(problem, block.labels[name]) for name in problem.text_inputs),
+    ]
+    if gaps := [gap for gap in absent if gap.any()]:
         missing = np.logical_or.reduce(gaps)
         block, dropped = block.take(~missing), block.places[missing]
     if weighting:
@@ -81,6 +85,10 @@ def observed(problem: Problem, key: Key, block: Block) -> tuple[Observations, In
     if y.op != "column":
         require_finite(values, y, block)
     return Observations(block, values, roots), dropped
+
+
+def _lacks_text(problem: Problem, labels: Labels) -> Mask:
+    return np.array([text in problem.missing_texts for text in labels.values], bool)[labels.codes]
 
 
 def _root_weights(problem: Problem, weighting: Weighting, block: Block) -> Floats:

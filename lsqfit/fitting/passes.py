@@ -17,6 +17,7 @@ from lsqfit.data.places import Tally
 from lsqfit.data.table import Block
 from lsqfit.data.threads import in_order
 from lsqfit.errors import DataError, FitError, LsqfitError, quoted
+from lsqfit.expressions.tree import leaves
 from lsqfit.fitting.observations import BadRowsError, Observations, each_series, observed, selected
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.scrutiny import Seen
@@ -192,7 +193,9 @@ class Passes:
             with np.errstate(all="ignore"):
                 return [self._total(reducer, *each) for group in groups for each in each_series(problem, *group)]
 
-        runs = grouper.runs(blocks, problem.text_inputs, _RUN_NUMBERS)
+        runs = grouper.runs(
+            blocks, leaves("label", *problem.expressions, *(y.node for y in problem.series)), _RUN_NUMBERS
+        )
         tasks = (partial(totals, block, codes, grouper.met()) for block, codes in runs)
         return added(chain.from_iterable(in_order(tasks, self.dataset.reading.jobs)))
 
@@ -221,7 +224,7 @@ class Passes:
     def _no_rows(self, dropped: Tally) -> DataError:
         problem = self.problem
         if dropped.rows:
-            columns = " or ".join(map(quoted, problem.request.numbers))
+            columns = " or ".join(map(quoted, (*problem.request.numbers, *problem.text_inputs)))
             return DataError(f"{dropped.where(self.dataset)}: {columns} is missing, which leaves no row to fit.")
         tests = ["passes --where"] * bool(problem.where) + ["has a weight above 0"] * bool(problem.spec.weights)
         return DataError(f"{self.dataset.table().name} has no row that {' and '.join(tests) or 'can be fitted'}.")

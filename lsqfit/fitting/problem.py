@@ -7,6 +7,7 @@ from lsqfit.data.columns import Choice
 from lsqfit.data.table import Request
 from lsqfit.expressions.tree import Node, in_order, leaves
 from lsqfit.fitting.forms import Formula, Linear
+from lsqfit.models.curves import Curve
 from lsqfit.models.predictor import FittedModel, Predictor, Weighting
 from lsqfit.options import Spec
 from lsqfit.results.base import Key
@@ -26,6 +27,7 @@ class Problem(NamedTuple):
     series: tuple[Choice, ...]  # if there are several y
     request: Request
     sigma_x: Node | None = None
+    missing_texts: frozenset[str] = frozenset()  # the cells that leave a text input without a value
     weightings: Mapping[Key, Weighting | None] = {}  # each group's own, if the weighting uses its fitted curve
 
     @property
@@ -59,9 +61,16 @@ class Problem(NamedTuple):
 
     @property
     def text_inputs(self) -> tuple[str, ...]:
-        """The columns that are still needed as text once the rows are chosen and grouped."""
-        grouping = {*self.group_columns, *leaves("label", self.where)} - {*leaves("label", *self.expressions)}
-        return tuple(name for name in self.request.labels if name not in grouping)
+        """The columns that the model reads as text."""
+        return leaves("label", *terms_of(self.model))
+
+    def predictor(
+        self, curve: Curve, equation: Node, ranges: Mapping[str, tuple[float, float]], sd: float, dof: int
+    ) -> Predictor:
+        """With the textbook's errors."""
+        if self.has_absolute_errors:
+            return Predictor(curve, equation, ranges, 1.0, None, self.weighting, 0)
+        return Predictor(curve, equation, ranges, sd if dof else None, dof, self.weighting, 0)
 
     def model_of(self, predictors: Mapping[Key, Predictor], *, by: tuple[str, ...]) -> FittedModel:
         return FittedModel(self.y.label, self.spec.level, self.request.clock, by, predictors)

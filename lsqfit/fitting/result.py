@@ -1,6 +1,7 @@
 """From solved batches to the record that users see."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -91,14 +92,18 @@ def _figures(passes: Passes, solved: Solved, batch: Batch, source: Input) -> Fig
             "sigma_ml": rounded(sigma_ml),
             "aic": batch.likelihood.aic(),
             "bic": batch.likelihood.bic(),
-            "condition_number": conditioning.number if callable(conditioning.number) else rounded(conditioning.number),
-            "scaled_condition_number": rounded(conditioning.scaled),
+            "condition_number": _rounded_on_need(conditioning.number),
+            "scaled_condition_number": _rounded_on_need(conditioning.scaled),
             "arithmetic": ["exact" if problem.request.exact else "float64"] * count,
             **about_zero,
             **batch.figures,
             "input": [source] * count,
             "warnings": _warnings(count, _dropped_notices(passes, dropped), batch.notices, too_few_rows(batch)),
         }
+
+
+def _rounded_on_need(column: Any) -> Any:
+    return column if callable(column) else rounded(column)
 
 
 def _warnings(count: int, *parts: Notices) -> list[tuple[Notice, ...]]:
@@ -115,6 +120,7 @@ def _lacks_intercept(model: Linear | Formula) -> bool:
 
 def _description(problem: Problem, batch: Batch) -> Description:
     model, weighting = batch.model, problem.weighting
+    intervals = "linear" if isinstance(model, Linear) else "profile" if batch.errors.intervals else "linearised"
     return Description(
         model.kind,
         problem.x_labels,
@@ -123,7 +129,8 @@ def _description(problem: Problem, batch: Batch) -> Description:
         model.text,
         weighting and f"{weighting.kind} {write(weighting.node)}{', scaled' * problem.spec.scale_errors}",
         tuple(problem.spec.fix),
-        isinstance(model, Formula) and batch.errors.intervals is None,
+        intervals == "linearised",
+        intervals,
         model.names[-1] if model.degree == 1 else None,
         dict(model.meanings),
     )

@@ -26,6 +26,8 @@ def run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, S
 @np.errstate(all="ignore")  # what is undefined comes out as NaN, and is reported as that
 def _run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, Solved]:
     steps = Steps.of(problem)
+    for check in steps.checks:
+        check.load()(problem)
     passes = Passes(dataset, problem, rereads=rereads or steps.rereads(problem))
     solved = solved_by(steps, passes)
     problem = solved.problem or problem

@@ -6,7 +6,8 @@ wide numbers for one that was solved alone. A fit without --by is a single batch
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Conditioning(NamedTuple):
     """NaN for a rank-deficient fit."""
 
     number: Numbers | Callable[[], Numbers]
-    scaled: Numbers
+    scaled: Numbers | Callable[[], Numbers]
     inflation: Numbers  # of each parameter's variance
 
 
@@ -128,30 +129,30 @@ class Solved(NamedTuple):
         return {key: found[key] for key in self.dropped if key in found}
 
     def predictors(self, *, textbook: bool = False) -> Mapping[Key, Predictor]:
-        return _Predictors(self, textbook=textbook)
+        parts = [(batch.keys, (batch.textbook if textbook else batch.errors).predictors) for batch in self.batches]
+        return _Predictors(self.dropped, parts)
 
 
 class _Predictors(Mapping[Key, Predictor]):
     """Looked up on need: most runs over thousands of groups never predict."""
 
-    def __init__(self, solved: Solved, *, textbook: bool) -> None:
-        self._solved, self._textbook = solved, textbook
-        self._found: dict[Key, tuple[Batch, int]] | None = None
+    def __init__(self, order: Iterable[Key], parts: Sequence[tuple[Sequence[Key], Sequence[Predictor]]]) -> None:
+        self._order, self._parts = order, parts
 
-    def _located(self) -> dict[Key, tuple[Batch, int]]:
-        if self._found is None:
-            self._found = self._solved.located()
-        return self._found
+    @cached_property
+    def _located(self) -> dict[Key, tuple[Sequence[Predictor], int]]:
+        found = {key: (predictors, place) for keys, predictors in self._parts for place, key in enumerate(keys)}
+        return {key: found[key] for key in self._order if key in found}
 
     def __getitem__(self, key: Key) -> Predictor:
-        batch, place = self._located()[key]
-        return (batch.textbook if self._textbook else batch.errors).predictors[place]
+        predictors, place = self._located[key]
+        return predictors[place]
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self._located())
+        return iter(self._located)
 
     def __len__(self) -> int:
-        return sum(len(batch.keys) for batch in self._solved.batches)
+        return sum(len(keys) for keys, _ in self._parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from lsqfit.fitting.forms import Formula
+from lsqfit.expressions.tree import leaves
+from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.fitting.problem import Problem
 
 
@@ -21,6 +22,29 @@ class Step(NamedTuple):
         return getattr(import_module(f"lsqfit.fitting.{module}"), function)
 
 
+def _suits_arrays(problem: Problem) -> bool:
+    spec, model = problem.spec, problem.model
+    if not problem.group_columns or spec.exact or spec.robust or problem.weighs_by_fit:
+        return False
+    if leaves("label", *problem.expressions, *(y.node for y in problem.series)):
+        return False
+    return (
+        isinstance(model, Linear)
+        and not (model.fixed or model.logged or spec.degree == "auto")
+        and model.design.width <= 24
+    )
+
+
+def _has_profile(problem: Problem) -> bool:
+    spec = problem.spec
+    return isinstance(problem.model, Formula) and spec.errors != "classical" and not (spec.sigma_x or spec.share)
+
+
+# (problem) -> None. These raise before any row is read, so that a slip does not cost a pass.
+CHECKS = [
+    Step("extras.derived:check_derived", lambda problem: problem.spec.derive and problem.spec.degree != "auto"),
+]
+
 # (passes) -> Solved. The first that is wanted does the fit.
 METHODS = [
     Step("methods.nonlinear:fit_nonlinear", lambda problem: isinstance(problem.model, Formula), rereads=True),
@@ -31,17 +55,25 @@ METHODS = [
 
 # (passes, method) -> Solved. Each calls the method with other rows, weights or terms. The first is the outermost.
 WRAPPERS = [
+    Step(
+        "methods.doses:fit_plain_doses",
+        lambda problem: isinstance(problem.model, Formula) and problem.model.doses,
+        rereads=True,
+    ),
     Step("methods.robust:fit_robustly", lambda problem: problem.spec.robust, rereads=True),
     Step("methods.reweighted:fit_reweighted", lambda problem: problem.weighs_by_fit, rereads=True),
+    Step("methods.together:fit_together", _suits_arrays),
 ]
 
 # (passes, solved) -> Solved, with other errors.
-ADJUSTMENTS: list[Step] = []
+ADJUSTMENTS = [
+    Step("uncertainty.profile:with_profiles", _has_profile),
+]
 
 # (problem, batch) -> Batch, with more figures and warnings.
 EXTRAS = [
     Step("extras.chi2:with_chi2", lambda problem: problem.spec.sigma),
-    Step("extras.derived:with_derived", lambda problem: problem.spec.derive),
+    Step("extras.derived:with_derived", lambda problem: problem.spec.derive or problem.model.figures),
     Step("extras.at:with_answers", lambda problem: problem.spec.at or problem.spec.at_y),
 ]
 
@@ -50,6 +82,7 @@ class Steps(NamedTuple):
     """Those that one problem takes."""
 
     method: Step
+    checks: Sequence[Step]
     wrappers: Sequence[Step]
     adjustments: Sequence[Step]
     extras: Sequence[Step]
@@ -57,7 +90,9 @@ class Steps(NamedTuple):
     @staticmethod
     def of(problem: Problem) -> "Steps":
         method = next(step for step in METHODS if step.is_wanted(problem))
-        others = ([step for step in steps if step.is_wanted(problem)] for steps in (WRAPPERS, ADJUSTMENTS, EXTRAS))
+        others = (
+            [step for step in steps if step.is_wanted(problem)] for steps in (CHECKS, WRAPPERS, ADJUSTMENTS, EXTRAS)
+        )
         return Steps(method, *others)
 
     def rereads(self, problem: Problem) -> bool:

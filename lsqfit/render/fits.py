@@ -8,8 +8,16 @@ from lsqfit.errors import counted, listing
 from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, digits_beside, p_value, percent, share, shown
 from lsqfit.render.predictions import About, answer_grid, missing_interval_note
-from lsqfit.results.base import Input, Key
+from lsqfit.render.verdict import conditioning_verdict
+from lsqfit.results.base import Input, Key, Number
 from lsqfit.results.fits import Coefficient, FitRecord, Inverse, Prediction
+
+_KINDS = {"line": "Line", "origin": "Line through the origin", "multiple": "Multiple regression", "basis": "Linear fit"}
+_INTERVALS = {
+    "linear": "",
+    "linearised": "Errors and intervals are linearised.",
+    "profile": "Intervals are from the profile.",
+}
 
 
 def how_read(source: Input) -> Section:
@@ -23,50 +31,56 @@ def fit_sections(fit: FitRecord) -> Iterator[Section]:
         *about_model(fit, rows),
         *how_read(fit.input),
     ]
-    yield [coefficient_grid("", fit.coefficients, fit)]
+    yield [coefficient_grid("", fit.coefficients, fit), *_about_errors(fit)]
     if fit.derived:
         yield [coefficient_grid("derived", fit.derived, fit)]
     yield [Facts(_facts(fit))]
-    yield [Paragraph(_conditioning(fit))]
+    yield [Paragraph(conditioning_verdict(fit))]
     yield from answer_sections(fit, (), ([((), each) for each in kind] for kind in (fit.predictions, fit.inverse)))
 
 
 def about_model(fit: FitRecord, rows: str, kind: str | None = None) -> Section:
     model = fit.model
-    kinds = {
-        "line": "Line",
-        "origin": "Line through the origin",
-        "multiple": "Multiple regression",
-        "basis": "Linear fit",
-    }
-    kinds["poly"] = f"Polynomial of degree {model.degree}"
-    kind = kind or kinds.get(model.kind, model.formula)
+    kind = kind or (
+        f"Polynomial of degree {model.degree}" if model.kind == "poly" else _KINDS.get(model.kind, model.formula)
+    )
     details = [f"{kind}{', fitted as ln|y|' * bool(fit.log_scale)}", rows, *filter(None, [model.weighting])]
     found: Section = [Paragraph("; ".join([*details, f"{fit.arithmetic} arithmetic."]), "dim")]
-    if model.kind == "formula" or model.linearised:
-        names = listing([each.name for each in fit.coefficients])
-        linearised = " Errors and intervals are linearised." * model.linearised
-        found.append(Paragraph(f"Columns: {listing(model.x)}. Parameters: {names}.{linearised}", "dim"))
+    if model.kind == "formula" or model.intervals != "linear":
+        names = f"Columns: {listing(model.x)}. Parameters: {listing([each.name for each in fit.coefficients])}."
+        found.append(Paragraph(f"{names} {_INTERVALS[model.intervals]}".strip(), "dim"))
     return found
 
 
 def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: FitRecord) -> Grid:
+    """The textbook's errors stand beside those in use, if the two differ."""
+    has_textbook, level = fit.errors != "classical", percent(fit.level)
+
+    def end(value: Number | None, each: Coefficient) -> str:
+        is_open = value is None and each.std_error is not None
+        return "open" if is_open else shown(value, digits_beside(each.estimate, each.std_error, 4))
+
     rows = [
         [
-            each.name,
+            f"{each.name} ({meaning})" if (meaning := fit.model.meanings.get(each.name)) else each.name,
             beside_error(each.estimate, each.std_error),
             "fixed" if each.name in fit.model.fixed else shown(each.std_error, 3),
-            shown(each.low, digits_beside(each.estimate, each.std_error, 4)),
-            shown(each.high, digits_beside(each.estimate, each.std_error, 4)),
+            *[shown(each.classical_std_error, 3)] * has_textbook,
+            end(each.low, each),
+            end(each.high, each),
             p_value(each.p),
         ]
         for each in coefficients
     ]
-    return Grid(
-        [title, "estimate", "std error", f"{percent(fit.level)} low", f"{percent(fit.level)} high", "p"],
-        rows,
-        bound=(2, 4),
-    )
+    header = [title, "estimate", "std error", *["textbook"] * has_textbook, f"{level} low", f"{level} high", "p"]
+    return Grid(header, rows, bound=(2, len(header) - 2))
+
+
+def _about_errors(fit: FitRecord) -> Section:
+    if fit.errors == "classical":
+        return []
+    text = f"The errors are not the textbook's (kind: {fit.errors}). --errors classical gives those, as R does."
+    return [Paragraph(text, "dim")]
 
 
 def _facts(fit: FitRecord) -> list[tuple[str, str]]:
@@ -97,18 +111,6 @@ def _facts(fit: FitRecord) -> list[tuple[str, str]]:
         ("condition number", raw),
         ("scaled condition", scaled),
     ]
-
-
-def _conditioning(fit: FitRecord) -> str:
-    if fit.condition_number is None or fit.scaled_condition_number is None:
-        return "Rank-deficient: the data fixes the fitted values, but not every coefficient."
-    if any(each.code == "ill-conditioned" for each in fit.warnings):
-        return (
-            "Ill-conditioned: small changes in the data move single coefficients a lot. The fitted values are steadier."
-        )
-    if fit.condition_number > 1e4:
-        return "Well conditioned: only units and offsets make the condition number large, and that costs no digits."
-    return "Well conditioned: the data tells the coefficients apart."
 
 
 def answer_sections(

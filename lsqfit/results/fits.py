@@ -34,6 +34,7 @@ class Description(NamedTuple):
     weighting: str | None
     fixed: tuple[str, ...]
     linearised: bool  # whether errors and intervals come from the tangent plane at the optimum
+    intervals: str  # "linear" for a linear model, else "linearised" or "profile"
     slope: str | None  # the coefficient that `slope` stands for, in a polynomial of degree 1
     meanings: dict[str, str]  # of a named model's parameters
 

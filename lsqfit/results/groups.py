@@ -20,7 +20,7 @@ _AT_A_TIME = 2000  # groups
 class GroupFigures(NamedTuple):
     """The figures of one batch."""
 
-    places: NDArray[Any]  # of its groups among all, in rising order
+    places: NDArray[Any]  # of its groups among all
     figures: Figures
 
 
@@ -68,12 +68,12 @@ class GroupsRecord(Record):
 
     def each_fit(self, *, for_json: bool = False) -> Iterator[dict[str, Any] | None]:
         """The figures of each group in turn; None for one that failed."""
-        batches = [(places, made(figures)) for places, figures in self.batches]
+        batches = [(places, np.argsort(places), made(figures)) for places, figures in self.batches]
         for start in range(0, len(self.keys), _AT_A_TIME):
             found: list[dict[str, Any] | None] = [None] * min(_AT_A_TIME, len(self.keys) - start)
-            for places, figures in batches:
-                among = slice(*np.searchsorted(places, [start, start + _AT_A_TIME]))
-                fits = each_group(figures, among, for_json=for_json) if among.stop > among.start else ()
+            for places, order, figures in batches:
+                among = order[slice(*np.searchsorted(places, [start, start + _AT_A_TIME], sorter=order))]
+                fits = each_group(figures, among, for_json=for_json) if len(among) else ()
                 for place, fit in zip(places[among].tolist(), fits, strict=True):
                     found[place - start] = fit
             yield from found

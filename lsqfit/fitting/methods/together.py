@@ -1,0 +1,70 @@
+"""Many short groups are solved together, as arrays. Those that float64 cannot settle go alone to the method."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from lsqfit.data.gathered import Gathered
+from lsqfit.data.groups import Grouper
+from lsqfit.data.places import Tally
+from lsqfit.data.shelf import Shelf
+from lsqfit.data.table import Block
+from lsqfit.data.threads import in_order
+from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.solved import Batch, Solved
+from lsqfit.fitting.stack import LONGEST_GROUP, Stack, stacks_of
+from lsqfit.results.base import Key
+
+# How many groups make arrays worth it. Exact arithmetic is kept for as many as it does in a moment.
+_LEAST_GROUPS, _LEAST_EXACT_GROUPS = 8, 200
+_LONG = 500  # rows of each group in the first block, from which groups are cheap to stream one by one
+
+
+def fit_together(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
+    if passes.dataset.reading.scheduler:
+        return method(passes)
+    problem, blocks = passes.problem, passes.blocks()
+    first = next((block for block in blocks if len(block.places)), None)
+    rows = chain([first] if first else [], blocks)
+    if first is None or not _has_many_groups(problem, first):
+        unread = [rows]
+        return method(passes.replaying(lambda: unread.pop() if unread else passes.blocks()))
+
+    shelf, dropped = Shelf(), dict[Key, Tally]()
+    gathered = Gathered(rows, problem.group_columns, shelf)
+    solve = partial(_solver(problem), problem)
+    stacks = chain.from_iterable(
+        stacks_of(passes, gathered.keys, *share, dropped, shelf) for share in gathered.shares(LONGEST_GROUP)
+    )
+    batches = list(filter(None, in_order((partial(solve, stack) for stack in stacks), passes.dataset.reading.jobs)))
+
+    present = np.flatnonzero(gathered.sizes)
+    present = present[np.argsort(gathered.first_places[present])].tolist()
+    endings = [(y.label,) for y in problem.series] or [()]
+    every = dict.fromkeys((gathered.keys[group] + ending for group in present for ending in endings), Tally())
+    together = Solved(batches, {}, every | dropped)
+    if sum(len(batch.keys) for batch in batches) == len(every):
+        return together
+    settled = {key for batch in batches for key in batch.keys}
+    is_left = np.array([any(key + ending not in settled for ending in endings) for key in gathered.keys])
+    alone = method(passes.replaying(partial(gathered.blocks, is_left & (gathered.sizes > 0))))
+    return Solved(
+        [*batches, *(batch for batch in alone.batches if batch.keys[0] not in settled)],
+        {key: error for key, error in alone.failures.items() if key not in settled},
+        {**together.dropped, **alone.dropped},
+    )
+
+
+def _has_many_groups(problem: Problem, block: Block) -> bool:
+    groups = np.count_nonzero(np.bincount(Grouper(problem.group_columns).codes(block)))
+    least = _LEAST_EXACT_GROUPS if problem.request.exact else _LEAST_GROUPS
+    return bool(groups >= least and len(block.places) < _LONG * groups)
+
+
+def _solver(problem: Problem) -> Callable[[Problem, Stack], Batch | None]:
+    from lsqfit.fitting.methods.linear_stack import solve_linear_stack
+
+    return solve_linear_stack

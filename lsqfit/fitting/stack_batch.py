@@ -1,0 +1,184 @@
+"""The batch for groups that were solved together, in float64. Linear and non-linear stacks both end here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.evaluate import evaluate
+from lsqfit.expressions.tree import Node, column
+from lsqfit.fitting.alone import plain_coefficients
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.solved import Batch, Conditioning, Parameters, textbook_errors
+from lsqfit.fitting.stack import Stack, StackedRows
+from lsqfit.fitting.statistics import Likelihood, Sums, variance_inflation
+from lsqfit.fitting.uncertainty.rows import FitRows, inputs_of, term_of
+from lsqfit.models.curves import Curve
+from lsqfit.models.predictor import Predictor
+from lsqfit.numerics.arrays import Floats, Integers, Mask
+from lsqfit.numerics.spectrum import ILL_CONDITIONED
+from lsqfit.numerics.stacked import Stacked, inverse_of_triangle
+
+SETTLED = 1e-9  # the relative error that rounding may leave in a figure of a group that stays in the batch
+_BITS = 64  # the batch has no wide numbers
+
+
+class FoundCurves(NamedTuple):
+    """The fitted curves of a stack, for all its groups. Parameters stand in the order of the solution's columns."""
+
+    names: Sequence[str]
+    values: Floats
+    sse: Floats
+    fitted: Floats  # at each row
+    change: Floats | None  # from the solution's columns to the parameters' own, if the two differ; upper triangular
+    has_constant: bool  # whether the first column is one
+    is_settled: Mask
+    # These two are called only for groups that stay in the batch.
+    equations: Callable[[Integers], Sequence[str]]
+    curve: Callable[[int], tuple[Curve, Node]]  # with its equation. It must hold no rows.
+
+
+def batch_together(
+    problem: Problem, stack: Stack, rows: StackedRows, solution: Stacked, found: FoundCurves
+) -> Batch | None:
+    """Of the groups that are settled. One that needs a warning about its columns is not."""
+    scaled = _scaled_columns(solution, found)
+    bound = np.linalg.norm(scaled, axis=(1, 2)) * np.linalg.norm(inverse_of_triangle(scaled), axis=(1, 2))
+    is_sound = solution.is_in_range() & (bound < ILL_CONDITIONED) & (stack.sizes > len(found.names))
+    kept = np.flatnonzero(found.is_settled & is_sound)
+    if not len(kept):
+        return None
+    model, absolute = problem.model, problem.has_absolute_errors
+    names = [name for name in model.names if name in found.names]
+    reported = [found.names.index(name) for name in names]
+    upper = (solution.inverse if found.change is None else found.change @ solution.inverse)[kept]
+    factor = upper[:, reported]
+    inverse = factor @ factor.mT
+    sizes, rank = stack.sizes[kept], np.full(len(kept), len(names))
+    sums = Sums(found.sse[kept], *(each[kept] for each in _sums_of_y(rows)))
+    log_weights = (
+        2 * np.log(rows.roots, where=rows.roots > 0, out=np.zeros_like(rows.roots)).sum(axis=1)[kept]
+        if problem.weighting
+        else np.zeros(len(kept))
+    )
+    ranges = {name: (rows.numbers[name].min(axis=1), rows.numbers[name].max(axis=1)) for name in problem.inputs}
+    predictors = _Predictors(problem, found.curve, kept, ranges, sums.residual_sd(sizes - rank), sizes - rank)
+    errors = textbook_errors(inverse, sums, sizes - rank, predictors, absolute=absolute)
+    return Batch(
+        keys=[stack.keys[place] for place in kept.tolist()],
+        model=model,
+        parameters=Parameters(names, found.values[kept][:, reported], inverse, lambda: factor),
+        coefficients=plain_coefficients(problem, model),
+        rank=rank,
+        sums=sums,
+        likelihood=Likelihood.of(sums.residual, sizes, rank, log_weights, absolute=absolute),
+        conditioning=Conditioning(
+            partial(_condition_numbers, upper),
+            partial(_condition_numbers, scaled[kept]),
+            _inflation(upper, has_constant=found.has_constant)[:, reported],
+        ),
+        equations=found.equations(kept),
+        textbook=errors,
+        errors=errors,
+        notices={},
+        bits=_BITS,
+        evidence=None
+        if problem.spec.errors == "classical"
+        else _evidence(problem, stack, rows, solution, found.fitted, kept),
+    )
+
+
+def _sums_of_y(rows: StackedRows) -> tuple[Floats, Floats]:
+    """About its mean, and about zero."""
+    weighted, weight = rows.y * rows.roots, np.vecdot(rows.roots, rows.roots)
+    mean = np.vecdot(weighted, rows.roots) / weight
+    weighted -= mean[:, None] * rows.roots
+    about_mean = np.vecdot(weighted, weighted)
+    return about_mean, about_mean + weight * mean**2
+
+
+def _scaled_columns(solution: Stacked, found: FoundCurves) -> Floats:
+    """A triangle whose condition number is the scaled one. Columns that needed a change are Chebyshev polynomials."""
+    if found.change is not None:
+        return solution.triangle
+    first = int(found.has_constant and len(found.names) > 1)
+    centred = solution.triangle[:, first:, first:]
+    return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True))
+
+
+def _condition_numbers(upper: Floats) -> Floats:
+    """Through the inverse: an SVD would lose the smallest singular value of columns in mixed units."""
+    return np.asarray(
+        np.linalg.norm(upper, 2, axis=(1, 2)) * np.linalg.norm(inverse_of_triangle(upper), 2, axis=(1, 2))
+    )
+
+
+def _inflation(upper: Floats, *, has_constant: bool) -> Floats:
+    columns = inverse_of_triangle(upper)
+    if has_constant:  # centring the other columns here spares their sums of squares a cancellation
+        columns[:, 0, 1:] = 0
+    return variance_inflation(columns.mT @ columns, upper @ upper.mT, 0 if has_constant else None)
+
+
+def _evidence(
+    problem: Problem, stack: Stack, rows: StackedRows, solution: Stacked, fitted: Floats, kept: Integers
+) -> Callable[[], Iterator[FitRows]]:
+    """The rows as the checks take them: for one length of group at a time, without padding."""
+    sizes, term = stack.sizes[kept], term_of(problem.model)
+    columns = {column(name): values for name, values in rows.numbers.items()}
+    inputs = evaluate([*inputs_of(problem.model), *filter(None, [term])], columns)
+    rank = len(solution.basis)
+    shelved = stack.shelf.put(np.stack([*solution.basis, rows.y, fitted, rows.roots, *inputs], axis=1)[kept])
+
+    def sets() -> Iterator[FitRows]:
+        for start, end in pairwise([0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(sizes)]):
+            arrays = shelved[start:end][:, :, : sizes[start]]
+            y, fitted, roots = arrays[:, rank : rank + 3].transpose(1, 0, 2)
+            own = arrays[:, rank + 3 :]
+            yield FitRows(
+                np.arange(start, end),
+                arrays[:, :rank],
+                y,
+                fitted,
+                roots,
+                *((own[:, :-1], own[:, -1]) if term else (own, None)),
+            )
+
+    return sets
+
+
+class _Predictors(Sequence[Predictor]):
+    """Each is made when it is first asked for."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        curve: Callable[[int], tuple[Curve, Node]],
+        kept: Integers,
+        ranges: dict[str, tuple[Floats, Floats]],
+        sd: Floats,
+        dof: Integers,
+    ) -> None:
+        self._problem, self._curve, self._kept, self._ranges, self._sd, self._dof = (
+            problem,
+            curve,
+            kept,
+            ranges,
+            sd,
+            dof,
+        )
+        self._made: dict[int, Predictor] = {}
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def __getitem__(self, place: Any) -> Any:
+        if place not in self._made:
+            group = int(self._kept[place])
+            inputs = {name: (float(low[group]), float(high[group])) for name, (low, high) in self._ranges.items()}
+            self._made[place] = self._problem.predictor(
+                *self._curve(group), inputs, float(self._sd[place]), int(self._dof[place])
+            )
+        return self._made[place]
