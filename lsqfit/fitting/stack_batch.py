@@ -1,20 +1,17 @@
 """The batch for groups that were solved together, in float64. Linear and non-linear stacks both end here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqfit.expressions.evaluate import evaluate
-from lsqfit.expressions.tree import Node, column
+from lsqfit.expressions.tree import Node
 from lsqfit.fitting.alone import plain_coefficients
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Conditioning, Parameters, textbook_errors
 from lsqfit.fitting.stack import Stack, StackedRows
 from lsqfit.fitting.statistics import Likelihood, Sums, variance_inflation
-from lsqfit.fitting.uncertainty.rows import FitRows, inputs_of, term_of
 from lsqfit.models.curves import Curve
 from lsqfit.models.predictor import Predictor
 from lsqfit.numerics.arrays import Floats, Integers, Mask
@@ -84,9 +81,6 @@ def batch_together(
         errors=errors,
         notices={},
         bits=_BITS,
-        evidence=None
-        if problem.spec.errors == "classical"
-        else _evidence(problem, stack, rows, solution, found.fitted, kept),
     )
 
 
@@ -120,33 +114,6 @@ def _inflation(upper: Floats, *, has_constant: bool) -> Floats:
     if has_constant:  # centring the other columns here spares their sums of squares a cancellation
         columns[:, 0, 1:] = 0
     return variance_inflation(columns.mT @ columns, upper @ upper.mT, 0 if has_constant else None)
-
-
-def _evidence(
-    problem: Problem, stack: Stack, rows: StackedRows, solution: Stacked, fitted: Floats, kept: Integers
-) -> Callable[[], Iterator[FitRows]]:
-    """The rows as the checks take them: for one length of group at a time, without padding."""
-    sizes, term = stack.sizes[kept], term_of(problem.model)
-    columns = {column(name): values for name, values in rows.numbers.items()}
-    inputs = evaluate([*inputs_of(problem.model), *filter(None, [term])], columns)
-    rank = len(solution.basis)
-    shelved = stack.shelf.put(np.stack([*solution.basis, rows.y, fitted, rows.roots, *inputs], axis=1)[kept])
-
-    def sets() -> Iterator[FitRows]:
-        for start, end in pairwise([0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(sizes)]):
-            arrays = shelved[start:end][:, :, : sizes[start]]
-            y, fitted, roots = arrays[:, rank : rank + 3].transpose(1, 0, 2)
-            own = arrays[:, rank + 3 :]
-            yield FitRows(
-                np.arange(start, end),
-                arrays[:, :rank],
-                y,
-                fitted,
-                roots,
-                *((own[:, :-1], own[:, -1]) if term else (own, None)),
-            )
-
-    return sets
 
 
 class _Predictors(Sequence[Predictor]):
