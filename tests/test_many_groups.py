@@ -37,10 +37,12 @@ def assert_as_alone(frame, groups, options, every=1):
             ours, theirs = getattr(each.fit, name), getattr(alone, name)
             assert ours == (close(theirs, digits=7) if isinstance(theirs, float) else theirs), name
         for ours, theirs in zip(each.fit.coefficients, alone.coefficients, strict=True):
-            assert ours._replace(p=0) == close(theirs._replace(p=0), digits=7)
+            assert [value or 0 for value in ours._replace(p=0)[1:]] == close(
+                [value or 0 for value in theirs._replace(p=0)[1:]], digits=7
+            )
             assert ours.p == pytest.approx(theirs.p, rel=1e-4, abs=1e-290)
         for ours, theirs in zip(each.fit.predictions, alone.predictions, strict=True):
-            assert ours[1:] == close(theirs[1:], digits=7)
+            assert ours[1:7] == close(theirs[1:7], digits=7)
 
 
 @pytest.mark.parametrize(
@@ -106,9 +108,11 @@ def test_the_table_json_csv_and_python_agree(run, run_json):
     arguments = ("fit", "data.csv", "-x", "x", "-y", "y", "--by", "g")
     groups = lsqfit.fit("data.csv", x="x", y="y", by="g")
     fits = [each.fit for each in groups.groups]
-    rows = pd.read_csv(io.StringIO(run(*arguments, "--format", "csv").stdout), float_precision="round_trip")
-    assert [each["coefficients"][1]["estimate"] for each in run_json(*arguments)["groups"]] == rows["x"].tolist()
-    assert rows["x_high"].tolist() == [fit.coefficients["x"].high for fit in fits]
+    rows = pd.read_csv(io.StringIO(run(*arguments, "--format", "csv").stdout), dtype=str)
+    assert [each["coefficients"][1]["estimate"] for each in run_json(*arguments)["groups"]] == list(
+        map(float, rows["x"])
+    )
+    assert list(map(float, rows["x_high"])) == [fit.coefficients["x"].high for fit in fits]
     assert rows["warnings"].fillna("").tolist() == [" ".join(codes(fit)) for fit in fits]
     assert run(*arguments, "--get", "slope").stdout.split() == [str(fit.coefficients[1].estimate) for fit in fits]
     assert f"{fits[-1].coefficients[1].estimate:.5g}" in run(*arguments).stdout

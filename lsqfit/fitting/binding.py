@@ -6,7 +6,7 @@ from lsqfit.data.columns import Choice, Chooser, named
 from lsqfit.data.comparisons import with_typed_comparisons
 from lsqfit.data.dataset import ROW_NUMBER, Dataset
 from lsqfit.data.table import Request
-from lsqfit.errors import UsageError, quoted
+from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, in_order, leaves, substituted
@@ -18,7 +18,7 @@ from lsqfit.fitting.variables import Variables
 from lsqfit.models.predictor import Weighting
 from lsqfit.numerics.exact import exact_cost
 from lsqfit.options import Reading, Spec, split_list
-from lsqfit.results.base import Clock
+from lsqfit.results.base import Clock, Notice
 
 # Exact arithmetic may take about as long as the float64 path spends on loading Arrow.
 _EXACT_MICROSECONDS = 50_000
@@ -82,7 +82,7 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
 
     xs = [x._replace(node=typed(x.node, "-x")) for x in variables.xs]
     terms = [term._replace(node=typed(variables.filled(term.node), "--basis")) for term in terms]
-    model = model_form(spec, xs, terms, formula and typed(variables.filled(formula), "--model"))
+    model = model_form(spec, xs, terms, formula and typed(variables.filled(formula), "--model"), chooser.table.columns)
     ys = [y._replace(node=typed(y.node, "-y")) for y in variables.ys]
     inputs = _inputs(chooser, model, ys)
     read, in_xs = tuple(dict.fromkeys([*inputs, *leaves("label", *terms_of(model))])), [x.node for x in xs]
@@ -106,6 +106,12 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
         for node in in_order(*filter(None, [*(y.node for y in ys), problem.where, weight and weight.node]))
     ):
         raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
+    if problem.text_inputs:
+        from lsqfit.fitting.terms.levels import missing_levels
+
+        problem = problem._replace(missing_texts=missing_levels(dataset.reading))
+    if spec.all_x:
+        problem = problem._replace(notices=_left_out(chooser, [*groups, *leaves("label", problem.where), *used]))
     return problem._replace(request=request_for(problem, clock, exact=_is_exact(spec, model, dataset, used)))
 
 
@@ -118,6 +124,12 @@ def request_for(problem: Problem, clock: Clock | None, *, exact: bool) -> Reques
     return Request(
         tuple(dict.fromkeys([*numbers, *leaves("column", *series)])), tuple(dict.fromkeys(labels)), clock, exact
     )
+
+
+def _left_out(chooser: Chooser, used: Sequence[str]) -> tuple[Notice, ...]:
+    names = [quoted(name) for name, kind in chooser.kinds.items() if kind in ("text", "date") and name not in used]
+    text = f"--all-x left out {listing(names)}, for holding text or dates. To fit such a column, list all with -x."
+    return (Notice("columns-left-out", text),) if names else ()
 
 
 def _clock(dataset: Dataset, dates: Sequence[str], spec: Spec) -> Clock | None:

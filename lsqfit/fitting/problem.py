@@ -10,7 +10,7 @@ from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.models.curves import Curve
 from lsqfit.models.predictor import FittedModel, Predictor, Weighting
 from lsqfit.options import Spec
-from lsqfit.results.base import Key
+from lsqfit.results.base import Key, Notice
 
 FITTED = Node("parameter", text="fit")  # in a weighting, the value of the fitted curve
 
@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     request: Request
     sigma_x: Node | None = None
     missing_texts: frozenset[str] = frozenset()  # the cells that leave a text input without a value
+    notices: tuple[Notice, ...] = ()  # about the choice of columns
     weightings: Mapping[Key, Weighting | None] = {}  # each group's own, if the weighting uses its fitted curve
 
     @property

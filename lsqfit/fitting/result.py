@@ -25,7 +25,7 @@ from lsqfit.results.groups import GroupFigures, GroupsRecord
 @np.errstate(all="ignore")
 def record_of(passes: Passes, solved: Solved) -> FitRecord | GroupsRecord:
     problem = passes.problem
-    source, about_input = passes.dataset.describe(problem.request), list(passes.notices)
+    source, about_input = passes.dataset.describe(problem.request), [*problem.notices, *passes.notices]
     if problem.spec.weights and problem.weighting:
         about_input += mistaken_weights(problem.weighting.node.text)
     batches = [_figures(passes, solved, batch, source) for batch in solved.batches]

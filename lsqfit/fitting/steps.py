@@ -23,16 +23,13 @@ class Step(NamedTuple):
 
 
 def _suits_arrays(problem: Problem) -> bool:
+    """Whether all groups have the same few columns, made from numbers alone, and all of their rows."""
     spec, model = problem.spec, problem.model
     if not problem.group_columns or spec.exact or spec.robust or problem.weighs_by_fit:
         return False
-    if leaves("label", *problem.expressions, *(y.node for y in problem.series)):
+    if leaves("label", *problem.expressions, *(y.node for y in problem.series)) or not isinstance(model, Linear):
         return False
-    return (
-        isinstance(model, Linear)
-        and not (model.fixed or model.logged or spec.degree == "auto")
-        and model.design.width <= 24
-    )
+    return not (model.fixed or model.logged or model.plan or spec.degree == "auto") and model.design.width <= 24
 
 
 def _has_profile(problem: Problem) -> bool:
@@ -49,6 +46,7 @@ CHECKS = [
 METHODS = [
     Step("methods.nonlinear:fit_nonlinear", lambda problem: isinstance(problem.model, Formula), rereads=True),
     Step("methods.logarithmic:fit_logarithmic", lambda problem: problem.model.logged, rereads=True),
+    Step("terms.fit:fit_planned", lambda problem: problem.linear.plan, rereads=True),
     Step("methods.auto_degree:fit_best_degree", lambda problem: problem.spec.degree == "auto"),
     Step("methods.linear:fit_linear", lambda _: True),
 ]
@@ -73,6 +71,7 @@ ADJUSTMENTS = [
 # (problem, batch) -> Batch, with more figures and warnings.
 EXTRAS = [
     Step("extras.chi2:with_chi2", lambda problem: problem.spec.sigma),
+    Step("extras.factors:with_factor_tests", lambda problem: problem.text_inputs or problem.model.plan),
     Step("extras.derived:with_derived", lambda problem: problem.spec.derive or problem.model.figures),
     Step("extras.at:with_answers", lambda problem: problem.spec.at or problem.spec.at_y),
 ]

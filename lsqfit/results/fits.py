@@ -66,6 +66,17 @@ class Inverse(NamedTuple):
     date: str | None = None  # x as a date, if it is one
 
 
+class Factor(NamedTuple):
+    """A category, and the F test of all its differences at once."""
+
+    name: str
+    levels: tuple[str, ...]
+    reference: str | None
+    f: float | None
+    dof: int
+    p: float | None
+
+
 class Discounted(NamedTuple):
     """A row that a robust fit left out."""
 
@@ -109,6 +120,8 @@ class FitRecord(Record):
     chi2: Number | None = None
     reduced_chi2: Number | None = None
     chi2_p: float | None = None
+    factors: ByName[Factor] = NOTHING
+    knots: tuple[float, ...] = ()
     derived: ByName[Coefficient] = NOTHING
     predictions: tuple[Prediction, ...] = ()
     inverse: tuple[Inverse, ...] = ()

@@ -43,7 +43,7 @@ def fit_together(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
 
     present = np.flatnonzero(gathered.sizes)
     present = present[np.argsort(gathered.first_places[present])].tolist()
-    endings = [(y.label,) for y in problem.series] or [()]
+    endings: list[Key] = [(y.label,) for y in problem.series] or [()]
     every = dict.fromkeys((gathered.keys[group] + ending for group in present for ending in endings), Tally())
     together = Solved(batches, {}, every | dropped)
     if sum(len(batch.keys) for batch in batches) == len(every):

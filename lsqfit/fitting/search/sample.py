@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.data.groups import _joined as joined_with_labels
+from lsqfit.data.groups import joined_with_labels
 from lsqfit.data.table import Block
 from lsqfit.fitting.observations import Observations
 from lsqfit.numerics.arrays import Floats, Integers
