@@ -8,10 +8,13 @@ import numpy as np
 from lsqfit.data.columns import Chooser
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.groups import groups_in
+from lsqfit.data.missing_levels import lacks_level, missing_levels
 from lsqfit.data.places import Tally, raise_first_fault
 from lsqfit.data.table import Block, Request
-from lsqfit.errors import UsageError, counted, listing
+from lsqfit.errors import DataError, UsageError, counted, listing
+from lsqfit.models.levels import first_unknown, pooled
 from lsqfit.models.predictor import FittedModel
+from lsqfit.numerics.arrays import Mask
 from lsqfit.predicting.points import Answerer
 from lsqfit.results.base import Notice
 from lsqfit.results.predictions import Annotated, PredictionsRecord
@@ -27,69 +30,95 @@ class Forecast:
         self, fitted: FittedModel, dataset: Dataset, *, inverse: bool, x: Sequence[str], y: str | None, echo: bool
     ) -> None:
         self._answerer, self._dataset = Answerer(fitted, inverse=inverse), dataset
+        self._levels = pooled(each.levels for each in fitted.predictors.values())
         chooser = Chooser(dataset.table())
-        needed, given = ([fitted.y], [y] if y else []) if inverse else (list(self._answerer.inputs), chooser.listed(x))
-        option, usable = "-y" if inverse else "-x", chooser.usable(fitted.by)
-        if given and len(given) != len(needed):
-            raise UsageError(f"{option} must name one column for each of {listing(needed)}.")
-        if not given and len(needed) == len(usable) == 1 and not dataset.table().describe(()).header:
-            given = usable
-        self._sources = {}
-        for name, text in zip(needed, given or needed, strict=True):
-            if (found := chooser.find(text)) is None:
-                advice = "" if given else f" If it has another name there, give that with {option}."
-                if not (given or inverse) and chooser.find(fitted.y):
-                    advice = f" To find {name} from {fitted.y}, give --inverse."
-                raise chooser.unknown(text, option if given else "The model needs a column", advice)
-            self._sources[name] = found
-        self._sources |= {
-            name: found
-            for name in self._answerer.weight_columns
-            if name not in self._sources and (found := chooser.find(name))
-        }
+        self._needed = [fitted.y] if inverse else list(fitted.first.inputs)
+        texts = fitted.first.text_inputs
+        sources = self._sources(chooser, [*self._needed, *texts], ([y] if y else []) if inverse else chooser.listed(x))
+        weights = {name: found for name in self._answerer.weight_columns if (found := chooser.find(name))}
+        # From the model's name for a column to the table's.
+        self._numbers = weights | {name: sources[name] for name in self._needed}
+        self._texts = {name: sources[name] for name in texts}
         self._by = [chooser.name(name, "The model's groups") for name in fitted.by]
-        is_small = dataset.rows(most=_PRECISE_ROWS) is not None
         self._request = Request(
-            tuple(dict.fromkeys(self._sources.values())), tuple(self._by), fitted.clock, is_small, echo
+            tuple(dict.fromkeys(self._numbers.values())),
+            tuple(dict.fromkeys([*self._by, *self._texts.values()])),
+            fitted.clock,
+            exact=dataset.rows(most=_PRECISE_ROWS) is not None,
+            echo=echo,
         )
         self.titles = dataset.titles()
         self.warnings: list[Notice] = []  # complete once `map` has run out
 
     def map(self, render: Callable[[PredictionsRecord, Annotated], _T]) -> Iterator[_T]:
-        def answered(block: Block) -> tuple[_T, Sequence[Tally], Sequence[Notice]]:
+        def answered(block: Block) -> tuple[_T, dict[str, Tally], Sequence[Notice]]:
             result, annotated, tallies = self._answer(block)
             return render(result, annotated), tallies, block.notices
 
-        totals = [Tally()] * 3
+        totals: dict[str, Tally] = {}
         for rendered, tallies, notices in self._dataset.map(self._request, answered):
-            totals = [total.merged(tally) for total, tally in zip(totals, tallies, strict=True)]
+            totals = {remark: totals.get(remark, Tally()).merged(tally) for remark, tally in tallies.items()}
             self.warnings += notices
             yield rendered
-        outside, unanswered, missing = (tally.where(self._dataset) if tally.rows else None for tally in totals)
-        self.warnings += self._answerer.notices(outside, unanswered)
-        if missing:
-            self.warnings.append(
-                Notice(
-                    "rows-dropped", f"No answer for {counted(totals[2].rows, 'row')} with a missing value: {missing}."
-                )
-            )
+        missing = totals.pop("missing", Tally())
+        places = {remark: tally.where(self._dataset) for remark, tally in totals.items() if tally.rows}
+        self.warnings += self._answerer.warnings(places)
+        if missing.rows:
+            text = f"No answer for {counted(missing.rows, 'row')} with a missing value: {missing.where(self._dataset)}."
+            self.warnings.append(Notice("rows-dropped", text))
 
-    def _answer(self, block: Block) -> tuple[PredictionsRecord, Annotated, list[Tally]]:
+    def _sources(self, chooser: Chooser, needed: Sequence[str], given: Sequence[str]) -> dict[str, str]:
+        """The table's column for each that the model needs: the one `given` in its place, or else its namesake."""
+        fitted, inverse = self._answerer.fitted, self._answerer.inverse
+        option, usable = "-y" if inverse else "-x", chooser.usable(fitted.by)
+        if given and len(given) != len(needed):
+            raise UsageError(f"{option} must name one column for each of {listing(needed)}.")
+        if not given and len(needed) == len(usable) == 1 and not self._dataset.table().describe(()).header:
+            given = usable
+        sources = {}
+        for name, text in zip(needed, given or needed, strict=True):
+            if (found := chooser.find(text)) is None:
+                advice = "" if given else f" If it has another name there, give that with {option}."
+                if not (given or inverse) and len(needed) == 1 and chooser.find(fitted.y):
+                    advice = f" To find {name} from {fitted.y}, give --inverse."
+                raise chooser.unknown(text, option if given else "The model needs a column", advice)
+            sources[name] = found
+        return sources
+
+    def _answer(self, block: Block) -> tuple[PredictionsRecord, Annotated, dict[str, Tally]]:
         raise_first_fault(self._dataset, block)
-        answerer = self._answerer
-        sources = self._sources.items()
-        numbers = {name: block.numbers[source] for name, source in sources}
-        literals = {name: block.literals[source] for name, source in sources if source in block.literals}
-        renamed = Block(block.places, numbers, literals)
-        columns, rows = answerer.answer(renamed, groups_in(block, self._by))
+        answerer, points, members = self._answerer, self._renamed(block), groups_in(block, self._by)
+        missing = self._lacks_a_value(points)
+        if self._levels:
+            self._refuse_unknown_levels(points.take(~missing))
+        columns, rows = answerer.answer(points, members)
         chosen = slice(None) if rows is None else rows
+        missing = missing[chosen]
+        if self._texts:  # unlike a missing number, missing text does not spoil the arithmetic by itself
+            for values in columns.values():
+                values[missing] = False if values.dtype == bool else np.nan
+        remarks = {name: flags & ~missing for name, flags in answerer.remarks(points, members, columns, rows).items()}
         groups = {name: block.labels[by].texts()[chosen] for name, by in zip(answerer.fitted.by, self._by, strict=True)}
-        needed = [answerer.fitted.y] if answerer.inverse else answerer.inputs
-        missing = np.logical_or.reduce([np.isnan(renamed.numbers[name]) for name in needed])[chosen]
-        flags = (columns["extrapolated"], answerer.unanswered(columns) & ~missing, missing)
-        own = {name: values for name, values in columns.items() if name != "y"}
         return (
-            answerer.result(renamed, columns, groups),
-            Annotated(block.echo, own, rows),
-            [Tally.of(block.places[chosen][each]) for each in flags],
+            answerer.result(points, columns, groups),
+            Annotated(block.echo, {name: values for name, values in columns.items() if name != "y"}, rows),
+            {name: Tally.of(block.places[chosen][flags]) for name, flags in (remarks | {"missing": missing}).items()},
         )
+
+    def _renamed(self, block: Block) -> Block:
+        return Block(
+            block.places,
+            {name: block.numbers[source] for name, source in self._numbers.items()},
+            {name: block.literals[source] for name, source in self._numbers.items() if source in block.literals},
+            {name: block.labels[source] for name, source in self._texts.items()},
+        )
+
+    def _lacks_a_value(self, points: Block) -> Mask:
+        gaps = [np.isnan(points.numbers[name]) for name in self._needed]
+        gaps += [lacks_level(labels, missing_levels(self._dataset.reading)) for labels in points.labels.values()]
+        return np.asarray(np.logical_or.reduce(gaps))
+
+    def _refuse_unknown_levels(self, points: Block) -> None:
+        if unknown := first_unknown(self._levels, points):
+            source = (self._numbers | self._texts)[unknown.column]
+            raise DataError(f"{self._dataset.cell(points, unknown.row, source)}: {unknown.complaint}")

@@ -8,21 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.data.cells import MISSING, is_number
+from lsqfit.data.cells import is_number
+from lsqfit.data.missing_levels import missing_levels as missing_levels
 from lsqfit.data.table import Block
 from lsqfit.errors import DataError, quoted
 from lsqfit.expressions.tree import Node, call, column, constant, label, level
 from lsqfit.expressions.write import our_name
 from lsqfit.fitting.observations import BadRowsError
-from lsqfit.options import MAX_TERMS, Reading
+from lsqfit.options import MAX_TERMS
 
-# Among numbers these mark a gap. Among words they are levels: no treatment, or the low setting of a + and - design.
-_REAL_LEVELS = frozenset(["none", "None", "NONE", "-", "−"])
 _STARTS_AS_A_NUMBER = re.compile(r"\W*\d")
-
-
-def missing_levels(reading: Reading) -> frozenset[str]:
-    return (MISSING - _REAL_LEVELS) | {text.strip() for text in reading.missing}
 
 
 class Factor(NamedTuple):
