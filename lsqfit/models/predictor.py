@@ -125,6 +125,7 @@ class FittedModel(NamedTuple):
     clock: Clock | None
     by: tuple[str, ...]
     predictors: Mapping[Key, Predictor]
+    time_unit: str = "day"  # what a column of durations is counted in
 
     @property
     def first(self) -> Predictor:

@@ -29,6 +29,7 @@ def to_json(fitted: FittedModel) -> str:
         "y": fitted.y,
         "level": fitted.level,
         "clock": fitted.clock and fitted.clock._asdict() | {"nanoseconds": str(fitted.clock.nanoseconds)},
+        "time_unit": fitted.time_unit,
         "by": list(fitted.by),
         "groups": [{"key": list(key), **_predictor_record(each)} for key, each in fitted.usable().predictors.items()],
     }
@@ -49,7 +50,8 @@ def from_json(data: bytes, name: str) -> FittedModel:
             raise ValueError
         clock = content["clock"] and Clock(**content["clock"] | {"nanoseconds": int(content["clock"]["nanoseconds"])})
         predictors = {tuple(group["key"]): _predictor(group) for group in content["groups"]}
-        return FittedModel(content["y"], content["level"], clock, tuple(content["by"]), predictors)
+        time_unit = content.get("time_unit", "day")
+        return FittedModel(content["y"], content["level"], clock, tuple(content["by"]), predictors, time_unit)
     except DataError:
         raise
     except (ArithmeticError, AttributeError, LookupError, LsqfitError, RecursionError, TypeError, ValueError):

@@ -83,7 +83,8 @@ class Battery(NamedTuple):
 
     @property
     def curved(self) -> Mask:
-        return self.curve.p < _CURVE / self.strictness
+        is_tested_twice = np.isfinite(self.correlations.drift_p).any(axis=0)  # a bend is a drift too
+        return np.asarray(self.curve.p * self.strictness * np.where(is_tested_twice, 3, 1) < _CURVE)
 
     @property
     def lacks_fit(self) -> Mask:
