@@ -1,6 +1,7 @@
 """Have a Dask cluster do a pass: one task for each file or Parquet row group, by the code that runs here."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from functools import partial
@@ -10,10 +11,11 @@ from typing import Any, TypeVar
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.typed.parquet import ParquetTable
 from lsqfit.errors import DataError, LsqfitError, UsageError
-from lsqfit.fitting.passes import Additive, Passes, Reducer, Totals, added
+from lsqfit.fitting.passes import Additive, Passes, Reducer, Total, Totals, added
 from lsqfit.fitting.problem import Problem
 from lsqfit.numerics.arrays import Integers
 from lsqfit.options import Reading
+from lsqfit.results.base import Key
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 30
@@ -40,22 +42,27 @@ def fold_on_cluster(passes: Passes, reducer: Reducer[_A]) -> Totals[_A]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise DataError(f"The Dask scheduler at {address} cannot be reached ({error}). Check the address.") from None
-    results: list[Totals[_A]] = []
+    task, notices = partial(_fold_share, _VERSION, paths, reading, passes.outliers, reducer), []
+
+    def arriving() -> Iterator[tuple[Key, Total[_A]]]:
+        """In the files' order. Each result is let go once it is merged, which keeps memory flat."""
+        futures = deque(client.submit(task, *share, pure=False) for share in shares)
+        while futures:
+            if dataset.reading.progress:
+                dataset.reading.progress("Reading on the cluster", 1 - len(futures) / len(shares))
+            totals, found = _result(client, futures.popleft())
+            notices.extend(found)
+            yield from totals.items()
+
     try:
         with client:
             _check_versions(client, address)
-            task = partial(_fold_share, _VERSION, paths, reading, passes.outliers, reducer)
-            for future in [client.submit(task, *share, pure=False) for share in shares]:
-                if dataset.reading.progress:
-                    dataset.reading.progress("Reading on the cluster", len(results) / len(shares))
-                results.append(_result(client, future))
+            return added(arriving()), notices
     except (OSError, CancelledError, KilledWorker, ImportError) as error:
         raise DataError(
             f"The Dask cluster at {address} failed ({str(error).strip() or 'no answer'}). "
             "Check that it has workers, and that they run this version of lsqfit."
         ) from None
-    notices = [each for _, found in results for each in found]
-    return added(entry for totals, _ in results for entry in totals.items()), notices
 
 
 def _check_versions(client: Any, address: str | None) -> None:
