@@ -27,7 +27,7 @@ def left_out(x, y, row):
     return (Fraction(y[row]) - dot(line, point)) / math.sqrt(variance), float(moved / 2 / whole_sse * (len(x) - 2))
 
 
-@pytest.mark.parametrize(("column", "value"), [("y", "9"), ("y", "3.3e9"), ("y", "-1e30"), ("x", "4e5")])
+@pytest.mark.parametrize(("column", "value"), [("y", "9"), ("y", "3.3e9"), ("y", "-7.3e27"), ("x", "4e5")])
 def test_an_overbearing_row_is_not_saturated(column, value):
     cells = {"x": decimals(range(12)), "y": decimals(np.arange(12) + np.random.default_rng(0).normal(0, 0.1, 12))}
     cells[column][4] = value

@@ -116,14 +116,17 @@ class _Figures:
         """One row of each group at a time."""
         waiting: dict[Key, list[Observations]] = {}
         for found in self._passes.every_row(lambda block, groups: self.of(block, groups)[1]):
-            for key, rows in found.items():
-                waiting.setdefault(key, []).extend(rows.take(slice(row, row + 1)) for row in range(len(rows.y)))
+            for key, own in found.items():
+                waiting.setdefault(key, []).extend(own.take(slice(row, row + 1)) for row in range(len(own.y)))
+        problem = self._passes.problem
+        problem = problem._replace(spec=problem.spec._replace(robust=False))
+        outliers = [] if self._solved.outliers is None else [self._solved.outliers]
         for turn in zip_longest(*waiting.values()):
             rows = {key: row for key, row in zip(waiting, turn, strict=True) if row}
             located = {}
             with suppress(LsqfitError):
-                others = self._passes.without({key: row.block.places for key, row in rows.items()})
-                located = solved_by(Steps.of(others.problem), others).located()
+                left_out = np.concatenate([*outliers, *(row.block.places for row in rows.values())])
+                located = solved_by(Steps.of(problem), self._passes.for_problem(problem).without(left_out)).located()
             for key, row in rows.items():
                 figures = self._by_prediction(*located[key], row) if key in located else (np.nan, np.nan)
                 self._refitted[key, int(row.block.places[0])] = figures

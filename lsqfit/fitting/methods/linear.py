@@ -82,7 +82,7 @@ def restricted(gram: Gram, model: Linear) -> Gram:
 
 def _column_names(model: Linear) -> list[str]:
     """A formula's coefficients are not named after their columns."""
-    if model.text is None:
+    if model.text is None and not model.restated:
         return [name for name, _ in model.free]
     columns = model.design.columns()
     return [f"({write(columns[slot])})" if columns[slot].op in "+-" else write(columns[slot]) for _, slot in model.free]

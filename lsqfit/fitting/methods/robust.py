@@ -18,10 +18,11 @@ from lsqfit.fitting.outliers.screen import Screen, screened
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.search.sample import Sample
 from lsqfit.fitting.solved import Batch, Solved
-from lsqfit.numerics.arrays import Integers
+from lsqfit.numerics.arrays import Integers, spread_rows
 from lsqfit.results.base import Key, Notice
 from lsqfit.results.fits import Discounted
 
+_ENOUGH_ROWS = 50_000  # to know the curve and the noise, where every row is tested afterwards
 _NONE = np.zeros(0, np.int64)
 
 
@@ -66,6 +67,8 @@ def _outliers(passes: Passes) -> dict[Key, Integers]:
         rows = as_fitted(sample.observations())
         if not len(rows.y):
             return Screen(_NONE, None), True
+        if sample.kept < sample.rows:
+            rows = rows.take(spread_rows(len(rows.y), _ENOUGH_ROWS))
         screen = screened(log_problem(problem) if problem.model.logged else problem, rows, sample.rows, progress)
         return screen, sample.kept == sample.rows
 

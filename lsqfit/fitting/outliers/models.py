@@ -7,12 +7,13 @@ import numpy as np
 
 from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import constant, times, total
-from lsqfit.fitting.forms import Linear
 from lsqfit.fitting.methods.linear import solve_linear
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.outliers.bisquare import Fitter, Start, close_to_neighbours
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.summary import summarise
+from lsqfit.fitting.terms.fit import settled
+from lsqfit.models.levels import unknown_rows
 from lsqfit.numerics.arrays import Floats
 from lsqfit.options import Progress
 
@@ -22,8 +23,10 @@ class Refittable(NamedTuple):
     starts: Callable[[Observations], list[Start]]
 
 
-def linear_model(problem: Problem, model: Linear, rows: Observations) -> Refittable:
+def linear_model(problem: Problem, rows: Observations) -> Refittable:
     """The plain fit serves only for its directions, which are an orthonormal basis of the model's columns."""
+    model = settled(problem, rows)
+    levels = {effect.name: effect.levels for effect in model.effects if effect.levels}
     curve = solve_linear(problem, model, (), summarise(problem, model, rows)).textbook.predictors[0].curve
     columns = model.design.columns()
     fixed = total(times(constant(value), columns[slot]) for slot, value in model.fixed.items())
@@ -34,7 +37,7 @@ def linear_model(problem: Problem, model: Linear, rows: Observations) -> Refitta
         estimate = curve.evaluate(block)
         basis, target = estimate.directions * roots, (y - float_columns([fixed], block)[0]) * roots
         # Where the data leaves the curve open, it says nothing against a row.
-        is_open = np.isnan(basis[0]) & np.isfinite(estimate.value)
+        is_open = np.isnan(basis[0]) & np.isfinite(estimate.value) | unknown_rows(levels, block)
         basis[:, is_open], target[is_open] = 0, 0
 
         def refit(weights: Floats, _start: Floats) -> Floats:
@@ -64,13 +67,14 @@ def linear_model(problem: Problem, model: Linear, rows: Observations) -> Refitta
 def nonlinear_model(problem: Problem, rows: Observations, progress: Progress | None) -> Refittable:
     from lsqfit.fitting.search.descent import descend
     from lsqfit.fitting.search.explore import explore
-    from lsqfit.fitting.search.setting import objective_of, setting_of
+    from lsqfit.fitting.search.setting import inputs_of, objective_of, setting_of
 
     objective, unit, _, known = setting_of(problem, rows)
-    shape = objective.shape
+    shape, nodes = objective.shape, inputs_of(problem)
+    inputs = {name: nodes[name] for name in objective.columns}
 
     def on(observations: Observations) -> Fitter:
-        own = objective_of(shape, problem.inputs, unit, observations)
+        own = objective_of(shape, inputs, unit, observations)
 
         def refit(weights: Floats, start: Floats) -> Floats:
             found = descend(own._replace(roots=own.roots * np.sqrt(weights / weights.max())), start[None], 6)
@@ -79,7 +83,7 @@ def nonlinear_model(problem: Problem, rows: Observations, progress: Progress | N
         return Fitter(refit, own.residuals, lambda each: own.linearised(each)[1], own.y * own.roots, own.roots)
 
     def starts(observations: Observations) -> list[Start]:
-        own = objective_of(shape, problem.inputs, unit, observations)
+        own = objective_of(shape, inputs, unit, observations)
         return [
             Start(mask, parameters)
             for mask in close_to_neighbours(own.x, own.y)

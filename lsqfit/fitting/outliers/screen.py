@@ -30,10 +30,9 @@ def screened(problem: Problem, rows: Observations, all_rows: int, progress: Prog
     # One x of 1e20 holds any fit to itself and rounds the other rows away, so it has no say in the search.
     is_remote = _remote(problem, rows)
     near = rows.take(~is_remote) if is_remote.any() else rows
-    if isinstance(problem.model, Linear):
-        model = linear_model(problem, problem.model, near)
-    else:
-        model = nonlinear_model(problem, near, progress)
+    model = (
+        linear_model(problem, near) if isinstance(problem.model, Linear) else nonlinear_model(problem, near, progress)
+    )
     few, whole = near.take(spread_rows(len(near.y), _SEARCHED_ROWS)), model.on(near)
     majority = majority_of(model.on(few), whole, model.starts(few))
     if majority is None:
@@ -73,7 +72,7 @@ def _test_against(
 
 def _remote(problem: Problem, rows: Observations) -> Mask:
     """The rows whose weight, or value of some term, is out of all proportion to the others'."""
-    if isinstance(problem.model, Linear):
+    if isinstance(problem.model, Linear) and not problem.model.plan:
         columns, power = float_columns(problem.model.design.terms, rows.block), problem.model.design.degree or 1
     else:
         columns, power = [rows.block.numbers[name] for name in problem.inputs], 1
@@ -94,4 +93,4 @@ def _beyond_jump(sizes: Floats, jump: float) -> Mask:
     ranked = np.sort(sizes[sizes > 0])
     upper = ranked[(len(ranked) - 1) // 2 :]
     before_jumps = upper[:-1][upper[1:] > jump * upper[:-1]]
-    return sizes > before_jumps.min(initial=np.inf)
+    return sizes > float(before_jumps.min(initial=np.inf))
