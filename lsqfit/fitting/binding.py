@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lsqfit.data.columns import Choice, Chooser, named
 from lsqfit.data.comparisons import with_typed_comparisons
 from lsqfit.data.dataset import ROW_NUMBER, Dataset
+from lsqfit.data.missing_levels import missing_levels
 from lsqfit.data.table import Request
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.evaluate import evaluate
@@ -107,8 +108,6 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     ):
         raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
     if problem.text_inputs:
-        from lsqfit.fitting.terms.levels import missing_levels
-
         problem = problem._replace(missing_texts=missing_levels(dataset.reading))
     if spec.all_x:
         problem = problem._replace(notices=_left_out(chooser, [*groups, *leaves("label", problem.where), *used]))

@@ -1,24 +1,47 @@
-"""Which form the options ask for."""
+"""Which form the options ask for. Splines and surfaces are loaded on need."""
+
+from collections.abc import Sequence
 
 from lsqfit.data.columns import Choice
-from lsqfit.errors import UsageError
+from lsqfit.data.table import Column
+from lsqfit.errors import UsageError, quoted
 from lsqfit.expressions.tree import Node
 from lsqfit.fitting import forms
 from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.fitting.named_forms import is_named, named_model, own_model, plainly_spelled
+from lsqfit.fitting.terms.categories import categories_in, refuse_factor, with_categories
 from lsqfit.options import Spec
 
 
 def model_form(
-    spec: Spec, xs: list[Choice], terms: list[Choice], formula: Node | None, columns: object = ()
+    spec: Spec, xs: list[Choice], terms: list[Choice], formula: Node | None, columns: Sequence[Column]
 ) -> Linear | Formula:
     spec = plainly_spelled(spec)
-    if len(xs) > 1 and (spec.degree is not None or is_named(spec)):
-        raise UsageError("This model takes one x. For several, write the terms out with --basis, as in 'a, b, a*b'.")
+    takes_one_x = is_named(spec) or spec.model == "spline"
     if formula is not None:
+        refuse_factor(formula)
         return own_model(spec, formula, xs)
+    if categories := categories_in(terms or xs, columns):
+        if takes_one_x or spec.degree not in (None, 1):
+            raise UsageError(
+                f"This model needs numbers, and {quoted(categories[0].name)} is text or a category. "
+                f"For a curve for each level, give --by {quoted(categories[0].name)}; or list the terms with --basis."
+            )
+        return with_categories("basis" if terms else "multiple", terms or xs, columns, spec)
     if terms:
         return forms.combination("basis", terms, spec)
+    if len(xs) > 1 and (takes_one_x or spec.degree == 0):
+        raise UsageError("This model takes one x. For several, give --degree 2 or more, or --basis 'a, b, a*b'.")
+    if spec.model == "spline":
+        from lsqfit.fitting.terms.spline import spline
+
+        return spline(xs[0], spec)
     if is_named(spec):
         return named_model(spec, xs[0])
-    return forms.polynomial(spec, xs[0]) if len(xs) == 1 else forms.combination("multiple", xs, spec)
+    if len(xs) == 1:
+        return forms.polynomial(spec, xs[0])
+    if spec.degree in (None, 1):
+        return forms.combination("multiple", xs, spec)
+    from lsqfit.fitting.terms.surface import surface
+
+    return surface(xs, spec)

@@ -10,9 +10,17 @@ from lsqfit.render.numbers import beside_error, digits_beside, p_value, percent,
 from lsqfit.render.predictions import About, answer_grid, missing_interval_note
 from lsqfit.render.verdict import conditioning_verdict
 from lsqfit.results.base import Input, Key, Number
-from lsqfit.results.fits import Coefficient, FitRecord, Inverse, Prediction
+from lsqfit.results.fits import Coefficient, Factor, FitRecord, Inverse, Prediction
 
-_KINDS = {"line": "Line", "origin": "Line through the origin", "multiple": "Multiple regression", "basis": "Linear fit"}
+_KINDS = {
+    "line": "Line",
+    "origin": "Line through the origin",
+    "poly": "Polynomial of degree {degree}",
+    "multiple": "Multiple regression",
+    "basis": "Linear fit",
+    "surface": "Surface of degree {degree}",
+    "spline": "Natural cubic spline with {knots} knots",
+}
 _INTERVALS = {
     "linear": "",
     "linearised": "Errors and intervals are linearised.",
@@ -32,6 +40,8 @@ def fit_sections(fit: FitRecord) -> Iterator[Section]:
         *how_read(fit.input),
     ]
     yield [coefficient_grid("", fit.coefficients, fit), *_about_errors(fit)]
+    if fit.factors:
+        yield [factor_grid((), [((), each) for each in fit.factors])]
     if fit.derived:
         yield [coefficient_grid("derived", fit.derived, fit)]
     yield [Facts(_facts(fit))]
@@ -41,9 +51,9 @@ def fit_sections(fit: FitRecord) -> Iterator[Section]:
 
 def about_model(fit: FitRecord, rows: str, kind: str | None = None) -> Section:
     model = fit.model
-    kind = kind or (
-        f"Polynomial of degree {model.degree}" if model.kind == "poly" else _KINDS.get(model.kind, model.formula)
-    )
+    if kind is None and model.kind in _KINDS:
+        kind = _KINDS[model.kind].format(degree=model.degree, knots=len(fit.knots))
+    kind = kind or model.formula
     details = [f"{kind}{', fitted as ln|y|' * bool(fit.log_scale)}", rows, *filter(None, [model.weighting])]
     found: Section = [Paragraph("; ".join([*details, f"{fit.arithmetic} arithmetic."]), "dim")]
     if model.kind == "formula" or model.intervals != "linear":
@@ -74,6 +84,14 @@ def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: FitRe
     ]
     header = [title, "estimate", "std error", *["textbook"] * has_textbook, f"{level} low", f"{level} high", "p"]
     return Grid(header, rows, bound=(2, len(header) - 2))
+
+
+def factor_grid(by: Sequence[str], factors: Sequence[tuple[Key, Factor]]) -> Grid:
+    rows = [
+        [*key, each.name, each.reference or "", shown(each.f, 4), str(each.dof), p_value(each.p)]
+        for key, each in factors
+    ]
+    return Grid([*by, "as a whole", "reference level", "F", "dof", "p"], rows, keys=len(by) + 1)
 
 
 def _about_errors(fit: FitRecord) -> Section:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lsqfit.errors import counted, listing
-from lsqfit.render.fits import about_model, answer_sections, coefficient_grid, how_read
+from lsqfit.render.fits import about_model, answer_sections, coefficient_grid, factor_grid, how_read
 from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, p_value, shown
 from lsqfit.results.figures import each_group, made
@@ -23,13 +23,16 @@ def group_sections(result: GroupsRecord) -> Iterator[Section]:
     example = FitRecord.of(next(each_group(made(widest), slice(1))), result.inputs, result.clock)
     groups = f"{counted(len(result.keys), 'group')}, {counted(sum(int(each['n'].sum()) for each in batches), 'row')}"
     has_degrees = len({figures["model"][0].degree for figures in batches}) > 1
+    kind = "Polynomials, each of the degree that suits it" if has_degrees else None
     yield [
         Paragraph(f"{example.model.y} against {listing(example.model.x)}, by {listing(result.by)}", "bold"),
-        *about_model(example, groups, "Polynomials, each of the degree that suits it" if has_degrees else None),
+        *about_model(example, groups, "Natural cubic splines, each on its own knots" if example.knots else kind),
         *how_read(result.input),
     ]
     yield from _shared(result, example)
     yield [_group_grid(result, example)]
+    if example.factors:
+        yield [_factor_grid(result)]
     kinds = (zip(result.keys, result.column(kind), strict=True) for kind in ("predictions", "inverse"))
     yield from answer_sections(
         example, result.by, ([(key, each) for key, answers in kind for each in answers or ()] for kind in kinds)
@@ -47,7 +50,9 @@ def _shared(result: GroupsRecord, example: FitRecord) -> Iterator[Section]:
 def _group_grid(result: GroupsRecord, example: FitRecord) -> Grid:
     columns = [("n", ["failed" if rows is None else f"{rows:,}" for rows in result.column("n").tolist()])]
     shared = {each.name for each in result.shared}
-    for name in (name for name in result.coefficient_names() if name not in shared):
+    if example.knots:  # which differ from group to group, and the coefficients with them
+        columns.append(("knots", [str(len(knots)) if knots else "" for knots in result.column("knots")]))
+    for name in (name for name in result.coefficient_names() if name not in shared and not example.knots):
         estimates, errors = (_values(result.coefficient_column(name, field)) for field in ("estimate", "std_error"))
         pairs = list(zip(estimates, errors, strict=True))
         columns += [
@@ -63,6 +68,11 @@ def _group_grid(result: GroupsRecord, example: FitRecord) -> Grid:
     rows = [[*key, *row] for key, row in zip(result.keys, zip(*cells_by_column, strict=True), strict=True)]
     bound = [place for place, title in enumerate(titles, len(result.by)) if title == "±"]
     return Grid([*result.by, *titles], rows, keys=len(result.by), bound=bound)
+
+
+def _factor_grid(result: GroupsRecord) -> Grid:
+    found = zip(result.keys, result.column("factors"), strict=True)
+    return factor_grid(result.by, [(key, each) for key, factors in found for each in factors or ()])
 
 
 def _title(name: str, example: FitRecord) -> str:

@@ -16,7 +16,7 @@ from lsqfit.expressions.tree import factors as multipliers
 from lsqfit.expressions.write import write
 from lsqfit.fitting import forms
 from lsqfit.fitting.forms import Effect, Linear
-from lsqfit.fitting.terms.levels import Factor, SeenLevels
+from lsqfit.fitting.terms.levels import Category, SeenLevels
 from lsqfit.options import MAX_TERMS, Spec
 
 
@@ -24,10 +24,10 @@ class _Term(NamedTuple):
     """As the user wrote it: a product of factors and numbers."""
 
     written: Choice
-    factors: Mapping[Factor, Node]  # each with the node that stands for it
+    factors: Mapping[Category, Node]  # each with the node that stands for it
     numbers: frozenset[tuple[int, Node]]  # the other multipliers
 
-    def at(self, levels: Mapping[Factor, str]) -> Choice:
+    def at(self, levels: Mapping[Category, str]) -> Choice:
         if not levels:
             return self.written
         names = {self.factors[each]: parameter(f"{each.name}={text}") for each, text in levels.items()}
@@ -40,11 +40,11 @@ class _Cell(NamedTuple):
     """One column of the design: a term, at one level of each of its factors."""
 
     term: _Term
-    levels: Mapping[Factor, str]
+    levels: Mapping[Category, str]
     column: Choice
 
 
-def categories_in(terms: Sequence[Choice], columns: Sequence[Column]) -> list[Factor]:
+def categories_in(terms: Sequence[Choice], columns: Sequence[Column]) -> list[Category]:
     by_name = {each.name: each for each in columns}
     return list(dict.fromkeys(factor for term in terms for factor in _term(term, by_name).factors))
 
@@ -78,21 +78,21 @@ def _term(written: Choice, columns: Mapping[str, Column]) -> _Term:
     return _Term(written, factors, frozenset(numbers))
 
 
-def _as_factor(node: Node, columns: Mapping[str, Column]) -> Factor | None:
+def _as_factor(node: Node, columns: Mapping[str, Column]) -> Category | None:
     if node.op == "factor":
         if (leaf := node.args[0]).op not in ("column", "label"):
             raise UsageError(f"factor takes the name of one column, not {quoted(write(leaf))}.")
         is_text = leaf.text in columns and columns[leaf.text].kind in ("text", "date")
-        return Factor(leaf.text, is_text, is_declared=True)
+        return Category(leaf.text, is_text, is_declared=True)
     if node.op == "column" and node.text in columns and columns[node.text].kind == "text":
-        return Factor(node.text, is_text=True, is_declared=columns[node.text].is_category)
+        return Category(node.text, is_text=True, is_declared=columns[node.text].is_category)
     return None
 
 
 class _Categories(NamedTuple):
     kind: str
     terms: Sequence[_Term]
-    factors: Sequence[Factor]
+    factors: Sequence[Category]
     spec: Spec
 
     def survey(self, block: Block) -> SeenLevels:
@@ -104,7 +104,7 @@ class _Categories(NamedTuple):
         model = forms.combination(self.kind, [cell.column for cell in cells], self.spec)
         return [model._replace(effects=tuple(self._effects(cells, levels)))]
 
-    def _cells(self, levels: Mapping[Factor, Sequence[str]]) -> list[_Cell]:
+    def _cells(self, levels: Mapping[Category, Sequence[str]]) -> list[_Cell]:
         """A factor leaves out its first level wherever the rest of the model already stands for that level.
 
         So `dose, dose*supp` gives a slope and a difference in slope, and `dose*supp` alone gives two slopes.
@@ -125,7 +125,7 @@ class _Categories(NamedTuple):
                 spanned |= {(term.numbers, factors - set(gone)) for gone in combinations(complete, count)}
         return [cell for place in sorted(cells) for cell in cells[place]]
 
-    def _check_size(self, terms: int, levels: Mapping[Factor, Sequence[str]]) -> None:
+    def _check_size(self, terms: int, levels: Mapping[Category, Sequence[str]]) -> None:
         if terms > MAX_TERMS:
             sizes = listing([f"{len(texts)} of {quoted(factor.name)}" for factor, texts in levels.items()])
             largest = max(levels, key=lambda factor: len(levels[factor]))
@@ -134,7 +134,7 @@ class _Categories(NamedTuple):
                 f"To fit each level on its own, give --by {quoted(largest.name)}."
             )
 
-    def _effects(self, cells: Sequence[_Cell], levels: Mapping[Factor, Sequence[str]]) -> Iterator[Effect]:
+    def _effects(self, cells: Sequence[_Cell], levels: Mapping[Category, Sequence[str]]) -> Iterator[Effect]:
         """Each factor, with all the terms that it takes part in; then each interaction, likewise."""
         for factor, texts in levels.items():
             own = [cell for cell in cells if factor in cell.levels]
@@ -153,7 +153,7 @@ def _includes(wider: _Term, term: _Term) -> bool:
     return wider.factors.keys() >= term.factors.keys() and wider.numbers >= term.numbers
 
 
-def _differences(cells: Sequence[_Cell], factor: Factor, level_count: int) -> tuple[Node, ...]:
+def _differences(cells: Sequence[_Cell], factor: Category, level_count: int) -> tuple[Node, ...]:
     """What is 0 if the factor's level makes no difference.
 
     Where the first level has no term, the others' coefficients are their differences from it already.

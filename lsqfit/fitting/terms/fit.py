@@ -55,13 +55,15 @@ class _Summaries(NamedTuple):
 def fit_planned(passes: Passes) -> Solved:
     problem, plan = passes.problem, passes.problem.linear.plan
     assert plan
-    candidates = passes.each_group(passes.fold(partial(_Seen.of, plan)), lambda _, seen: seen.candidates(plan))
-    if problem.request.exact and any(models[1:] for models in candidates.values.values()):
-        # Exact arithmetic is slow, so it is kept for the winner.
-        rough = passes.for_problem(problem._replace(request=problem.request._replace(exact=False)))
-        candidates = passes.each_group(_best(rough, candidates), lambda _, best: [best[0].model])
-    solved = Solved.of(passes.each_group(_best(passes, candidates), lambda _, best: _finished(problem, *best)))
-    return _with_references_compared(solved)
+    models = passes.each_group(passes.fold(partial(_Seen.of, plan)), lambda _, seen: seen.candidates(plan))
+    if any(candidates[1:] for candidates in models.values.values()):
+        models = _chosen(passes, models)
+
+    def solved(key: Key, summaries: _Summaries) -> Batch:
+        (model,), (summary,) = models.values[key], summaries.each
+        return _finished(problem, solve_linear(problem, model, key, summary), summary)
+
+    return _with_references_compared(Solved.of(passes.each_group(_summarised(passes, models), solved)))
 
 
 def settled(problem: Problem, observations: Observations) -> Linear:
@@ -70,21 +72,29 @@ def settled(problem: Problem, observations: Observations) -> Linear:
     return _Seen.of(plan, (), observations).candidates(plan)[0] if plan else problem.linear
 
 
-def _best(passes: Passes, candidates: ByGroup[list[Linear]]) -> ByGroup[tuple[Batch, Summary]]:
-    """One pass for all of each group's candidates."""
-    problem, models = passes.problem, candidates.values
+def _chosen(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[list[Linear]]:
+    """Each group's best candidate. Exact arithmetic and the checks are slow, and can wait for the winner."""
+    spec, request = passes.problem.spec, passes.problem.request
+    quick = passes.problem._replace(spec=spec._replace(errors="classical"), request=request._replace(exact=False))
+
+    def best(key: Key, summaries: _Summaries) -> list[Linear]:
+        pairs = zip(models.values[key], summaries.each, strict=True)
+        batches = [solve_linear(quick, model, key, summary) for model, summary in pairs]
+        winner = best_of(batches) if batches[1:] else batches[0]
+        return [model for model, batch in zip(models.values[key], batches, strict=True) if batch is winner]
+
+    return passes.each_group(_summarised(passes.for_problem(quick), models), best)
+
+
+def _summarised(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[_Summaries]:
+    """One pass, for all of each group's models."""
+    problem, by_key = passes.problem, models.values
 
     def summaries(key: Key, observations: Observations) -> _Summaries | None:
-        return _Summaries([summarise(problem, model, observations) for model in models[key]]) if key in models else None
+        return _Summaries([summarise(problem, model, observations) for model in by_key[key]]) if key in by_key else None
 
-    def best(key: Key, found: _Summaries) -> tuple[Batch, Summary]:
-        pairs = zip(models[key], found.each, strict=True)
-        solved = [(solve_linear(problem, model, key, summary), summary) for model, summary in pairs]
-        winner = best_of([batch for batch, _ in solved]) if solved[1:] else solved[0][0]
-        return next(pair for pair in solved if pair[0] is winner)
-
-    chosen = passes.each_group(passes.fold(summaries), best)
-    return chosen._replace(failures=chosen.failures | candidates.failures)
+    found = passes.fold(summaries)
+    return found._replace(failures=found.failures | models.failures)
 
 
 def _finished(problem: Problem, batch: Batch, summary: Summary) -> Batch:

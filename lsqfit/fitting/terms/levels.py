@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.data.cells import is_number
-from lsqfit.data.missing_levels import missing_levels as missing_levels
 from lsqfit.data.table import Block
 from lsqfit.errors import DataError, quoted
 from lsqfit.expressions.tree import Node, call, column, constant, label, level
@@ -20,7 +19,7 @@ from lsqfit.options import MAX_TERMS
 _STARTS_AS_A_NUMBER = re.compile(r"\W*\d")
 
 
-class Factor(NamedTuple):
+class Category(NamedTuple):
     """A column that is fitted as a category."""
 
     name: str
@@ -38,16 +37,16 @@ class Factor(NamedTuple):
 class SeenLevels(NamedTuple):
     """For each factor, its levels, with the place of the first row of each."""
 
-    places: Mapping[Factor, Mapping[str, int]]
+    places: Mapping[Category, Mapping[str, int]]
 
     @staticmethod
-    def of(factors: Sequence[Factor], block: Block) -> SeenLevels:
+    def of(factors: Sequence[Category], block: Block) -> SeenLevels:
         return SeenLevels({factor: _first_places(factor, block) for factor in factors})
 
     def merged(self, other: SeenLevels) -> SeenLevels:
         return SeenLevels({factor: _earliest(mine, other.places[factor]) for factor, mine in self.places.items()})
 
-    def in_order(self, factor: Factor, rows: int) -> list[str]:
+    def in_order(self, factor: Category, rows: int) -> list[str]:
         """The first is the reference."""
         places = self.places[factor]
         _refuse_damaged_numbers(factor, places, rows)
@@ -68,7 +67,7 @@ def in_level_order(levels: Collection[str]) -> list[str]:
         return sorted(levels)
 
 
-def _first_places(factor: Factor, block: Block) -> dict[str, int]:
+def _first_places(factor: Category, block: Block) -> dict[str, int]:
     if factor.is_text:
         codes, texts = block.labels[factor.name]
     else:
@@ -89,7 +88,7 @@ def _earliest(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int
     return {**other, **{text: min(place, other.get(text, place)) for text, place in one.items()}}
 
 
-def _refuse_too_many(factor: Factor, count: int) -> None:
+def _refuse_too_many(factor: Category, count: int) -> None:
     if count > MAX_TERMS:
         raise DataError(
             f"{quoted(factor.name)} has more than {MAX_TERMS} levels, which is the limit for a category. "
@@ -97,7 +96,7 @@ def _refuse_too_many(factor: Factor, count: int) -> None:
         )
 
 
-def _refuse_damaged_numbers(factor: Factor, places: Mapping[str, int], rows: int) -> None:
+def _refuse_damaged_numbers(factor: Category, places: Mapping[str, int], rows: int) -> None:
     """Text beside numbers, or text such as '12.5 kg' that seldom repeats, may have been meant as numbers."""
     if factor.is_declared:
         return

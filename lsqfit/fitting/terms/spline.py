@@ -25,6 +25,7 @@ from lsqfit.expressions.write import write
 from lsqfit.fitting import forms
 from lsqfit.fitting.forms import Linear, PlainTerm, Restated
 from lsqfit.fitting.terms.parts import finite_values, weighted_sum
+from lsqfit.fitting.uncertainty.evidence import scrambled
 from lsqfit.models.curves import Design
 from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.options import Spec
@@ -57,9 +58,7 @@ class _Sample(NamedTuple):
         if len(distinct) <= _SAMPLE_SIZE:
             return _Sample(distinct)
         # Each value draws its lot from its own bits, so the order of the rows and their blocks makes no difference.
-        lots = distinct.view(np.uint64)
-        for _ in range(2):
-            lots = (lots ^ (lots >> 32)) * 0x9E3779B97F4A7C15
+        lots = scrambled(distinct.view(np.int64))
         is_kept = lots <= np.partition(lots, _SAMPLE_SIZE)[_SAMPLE_SIZE]
         is_kept[[0, -1]] = True
         return _Sample(distinct[is_kept])
