@@ -115,7 +115,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(deaf_address, monkeypatch):
         lsqfit.fit(saved("x,y\n1,2\n2,4\n"), scheduler=deaf_address)
 
 
-@pytest.mark.parametrize("options", [{"robust": True}, {"residuals": "rows.csv"}, {"plot": True}])
+@pytest.mark.parametrize("options", [{"residuals": "rows.csv"}, {"plot": True}])
 def test_other_work_says_that_it_does_not_run_there(deaf_address, options):
     with pytest.raises(lsqfit.UsageError, match="--scheduler"):
         lsqfit.fit(saved("x,y\n1,2\n2,4\n"), scheduler=deaf_address, **options)

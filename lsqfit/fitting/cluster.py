@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.typed.parquet import ParquetTable
 from lsqfit.errors import DataError, LsqfitError, UsageError
-from lsqfit.fitting.passes import Additive, Passes, Reducer, Total, Totals, added
+from lsqfit.fitting.passes import Additive, Outliers, Passes, Reducer, Total, Totals, added
 from lsqfit.fitting.problem import Problem
-from lsqfit.numerics.arrays import Integers
 from lsqfit.options import Reading
 from lsqfit.results.base import Key
 
@@ -107,7 +106,7 @@ def _fold_share(
     version: str,
     paths: list[str],
     reading: Reading,
-    outliers: Integers | None,
+    outliers: Outliers | None,
     reducer: Reducer[_A],
     number: int,
     problem: Problem,

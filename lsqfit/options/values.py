@@ -138,7 +138,7 @@ def points(value: Any, flag: str = "--at") -> tuple[Mapping[str, str], ...]:
     for point in several(value):
         if isinstance(point, Mapping) or "=" in str(point):
             found.append(assignments(text)(point, flag))
-        elif re.search("[A-Za-z]{3}", str(point)):  # the comma of 'Mar 5, 2024' parts nothing
+        elif re.search(r"[A-Za-z]{3}.*\d", str(point)):  # the comma of 'Mar 5, 2024' parts nothing
             found.append({"": str(point)})
         else:
             found += [{"": part} for part in comma_list(point, flag)]
@@ -146,14 +146,14 @@ def points(value: Any, flag: str = "--at") -> tuple[Mapping[str, str], ...]:
 
 
 def assignments(convert: Callable[[Any, str], _T]) -> Callable[[Any, str], dict[str, _T]]:
-    """For 'a=1,b=2', or a mapping."""
+    """For 'a=1,b=2', or a mapping. The name of a number may hold an = sign, as in supp=VC=0, and so may a text."""
 
     def convert_all(value: Any, flag: str) -> dict[str, _T]:
         if isinstance(value, Mapping):
             return {str(name): convert(setting, flag) for name, setting in value.items()}
         found = {}
         for item in comma_list(value, flag):
-            name, _, setting = item.rpartition("=")
+            name, _, setting = _split_at_first_sign(item) if convert is text else item.rpartition("=")
             name = name.strip().strip("`")
             if not name or name in found:
                 raise UsageError(f"{flag} takes name=value, each name once, not {quoted(item)}.")
@@ -161,6 +161,11 @@ def assignments(convert: Callable[[Any, str], _T]) -> Callable[[Any, str], dict[
         return found
 
     return convert_all
+
+
+def _split_at_first_sign(item: str) -> tuple[str, str, str]:
+    match = re.match(r"((?:`[^`]*`|[^=`])*)=", item)
+    return (match[1], "=", item[match.end() :]) if match else ("", "", item)
 
 
 def interval(value: Any, flag: str) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Predict y from x, or x from y, for a block of rows or for points from the command line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -8,11 +8,12 @@ import numpy as np
 
 from lsqfit.data.table import Block
 from lsqfit.errors import UsageError, listing
-from lsqfit.expressions.evaluate import Points, row_count
+from lsqfit.expressions.evaluate import Points
 from lsqfit.expressions.tree import leaves
+from lsqfit.models.levels import first_unknown, pooled
 from lsqfit.models.predictor import FittedModel, Predictor
 from lsqfit.numerics.arrays import Floats, Integers, Mask, Objects
-from lsqfit.predicting.asked import asked_points
+from lsqfit.predicting.asked import Wanted, asked_points
 from lsqfit.predicting.inverse import Inverter
 from lsqfit.results.base import Key, Notice
 from lsqfit.results.predictions import PredictionsRecord, input_clocks
@@ -28,10 +29,15 @@ class Answerer:
     """Answers for blocks whose columns have the model's own names."""
 
     def __init__(self, fitted: FittedModel, *, inverse: bool) -> None:
-        self.fitted, self.inverse, self.inputs = fitted, inverse, tuple(fitted.first.inputs)
+        self.fitted, self.inverse, first = fitted, inverse, fitted.first
+        self.inputs = (*first.inputs, *first.text_inputs)
+        if inverse and (categories := [*first.levels, *first.text_inputs]):
+            raise UsageError(
+                f"Reading x from y needs a model of one number. Fit each level on its own, with --by {categories[0]}."
+            )
         if inverse and len(self.inputs) > 1:
             raise UsageError(f"Reading x from y needs a model with one input; this one has {listing(self.inputs)}.")
-        weighting = fitted.first.weighting
+        weighting = first.weighting
         self.weight_columns = [
             name for name in leaves("column", weighting and weighting.node) if name not in self.inputs
         ]
@@ -72,26 +78,29 @@ class Answerer:
     def result(
         self, block: Block, columns: dict[str, Objects], groups: dict[str, Objects], notices: Sequence[Notice] = ()
     ) -> PredictionsRecord:
-        at = {} if self.inverse else {name: block.numbers[name] for name in self.inputs}
+        at = {} if self.inverse else {name: _column(block, name) for name in self.inputs}
         fitted = self.fitted
         return PredictionsRecord(at, columns, groups, self.inputs, fitted.y, fitted.level, fitted.clock, tuple(notices))
 
-    def asked(self, at: Sequence[Mapping[str, str]], at_y: Sequence[float], *, groups: int) -> Points:
-        """The points of --at or, for reading x from y, of --at-y."""
+    def asked(self, at: Sequence[Mapping[str, str]], at_y: Sequence[float], among: Collection[Predictor]) -> Block:
+        """The points of --at or, for reading x from y, of --at-y. They are checked for all groups `among`."""
         if self.inverse:
-            return Points({self.fitted.y: np.array(at_y, float)})
-        clock = self.fitted.clock  # where it is not known which columns hold dates, any may
-        clocks = self._clocks or (dict.fromkeys(self.inputs, clock) if clock and not clock.columns else {})
-        points = asked_points(at, self.inputs, self.weight_columns, clocks)
-        if row_count(points) > 1 and row_count(points) * groups > _MAX_ANSWERS:
+            return Block(np.arange(len(at_y)), {self.fitted.y: np.array(at_y, float)})
+        first, clock = self.fitted.first, self.fitted.clock
+        # Where it is not known which columns hold dates, any may.
+        clocks = self._clocks or (dict.fromkeys(first.inputs, clock) if clock and not clock.columns else {})
+        points = asked_points(at, Wanted(list(first.inputs), first.text_inputs, self.weight_columns, clocks))
+        if len(points.places) > 1 and len(points.places) * len(among) > _MAX_ANSWERS:
             raise UsageError(f"--at asks for more than {_MAX_ANSWERS:,} predictions in all groups. Take fewer points.")
+        if first.levels and among and (unknown := first_unknown(pooled(each.levels for each in among), points)):
+            raise UsageError(f"--at: {unknown.complaint}")
         return points
 
-    def at(self, points: Points) -> PredictionsRecord:
+    def at(self, points: Block) -> PredictionsRecord:
         """Every group's answer for each point."""
-        count, keys = row_count(points), list(self.fitted.predictors)
+        count, keys = len(points.places), list(self.fitted.predictors)
         repeats = np.tile(np.arange(count), len(keys))
-        block = Block(np.arange(count), points.numbers, points.literals).take(repeats)
+        block = points.take(repeats)
         groups = [(key, slice(number * count, (number + 1) * count)) for number, key in enumerate(keys)]
         columns, rows = self.answer(block, groups)
         rows = np.arange(len(repeats)) if rows is None else rows
@@ -136,26 +145,25 @@ class Answerer:
         if remark != "unanswered":
             return Notice("no-solution", f"{place}: {remark} the whole curve, so no {self.inputs[0]} gives this value.")
         or_group = ", or the model has no such group" * bool(self.fitted.by)
+        or_group += ", or its rows lacked that level" * bool(self.fitted.first.levels)
         if self.inverse:
             return Notice("no-solution", f"{place}: no x gives this value, or the curve is flat there{or_group}.")
         return Notice("undefined", f"{place}: the model is undefined there, or overflows{or_group}.")
 
-    def _named(self, points: Points, which: Integers) -> str:
-        names, distinct = [self.fitted.y] if self.inverse else self.inputs, np.unique(which)
-        first = [
-            ", ".join(f"{name} = {self._spelled(name, points.numbers[name][row], 15)}" for name in names)
-            for row in distinct[:_MOST_NAMED]
-        ]
-        return listing(first, total=len(distinct))
+    def _named(self, points: Block, which: Integers) -> str:
+        distinct, names = np.unique(which), [self.fitted.y] if self.inverse else self.inputs
+        first = points.take(distinct[:_MOST_NAMED])
+        cells = [[f"{name} = {self._spelled(name, value, 15)}" for value in _column(first, name)] for name in names]
+        return listing(list(map(", ".join, zip(*cells, strict=True))), total=len(distinct))
 
-    def _spelled(self, name: str, value: float, digits: int) -> str:
+    def _spelled(self, name: str, value: float | str, digits: int) -> str:
+        if isinstance(value, str):
+            return value
         return (name in self._clocks and self._clocks[name].date(value)) or f"{value:.{digits}g}"
 
-    def notices(self, outside: str | None, unanswered: str | None) -> list[Notice]:
-        return self.warnings({k: v for k, v in {"outside": outside, "unanswered": unanswered}.items() if v})
 
-    def unanswered(self, columns: Mapping[str, Objects]) -> Objects:
-        return np.asarray(~np.isfinite(columns["x" if self.inverse else "fit"]))
+def _column(block: Block, name: str) -> Objects:
+    return block.numbers[name] if name in block.numbers else block.labels[name].texts()
 
 
 def _side(predictor: Predictor, y: Floats) -> Floats:
@@ -168,4 +176,4 @@ def _side(predictor: Predictor, y: Floats) -> Floats:
 def at_points(fitted: FittedModel, at: Sequence[Mapping[str, str]], at_y: Sequence[float]) -> PredictionsRecord:
     """Every group's answer for each of `at` or, without those, of `at_y`."""
     answerer = Answerer(fitted, inverse=not at)
-    return answerer.at(answerer.asked(at, at_y, groups=len(fitted.predictors)))
+    return answerer.at(answerer.asked(at, at_y, fitted.predictors.values()))

@@ -88,9 +88,9 @@ class _Index:
                 self._estimates[path[-2].name] = self.paths[f"{path[0]}.{path[-2]}"] = path
         if "best" in record:
             self.paths["best"] = ("best", "name")
-        if record.get("model", {}).get("degree") == 1:
-            line = record["coefficients"]
-            self.paths["slope"] = ("coefficients", _Entry(len(line) - 1, "slope"), "estimate")
+        if slope := record.get("model", {}).get("slope"):
+            self.paths["slope"] = self.paths[f"coefficients.{slope}"]
+        self.paths.pop("model.slope", None)  # it holds a name, which --get slope must never print
         for place, column in enumerate(record["columns"] if "null_space" in record else ()):
             self._estimates |= {name: ("x", _Entry(place, name)) for name in (f"x{place + 1}", column)}
 

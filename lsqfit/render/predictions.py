@@ -27,7 +27,7 @@ def answer_grid(
 ) -> Grid:
     """Each entry comes with its cells for the `keys` columns."""
     is_forward = not entries or isinstance(entries[0][1], Prediction)
-    asked = about.x if is_forward else [about.y]
+    asked = list(getattr(entries[0][1], "at", [about.y])) if entries else about.x
     rows = [[*key, *_question(each, about), *_answer(each, about)] for key, each in entries]
     header, first = [*keys, *asked, *_titles(about, is_forward=is_forward)], len(keys) + len(asked)
     return Grid(header, rows, keys=first, bound=[first + 1])
@@ -85,7 +85,10 @@ def _question(entry: Prediction | Inverse, about: About) -> list[str]:
     if isinstance(entry, Inverse):
         return [shown(entry.y, 15)]
     clocks = input_clocks(about.clock, about.x)
-    return [(name in clocks and clocks[name].date(value)) or shown(value, 15) for name, value in entry.at.items()]
+    return [
+        value if isinstance(value, str) else (name in clocks and clocks[name].date(value)) or shown(value, 15)
+        for name, value in entry.at.items()
+    ]
 
 
 def _answer(entry: Prediction | Inverse, about: About) -> list[str]:

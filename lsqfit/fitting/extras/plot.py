@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ import numpy as np
 
 from lsqfit.data.columns import Choice, named
 from lsqfit.data.groups import groups_in
+from lsqfit.data.table import Block, Labels
 from lsqfit.errors import FitError, UsageError, counted
 from lsqfit.expressions.evaluate import Points, float_columns, some_rows
 from lsqfit.expressions.tree import leaves
-from lsqfit.fitting.extras.plot_lines import Span, line_of
+from lsqfit.fitting.extras.plot_lines import Span, line_of, varying_inputs
 from lsqfit.fitting.observations import Observations
-from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.passes import Outliers, Passes
 from lsqfit.fitting.problem import Problem
 from lsqfit.models.predictor import Predictor
 from lsqfit.numerics.arrays import Floats, Integers
@@ -53,22 +54,23 @@ def picture_of(
     passes: Passes,
     groups: Mapping[Key, Predictor],
     curves: Mapping[str, Predictor] | None = None,
-    outliers: Integers | None = None,
+    outliers: Outliers | None = None,
 ) -> Picture:
     """The data of each group with its fit or, if `curves` are given, with those."""
     if not groups:
         raise FitError("No group could be fitted, so there is nothing to plot.")
     problem, drawn = passes.problem, dict(islice(groups.items(), _MOST_GROUPS))
     x, first = _x_of(problem, drawn), next(iter(drawn.values()))
-    categories = [name for name in leaves("label", first.equation) if name not in problem.by]
+    categories = [name for name in dict.fromkeys([*first.text_inputs, *first.levels]) if name not in problem.by]
 
     def levels(key: Key, observations: Observations) -> _Levels | None:
         if key not in drawn:
             return None
-        block, points = observations.block, _points(drawn[key], observations, x, outliers)
+        set_aside = outliers.get(key) if isinstance(outliers, Mapping) else outliers
+        block, points = observations.block, _points(drawn[key], observations, x, set_aside)
         inputs = Points({name: block.numbers[name] for name in first.inputs}, {}, block.labels)
         found, is_logx = _Levels(), problem.spec.logx
-        for level, rows in groups_in(block, categories):
+        for level, rows in groups_in(_with_levels_as_text(block, categories), categories):
             own = points[:, rows]
             span = Span.of(own[0], some_rows(inputs, rows))
             found[level] = _Series(_thinned(own, is_logx=is_logx), own.shape[1], span, is_logx)
@@ -77,13 +79,15 @@ def picture_of(
     totals = passes.without(None).fold(levels).values
     dots, lines, rows = [], [], 0
     for key, predictor in drawn.items():
-        for level, series in sorted(totals[key].items()):
+        for level, series in sorted(totals[key].items(), key=lambda each: _in_order(each[0])):
             label, rows = ", ".join((*key, *level)), rows + series.rows
             across, up, residuals, sigma, is_outlier = series.points
             dots.append(Dots(label, across, up, residuals, sigma, is_outlier > 0))
-            for name, curve in (curves or {label: predictor}).items() if x else ():
-                assert x is not None
-                lines.append(line_of(name, problem, curve, x.node, series.span, among=len(curves or drawn)))
+            if x:
+                among, shown = len(curves or drawn), curves or {label: predictor}
+                lines += [
+                    line_of(name, problem, each, x.node, series.span, among=among) for name, each in shown.items()
+                ]
     notes = [f"The first {len(drawn):,} of {len(groups):,} groups."] * (len(drawn) < len(groups))
     if (kept := sum(len(each.x) for each in dots)) < rows:
         notes.append(f"{kept:,} of {rows:,} points drawn, outliers included.")
@@ -94,10 +98,23 @@ def picture_of(
     return Picture(across_axis, up_axis, _residual_label(first), spec.title, by, dots, lines, spec.level, tuple(notes))
 
 
+def _with_levels_as_text(block: Block, categories: Sequence[str]) -> Block:
+    """The levels of factor(cyl) are numbers."""
+    labels = dict(block.labels)
+    for name in set(categories) - set(labels):
+        values, codes = np.unique(block.numbers[name], return_inverse=True)
+        labels[name] = Labels(codes, [f"{value:.15g}" for value in values])
+    return block._replace(labels=labels)
+
+
+def _in_order(level: Key) -> list[tuple[int, str]]:
+    """So that 10 follows 9."""
+    return [(len(text) * text.isdecimal(), text) for text in level]
+
+
 def _x_of(problem: Problem, groups: Mapping[Key, Predictor]) -> Choice | None:
     """The one x that varies, as it was fitted. An input that is constant in each group, such as a dose, is held."""
-    ranges = [each.inputs for each in groups.values()]
-    varying = {name for each in ranges for name, (low, high) in each.items() if low < high} or set(ranges[0])
+    varying = set(varying_inputs(groups.values()))
     xs = [x for x in problem.xs if varying & set(leaves("column", x.node))]
     is_only_through_x = len(varying) == 1 or problem.model.kind not in ("formula", "basis")
     if len(xs) == 1 and is_only_through_x:

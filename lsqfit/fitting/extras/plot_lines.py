@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.expressions.evaluate import Points, float_columns, row_count, some_rows
+from lsqfit.expressions.evaluate import Points, float_columns, some_rows
 from lsqfit.expressions.tree import Node, negative
 from lsqfit.fitting.problem import Problem
 from lsqfit.models.predictor import Predictor
@@ -41,6 +41,12 @@ class Span(NamedTuple):
 
 def _x_at(end: _End) -> float:
     return end.x
+
+
+def varying_inputs(predictors: Iterable[Predictor]) -> list[str]:
+    """The numbers that vary within some group or, if none does, all of them. A category's levels do not count."""
+    ranges = [(name, ends) for each in predictors for name, ends in each.inputs.items() if name not in each.levels]
+    return list(dict.fromkeys([name for name, (low, high) in ranges if low < high] or [name for name, _ in ranges]))
 
 
 @np.errstate(all="ignore")
@@ -85,7 +91,7 @@ def _path(stops: list[_End], x: Node, count: int, *, is_log: bool) -> Points:
 def _answers(problem: Problem, predictor: Predictor, x: Node, span: Span) -> Iterator[tuple[Marks, Span]]:
     """The marks on this curve, and how far it must run to reach them."""
     spec, model, own = problem.spec, problem.model_of({(): predictor}, by=()), span.low.inputs
-    varying = [name for name, (low, high) in predictor.inputs.items() if low < high] or list(predictor.inputs)
+    varying = varying_inputs([predictor])
 
     def on_curve(numbers: dict[str, Floats]) -> Points:
         rows = some_rows(own, np.zeros(len(numbers[varying[0]]), int))
@@ -97,12 +103,14 @@ def _answers(problem: Problem, predictor: Predictor, x: Node, span: Span) -> Ite
 
     if spec.at:
         answerer = Answerer(model, inverse=False)
-        asked = answerer.asked(spec.at, (), groups=1)
-        is_ours = np.ones(row_count(asked), bool)
+        asked = answerer.asked(spec.at, (), ())
+        is_ours = np.ones(len(asked.places), bool)
+        for name in predictor.levels.keys() & asked.numbers.keys():
+            is_ours &= asked.numbers[name] == own.numbers[name]
         for name, texts in asked.labels.items():
-            is_ours &= np.array(texts.values)[texts.codes] == own.labels[name].values[own.labels[name].codes[0]]
+            is_ours &= texts.texts() == own.labels[name].values[own.labels[name].codes[0]]
         if is_ours.any():
-            found = answerer.at(asked := some_rows(asked, is_ours))
+            found = answerer.at(asked := asked.take(is_ours))
             points = on_curve({name: asked.numbers[name] for name in varying})
             has_prediction = np.isfinite(found["prediction_low"])
             low, high = (
@@ -112,7 +120,7 @@ def _answers(problem: Problem, predictor: Predictor, x: Node, span: Span) -> Ite
             yield Marks(float_columns([x], points)[0], found["fit"], low, high, is_reading=False), reach(points)
     if spec.at_y:
         answerer = Answerer(model, inverse=True)
-        found = answerer.at(answerer.asked((), spec.at_y, groups=1))
+        found = answerer.at(answerer.asked((), spec.at_y, ()))
         points = on_curve({varying[0]: np.concatenate([found["x"], found["low"], found["high"]])})
         across, *ends = float_columns([x], points)[0].reshape(3, -1)
         low, high = np.where(ends[0] > ends[1], ends[::-1], ends)  # an x such as 1/T turns the interval round
