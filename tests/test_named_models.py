@@ -78,6 +78,15 @@ def test_ec50_is_where_the_curve_is_half_way(model):
     assert curve_of(fit)(scale(figures(fit)["ec50"])) == close(sum(estimates(fit)[:2]) / 2, digits=10)
 
 
+@pytest.mark.parametrize("model", ["logistic", "gompertz"])
+def test_a_growth_curve_s_figures_are_those_of_its_steepest_tangent(model):
+    fit = lsqfit.fit(x=X, y=7 * np.exp(-np.exp(-0.5 * (X - 6))) + NOISE, model=model)
+    curve, steepest = curve_of(fit), estimates(fit)[2]
+    slope = (curve(steepest + 1e-4) - curve(steepest - 1e-4)) / 2e-4
+    tangent = {"max_slope": slope, "lag": steepest - curve(steepest) / slope}
+    assert figures(fit) == {name: close(tangent[name], digits=7) for name in figures(fit)}
+
+
 def test_figures_follow_what_was_asked_for_and_can_be_used_in_it():
     fit = lsqfit.fit(x=X, y=5 * np.exp(-X / 3) + NOISE, model="decay", derive="quarter=2*half_life")
     tau, (quarter, half) = fit.coefficients[1], fit.derived

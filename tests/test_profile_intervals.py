@@ -159,3 +159,24 @@ def test_an_estimate_near_zero_is_not_taken_for_the_scale_of_its_interval():
     x = np.arange(-14.5, 15)
     fit = lsqfit.fit(x=x * 1e3, y=9 * (x > 0) + noise(0, 0.3, 30), model="a + b*(x > x0 - 1e-6)")
     assert ends(fit.coefficients[2]) == close([-500, 500], digits=5)
+
+
+def test_a_step_s_place_has_a_limit_of_its_own():
+    x = np.arange(30.0)
+    y = 1.5 * (x > 12) + noise(3, 1, 30)
+    fit = lsqfit.fit(x=x, y=y, model="a + b*(x > x0)")
+    rises = np.array([least_sse([x > at, x**0], y) - fit.sse for at in x[:-1]]) / (limit(fit) - fit.sse)
+    likely, as_for_a_slope = (np.flatnonzero(rises < most) for most in (7.352 / 3.841, 1))
+    assert ends(fit.coefficients[2]) == [likely[0], likely[-1] + 1]
+    assert np.ptp(likely) > np.ptp(as_for_a_slope)
+
+
+def test_ends_that_are_reached_only_as_other_parameters_run_to_infinity():
+    """As its EC50 grows without end, 4pl becomes a - k·x^b."""
+    dose = np.geomspace(0.1, 100, 12)
+    y = 10 + 80 / (1 + (dose / 15) ** 1.2) + noise(25, 6)
+    fit = lsqfit.fit(x=dose, y=y, model="4pl")
+    _, top, ec50, hill = fit.coefficients
+    assert ec50.high is None
+    assert least_sse([dose**0, dose**hill.low], y) == close(limit(fit), digits=3)
+    assert least_over(lambda b: least_sse([dose**b], y - top.high), 0.05, 2) == close(limit(fit), digits=3)

@@ -63,6 +63,18 @@ def derivative(root: Node, leaf: Node) -> Node:
     return fold(root, slope)
 
 
+@lru_cache(maxsize=64)
+def rounding_error(root: Node) -> Node:
+    """A bound on the error of computing an expression, in units of the arithmetic's relative precision."""
+
+    def bound(node: Node, inner: list[Node]) -> Node:
+        pairs = zip(node.args, inner, strict=True)
+        carried = (times(call("abs", derivative(node, part)), error) for part, error in pairs if error is not ZERO)
+        return plus(total(carried), call("abs", node)) if node.args else ZERO
+
+    return fold(root, bound)
+
+
 def step_parameters(formula: Node) -> set[Node]:
     """Parameters that move a jump, as x0 does in (x > x0). Derivatives are blind to that effect."""
     steps = [node for node in in_order(formula) if node.op in FUNCTIONS and FUNCTIONS[node.op].is_step]

@@ -28,12 +28,12 @@ from lsqfit.expressions.tree import (
     total,
 )
 from lsqfit.models.curves import Curve, Design, FormulaCurve, LinearCurve
+from lsqfit.models.digits import ALL_DIGITS, digits_needed, floats_suffice
 from lsqfit.numerics.arrays import EPSILON, Floats
 from lsqfit.numerics.bases import powers_in_shifted
 from lsqfit.numerics.exact import ratio
 from lsqfit.numerics.wide import Precision, number
 
-_LEAST_DIGITS = 6
 _MOST_CANCELLATION = 30  # a plainer form is preferred until its terms are this many times as large
 _PLAIN_UP_TO = 6  # shifted powers up to this one cancel too little to matter
 
@@ -63,22 +63,20 @@ class _NewtonForm(NamedTuple):
 
 def rounded(value: float, size: float, tolerance: float) -> Node:
     """`value` with the digits to keep within `tolerance` an effect that is `size` in all."""
-    if not (tolerance and math.isfinite(size / tolerance * 5)):
-        return constant(value)
-    digits = max(_LEAST_DIGITS, math.ceil(math.log10(max(size / tolerance * 5, 1))))
-    return constant(value, digits if digits < 16 else None)
+    digits = int(digits_needed(size, tolerance)) if tolerance else ALL_DIGITS
+    return constant(value, digits if digits < ALL_DIGITS else None)
 
 
 def linear_equation(curve: LinearCurve, tolerance: float) -> Node:
     """In plain powers if they can keep within `tolerance`."""
     form = _plain(curve)
-    if not sum(form.sizes) * EPSILON * 4 <= tolerance:
+    if not floats_suffice(sum(form.sizes), tolerance):
         form = min(form, _shifted(curve), key=lambda each: sum(each.sizes) * (1 if each is form else 4))
-    if not sum(form.sizes) * EPSILON * 4 <= tolerance and (newton := _newton_if_better(curve, form)):
+    if not floats_suffice(sum(form.sizes), tolerance) and (newton := _newton_if_better(curve, form)):
         return newton.nested(form.design.terms[0])
     share = tolerance / 2 / len(form.sizes)
     columns = zip(form.coefficients, form.sizes, form.design.columns(), strict=True)
-    return total(_product(rounded(value, size, share), term) for value, size, term in columns)
+    return total(product_with(rounded(value, size, share), term) for value, size, term in columns)
 
 
 def log_equation(curve: LinearCurve, sign: int, tolerance: float) -> Node:
@@ -119,7 +117,7 @@ def full_precision(curve: Curve, log_sign: int) -> tuple[Node, Node | None]:
     form = plain if sum(plain.sizes) <= _MOST_CANCELLATION * sum(shifted.sizes) else shifted
     numbers = [constant(value) for value in form.coefficients]
     if not form.design.degree or form.design.degree == 1:
-        return total(map(_product, numbers, form.design.columns())), None
+        return total(map(product_with, numbers, form.design.columns())), None
     (x,) = form.design.terms
     u = x if x.op == "column" else parameter("u")
     if newton := _newton_if_better(curve, form):
@@ -171,10 +169,10 @@ def _horner_step(x: arb, before: arb, coefficient: arb) -> arb:
     return before * x + coefficient
 
 
-def _product(coefficient: Node, term: Node) -> Node:
+def product_with(coefficient: Node, term: Node) -> Node:
     """c*x*y and c/x, without the brackets of c*(x*y) and c*(1/x)."""
     if term.op in ("*", "/"):
-        return (times if term.op == "*" else over)(_product(coefficient, term.args[0]), term.args[1])
+        return (times if term.op == "*" else over)(product_with(coefficient, term.args[0]), term.args[1])
     return times(coefficient, term)
 
 

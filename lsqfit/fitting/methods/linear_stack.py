@@ -16,7 +16,7 @@ from lsqfit.fitting.stack import Stack
 from lsqfit.fitting.stack_batch import SETTLED, FoundCurves, batch_together
 from lsqfit.models.curves import LinearCurve
 from lsqfit.models.digits import ALL_DIGITS, digits_needed, equation_tolerance, floats_suffice
-from lsqfit.models.equation import _product, linear_equation
+from lsqfit.models.equation import linear_equation, product_with
 from lsqfit.numerics.arrays import EPSILON, Floats, Integers
 from lsqfit.numerics.bases import Frame, chebyshev_in_powers
 from lsqfit.numerics.stacked import Stacked
@@ -92,14 +92,14 @@ def _equations(model: Linear, slots: Sequence[int], values: Floats, digits: Inte
     """What `linear_equation` would write for each group, from one pattern for each term."""
     columns, found = model.design.columns(), [""] * len(values)
     for place, slot in enumerate(slots):
-        sign, _, term = write(_product(parameter("c"), columns[slot])).partition("c")
+        sign, _, term = write(product_with(parameter("c"), columns[slot])).partition("c")
         is_negative = (values[:, place] < 0) != bool(sign)
         signs = np.where(is_negative, *((" - ", " + ") if place else ("-", ""))).tolist()
         numbers = [
             f"{value:.{count}g}"
             for value, count in zip(np.abs(values[:, place]).tolist(), digits[:, place].tolist(), strict=True)
         ]
-        alone = write(_product(ONE, columns[slot])).removeprefix(sign)
+        alone = write(product_with(ONE, columns[slot])).removeprefix(sign)
         found = [
             f"{start}{sign}{number + term if number != '1' else alone}"
             for start, sign, number in zip(found, signs, numbers, strict=True)

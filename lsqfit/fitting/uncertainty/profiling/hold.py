@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from lsqfit.expressions.calculus import rounding_error
 from lsqfit.expressions.tree import ONE, column, minus, plus, times
 from lsqfit.fitting.search.descent import descend
-from lsqfit.fitting.search.objective import Objective, Shape, squares
+from lsqfit.fitting.search.objective import Objective, Shape, Trials, squares
 from lsqfit.fitting.uncertainty.profiling.region import Ends, Region
-from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.arrays import EPSILON, Floats, Mask
 
 _STEPS = 25
 _TOLERANCE = 1e-7
+_PULLS = 5
 _STIFFNESS = 30  # a function then falls short of its value by about 1/30² of the stride
 _EXTRA_ROW = column("")  # 1 in the row that holds a function of the parameters, and 0 in the data
 
@@ -29,8 +31,34 @@ def held_at(region: Region, ends: Ends, values: Floats, starts: Floats, strides:
     tried = objective.screened(np.concatenate(starts), np.tile(groups, len(starts)), np.tile(held, (len(starts), 1)))
     best = starts[tried.sse.reshape(len(starts), -1).argmin(axis=0), np.arange(len(values))]
     found = descend(objective, best, _STEPS, groups=groups, held=held, tolerance=_TOLERANCE)
+    _pull_back(region, ends, objective, found, held)
     sse = squares(region.objective.of_groups(ends.group).residuals(found.parameters))
     return found.parameters, np.where(np.isfinite(sse + found.sse), sse, np.inf)
+
+
+def _pull_back(region: Region, ends: Ends, objective: Objective, found: Trials, held: Mask) -> None:
+    """Mend, in place, the refits that ran so far along a valley that they fit the formula's rounding errors.
+
+    The parameter that ran furthest is held half as many decades out, where the SSE is already at its limit.
+    """
+    shape, held = region.objective.shape, held.copy()
+    for _ in range(_PULLS):
+        errors = region.objective.of_groups(ends.group).values([rounding_error(shape.formula)], found.parameters)
+        noisy = np.flatnonzero(EPSILON**2 * np.nansum(errors[:, 0] ** 2, axis=1) > _TOLERANCE * ends.rise)
+        optimum = region.optimum[ends.group[noisy]]
+        decades = np.log10(np.abs(found.parameters[noisy] / optimum))
+        is_own = np.arange(held.shape[1]) == region.places(ends.quantity[noisy])[:, None]
+        decades[is_own | ~np.isfinite(decades)] = decades[:, shape.linear] = 0
+        has_run = np.abs(decades).max(axis=1) > 2
+        if not has_run.any():
+            return
+        noisy, decades = noisy[has_run], decades[has_run]
+        furthest = np.abs(decades).argmax(axis=1)
+        starts, rows = found.parameters[noisy], np.arange(len(noisy))
+        starts[rows, furthest] /= 10 ** (decades[rows, furthest] / 2)
+        held[noisy, furthest] = True
+        again = descend(objective, starts, _STEPS, groups=found.groups[noisy], held=held[noisy], tolerance=_TOLERANCE)
+        found.parameters[noisy], found.sse[noisy] = again.parameters, again.sse
 
 
 def _with_extra_row(region: Region, ends: Ends, values: Floats, pulls: Floats) -> Objective:

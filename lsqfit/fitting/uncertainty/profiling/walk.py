@@ -97,7 +97,8 @@ class _Walks:
         return np.asarray(last + (1 - height) * (last - before) / (height - height_before))
 
     def _targets(self, at: Integers) -> Floats:
-        return np.minimum(np.where(np.isnan(self.outside[at]), self._onward(at), self._between(at)), self.limit[at])
+        targets = np.where(np.isnan(self.outside[at]), self._onward(at), self._between(at))
+        return np.asarray(np.minimum(targets, self.limit[at]))
 
     def _onward(self, at: Integers) -> Floats:
         """Just past where the end seems to be, in strides that grow."""
@@ -108,7 +109,8 @@ class _Walks:
         first = np.clip(np.abs(estimate), width / 50, width / 2)
         onward = inside + np.select([distance <= 0, height > height_before], [first, aimed], longest)
         # Many parameters have a pole or an edge at 0, which a long stride would pass unseen.
-        return np.where(inside < _NEAR_ZERO * np.minimum(estimate, 0), np.minimum(onward, inside / 4), onward)
+        is_nearing_zero = inside < _NEAR_ZERO * np.minimum(estimate, 0)
+        return np.asarray(np.where(is_nearing_zero, np.minimum(onward, inside / 4), onward))
 
     def _between(self, at: Integers) -> Floats:
         """The secant while it closes in, and else the middle of the bracket."""
@@ -133,7 +135,7 @@ def _half_widths(region: Region, ends: Ends) -> Floats:
     steps = linear_steps(region, ends, tangent_plane(region, ends.group, ends.parameters))
     widths = np.abs(np.vecdot(steps, region.gradients(ends.quantity, ends.parameters)))
     x = region.objective.of_groups(ends.group).x
-    return np.where(np.isfinite(widths) & (widths > 0), widths, np.ptp(x, axis=-1) / x.shape[-1])
+    return np.asarray(np.where(np.isfinite(widths) & (widths > 0), widths, np.ptp(x, axis=-1) / x.shape[-1]))
 
 
 def _limits(region: Region, ends: Ends) -> Floats:
