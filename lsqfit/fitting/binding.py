@@ -86,13 +86,12 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     model = model_form(spec, xs, terms, formula and typed(variables.filled(formula), "--model"), chooser.table.columns)
     ys = [y._replace(node=typed(y.node, "-y")) for y in variables.ys]
     inputs = _inputs(chooser, model, ys)
-    read, in_xs = tuple(dict.fromkeys([*inputs, *leaves("label", *terms_of(model))])), [x.node for x in xs]
     y = named(_name_for_series({*inputs, *groups, *weights})) if ys[1:] else ys[0]
     problem = Problem(
         spec,
         model,
         y,
-        tuple(xs if set(read) <= {*leaves("column", *in_xs), *leaves("label", *in_xs)} else map(named, read)),
+        _shown_inputs(xs, model),
         inputs,
         weight
         and Weighting("sigma" if spec.sigma else "weights", _with_fit(bound(weight, weight_option, y.node), chooser)),
@@ -102,10 +101,7 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
         Request(()),
         sigma_x and bound(sigma_x, "--sigma-x", y.node),
     )
-    if any(
-        node.op == "factor"
-        for node in in_order(*filter(None, [*(y.node for y in ys), problem.where, weight and weight.node]))
-    ):
+    if _has_factor(*(each.node for each in (*ys, weight, sigma_x) if each), problem.where):
         raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
     if problem.text_inputs:
         problem = problem._replace(missing_texts=missing_levels(dataset.reading))
@@ -137,13 +133,27 @@ def _clock(dataset: Dataset, dates: Sequence[str], spec: Spec) -> Clock | None:
 
 def _inputs(chooser: Chooser, model: Linear | Formula, ys: Sequence[Choice]) -> tuple[str, ...]:
     terms = terms_of(model)
-    if not leaves("column", *terms) + leaves("label", *terms):
+    if not _columns_in(*terms):
         raise UsageError(f"The model uses no column. {chooser.inventory()}")
     for y in ys:
         if y.node in terms:
             raise UsageError(f"{quoted(y.label)} is both y and an input of the model. {chooser.inventory()}")
     _check_constants(*terms, *(y.node for y in ys))
     return leaves("column", *terms)
+
+
+def _shown_inputs(xs: Sequence[Choice], model: Linear | Formula) -> tuple[Choice, ...]:
+    """What the report and plots call x: as it was given, if the model reads nothing else, or else its columns."""
+    read, given = _columns_in(*terms_of(model)), [x.node for x in xs]
+    return tuple(xs if set(read) <= set(_columns_in(*given)) and not _has_factor(*given) else map(named, read))
+
+
+def _columns_in(*nodes: Node) -> list[str]:
+    return list(dict.fromkeys([*leaves("column", *nodes), *leaves("label", *nodes)]))
+
+
+def _has_factor(*roots: Node | None) -> bool:
+    return any(node.op == "factor" for node in in_order(*filter(None, roots)))
 
 
 def _name_for_series(taken: set[str]) -> str:

@@ -114,6 +114,8 @@ class _Categories(NamedTuple):
         cells: dict[int, list[_Cell]] = {}
         for place, term in sorted(enumerate(self.terms), key=lambda entry: len(entry[1].factors)):
             factors = frozenset(term.factors)
+            if factors and (term.numbers, factors) in spanned:
+                raise UsageError(f"The term {quoted(term.written.label)} is in the model twice. Give it once.")
             complete = [each for each in term.factors if (term.numbers, factors - {each}) not in spanned]
             kept = [levels[each] if each in complete else levels[each][1:] for each in term.factors]
             self._check_size(sum(map(len, cells.values())) + math.prod(map(len, kept)), levels)
@@ -139,7 +141,8 @@ class _Categories(NamedTuple):
         for factor, texts in levels.items():
             own = [cell for cell in cells if factor in cell.levels]
             contrasts = _differences(own, factor, len(texts))
-            has_reference = len(contrasts) == len(own)
+            with_first = [cell.term for cell in own if cell.levels[factor] == texts[0]]
+            has_reference = any(cell.term not in with_first for cell in own)
             yield Effect(factor.name, tuple(texts), texts[0] if has_reference else None, contrasts)
         for term in self.terms:
             wider = [cell for cell in cells if _includes(cell.term, term)]
