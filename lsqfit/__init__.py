@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 from lsqfit.errors import DataError, FitError, LsqfitError, UsageError
 
 if TYPE_CHECKING:
-    from lsqfit.api.fitting import compare, fit
+    from lsqfit.api.comparing import Comparison, compare
+    from lsqfit.api.fitting import fit
+    from lsqfit.api.groups import Groups
     from lsqfit.api.model import Model, load
     from lsqfit.api.predicting import Predictions
-    from lsqfit.api.results import Comparison, Fit, Groups
+    from lsqfit.api.results import Fit
     from lsqfit.api.systems import Conditioning, Solution, cond, solve
 
 __version__ = "0.1.0"
@@ -34,10 +36,12 @@ __all__ = [
 
 # Loaded on first use, so that `lsqfit --help` needs no numpy.
 _HOMES = {
-    "api.fitting": ("compare", "fit"),
+    "api.comparing": ("Comparison", "compare"),
+    "api.fitting": ("fit",),
+    "api.groups": ("Groups",),
     "api.model": ("Model", "load"),
     "api.predicting": ("Predictions",),
-    "api.results": ("Comparison", "Fit", "Groups"),
+    "api.results": ("Fit",),
     "api.systems": ("Conditioning", "Solution", "cond", "solve"),
 }
 

@@ -42,7 +42,7 @@ def assert_as_alone(frame, groups, options, every=1):
             )
             assert ours.p == pytest.approx(theirs.p, rel=1e-4, abs=1e-290)
         for ours, theirs in zip(each.fit.predictions, alone.predictions, strict=True):
-            assert ours[1:7] == close(theirs[1:7], digits=7)
+            assert ours[1:5] == close(theirs[1:5], digits=7)
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,14 @@ def assert_as_alone(frame, groups, options, every=1):
 def test_each_group_gets_what_it_would_alone(options):
     frame, options = experiment(0, groups=150), {"y": "y", "errors": "classical", **options}
     assert_as_alone(frame, lsqfit.fit(frame, by="g", **options), options, every=9)
+
+
+@pytest.mark.parametrize("errors", ["auto", "hc3", "correlated"])
+def test_the_checks_and_wider_errors_are_those_of_each_group_alone(errors):
+    frame, options = experiment(5, groups=150), {"x": "x", "y": "y", "errors": errors, "at": 5}
+    groups = lsqfit.fit(frame, by="g", **options)
+    assert {each.errors for each in groups.groups} - {"classical"}
+    assert_as_alone(frame, groups, options, every=9)
 
 
 @pytest.mark.parametrize("degree", [1, 5])

@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ import pytest
 import threadpoolctl
 
 import lsqfit
-from tests.support import ENVIRONMENT, SAMPLES, estimates
+from tests.support import ENVIRONMENT, SAMPLES, estimates, table
 
 
 def test_every_kind_of_data_gives_the_commands_answer(run_json):
@@ -95,3 +96,52 @@ def test_threads_get_their_own_answers_and_the_hosts_settings_survive(monkeypatc
 def test_a_plot_leaves_matplotlib_without_a_backend():
     script = "import lsqfit, sys; lsqfit.fit(y=[1, 2, 4], plot_file='a.png'); print('matplotlib.pyplot' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT).strip() == b"False"
+
+
+def test_two_arrays_and_lookups_by_name():
+    fit = lsqfit.fit([1, 2, 4], [3, 5, 9], derive="double=2*slope")
+    assert (fit.params, fit.coefficients["x"], fit.derived["double"].estimate) == (
+        {"intercept": 1, "x": 2},
+        fit.coefficients[1],
+        4,
+    )
+    with pytest.raises(KeyError, match="'intercept' and 'x'"):
+        fit.coefficients["slope"]
+    assert not hasattr(fit, "fitted")
+
+
+def test_groups_by_name():
+    groups = lsqfit.fit(SAMPLES / "disks.csv", by="host")
+    assert groups.groups["db"] is groups.groups[1]
+    assert groups.groups["db"].params == groups.groups["db"].fit.params == groups.params["db"]
+    rows = groups.groups["db"].fit.residuals()
+    assert (set(rows["host"]), len(rows), len(groups.residuals())) == ({"db"}, 10, 30)
+
+
+def test_residuals_keep_a_frames_index_and_its_rows_with_gaps():
+    frame = pd.DataFrame(
+        {"x": [1, 2, 3, 4], "y": [3.1, np.nan, 6.9, 9.2], "residual": list("abcd")}, index=list("pqrs")
+    )
+    rows = lsqfit.fit(frame).residuals()
+    pd.testing.assert_frame_equal(rows[frame.columns], frame)
+    assert (rows["fitted"] + rows["residual_2"]).tolist() == pytest.approx(frame["y"].tolist(), nan_ok=True)
+
+
+def test_residuals_of_a_file_are_numbers_and_are_refused_once_it_has_changed():
+    fit = lsqfit.fit(table(x=[1, 2, 3], y=[2.5, 4, 6.5]))
+    assert fit.residuals()["y"].tolist() == [2.5, 4, 6.5]
+    table(x=[1, 2, 3], y=[2.5, 4, 7.5])
+    with pytest.raises(lsqfit.DataError, match="changed"):
+        fit.residuals()
+
+
+def test_plot_gives_a_figure_with_the_settings_asked_for():
+    figure = lsqfit.fit([1, 10, 100, 1000], [1, 2.1, 2.9, 4], model="log", title="Dose").plot(logx=True)
+    assert (figure.axes[0].get_xscale(), figure.axes[0].get_title()) == ("log", "Dose")
+
+
+def test_a_pickled_fit_predicts_and_leaves_its_rows_behind():
+    fit = lsqfit.fit(np.arange(5000.0), np.sin(np.arange(5000.0)))
+    pickled = pickle.dumps(fit)
+    assert (pickle.loads(pickled), len(pickled) < 20_000) == (fit, True)
+    assert pickle.loads(pickled).predict([3])["fit"] == fit.predict([3])["fit"]

@@ -1,28 +1,25 @@
-"""`fit` and `compare`."""
+"""`fit`."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, Unpack, overload
 
-from lsqfit import options
-from lsqfit.api.arrays import as_keywords, with_arrays_as_columns
-from lsqfit.api.outputs import Outputs, Path
-from lsqfit.api.results import Comparison, Fit, Groups
-from lsqfit.data.dataset import Dataset
-from lsqfit.errors import UsageError
-from lsqfit.fitting.binding import bind, looking_for
+from lsqfit.api.arrays import as_keywords
+from lsqfit.api.call import Call
+from lsqfit.api.origin import Origin
+from lsqfit.api.outputs import Outputs
+from lsqfit.api.results import Fit
+from lsqfit.fitting.binding import bind
 from lsqfit.fitting.passes import Passes
-from lsqfit.fitting.result import record_of
+from lsqfit.fitting.result import fit_record
 from lsqfit.fitting.run import run
 from lsqfit.fitting.solved import Solved
-from lsqfit.options import DataKeywords, FitKeywords, Texts
-from lsqfit.results.fits import FitRecord
+from lsqfit.options import FitKeywords, Texts
 
 if TYPE_CHECKING:
-    from lsqfit.results.picture import Picture
+    from lsqfit.api.groups import Groups
 
 
 @overload
@@ -42,89 +39,36 @@ def fit(
 
 def fit_into(outputs: Outputs, data: Any, keywords: Mapping[str, Any]) -> Fit | Groups:
     """The files that the options ask for are written as drafts, which `outputs` moves into place."""
-    data, given = with_arrays_as_columns(data, _given(keywords, FitKeywords, "by"))
-    spec, products = options.spec_from(given), options.Products.of(given)
-    needs_rows = bool(products.plot or products.plot_file or products.residuals)
-    with Dataset(data, looking_for(_reading(given, needs_rows=needs_rows), spec)) as dataset:
-        outputs.reserve([products.save, products.residuals, products.plot_file], dataset.paths)
-        passes, solved = run(dataset, bind(spec, dataset), rereads=needs_rows)
-        problem = passes.problem
-        record, model = record_of(passes, solved), problem.model_of(solved.predictors(), by=problem.by)
-        result = Fit._of(record, _model=model) if isinstance(record, FitRecord) else Groups._of(record, _model=model)
-        if products.plot or products.plot_file:
+    call = Call.of(data, keywords, FitKeywords, "by")
+    save, residuals = call.products.save, call.products.residuals
+    needs_rows = call.has_plot or bool(residuals)
+    with call.open(needs_rows=needs_rows) as dataset:
+        outputs.reserve([save, residuals, call.products.plot_file], dataset.paths)
+        passes, solved = run(dataset, bind(call.spec, dataset), rereads=needs_rows)
+        result = _result(call, passes, solved)
+        if call.has_plot:
             from lsqfit.fitting.extras.plot import picture_of
 
-            picture = picture_of(passes, model.predictors)
-            result = replace(result, picture=picture if products.plot else None)
-            if products.plot_file:
-                outputs.write(
-                    products.plot_file, _figure(picture, products.plot_file, getattr(result, "equation", None))
-                )
-        if products.save and model.predictors:
+            picture = picture_of(passes, solved.predictors(), outliers=solved.outliers)
+            result = replace(result, picture=call.shown(outputs, picture, getattr(result, "equation", None)))
+        if save and solved.batches:
             from lsqfit.models.saved import to_json
 
-            outputs.write(products.save, lambda stream: stream.write(to_json(model).encode()))
-        if products.residuals:
-            outputs.write(products.residuals, lambda stream: _write_residuals(passes, solved, stream))
+            outputs.write(save, lambda stream: stream.write(to_json(result._model).encode()))
+        if residuals:
+            outputs.write(residuals, lambda stream: _write_residuals(passes, solved, stream))
     return result
 
 
-def compare(
-    data: Any = None,
-    response: Any = None,
-    *,
-    degrees: str | int | Iterable[int] = (),
-    models: Texts = (),
-    **keywords: Unpack[DataKeywords],
-) -> Comparison:
-    """Set polynomial degrees and model families side by side, with the options of `lsqfit compare` as keywords."""
-    with Outputs() as outputs:
-        return compare_into(outputs, *as_keywords(data, response, {**keywords, "degrees": degrees, "models": models}))
+def _result(call: Call, passes: Passes, solved: Solved) -> Fit | Groups:
+    problem = passes.problem
+    model, origin = problem.model_of(solved.predictors(), by=problem.by), Origin.of(call, passes, solved)
+    if not problem.by:
+        return Fit._of(fit_record(passes, solved), _model=model, _origin=origin)
+    from lsqfit.api.groups import Groups
+    from lsqfit.fitting.group_result import groups_record
 
-
-def compare_into(outputs: Outputs, data: Any, keywords: Mapping[str, Any]) -> Comparison:
-    from lsqfit.fitting.compare import compare
-
-    data, given = with_arrays_as_columns(data, _given(keywords, DataKeywords, "degrees", "models"))
-    spec, products, candidates = options.spec_from(given), options.Products.of(given), options.Candidates.of(given)
-    has_plot = bool(products.plot or products.plot_file)
-    with Dataset(data, looking_for(_reading(given, needs_rows=has_plot), spec, candidates.models)) as dataset:
-        outputs.reserve([products.plot_file], dataset.paths)
-        models = list(dict.fromkeys(candidates.models))
-        record, passes, solved = compare(dataset, spec, candidates.degrees, models, rereads=has_plot)
-        if not has_plot:
-            return Comparison._of(record)
-        from lsqfit.fitting.extras.plot import picture_of
-
-        curves = {name: batch.errors.predictors[0] for name, batch in solved.items()}
-        best = curves.pop(record.best.name)
-        picture = picture_of(passes, {(): best}, {f"{record.best.name} (best)": best, **curves})
-        if products.plot_file:
-            outputs.write(products.plot_file, _figure(picture, products.plot_file, None))
-        return Comparison._of(record, picture=picture if products.plot else None)
-
-
-def _given(keywords: Mapping[str, Any], table: Any, *named: str) -> dict[str, Any]:
-    """`named` are the options that the function's signature has, and its keyword table therefore lacks."""
-    others = options.given({name: value for name, value in keywords.items() if name not in named}, table)
-    return others | {name: keywords[name] for name in named if keywords.get(name) is not None}
-
-
-def _reading(given: Mapping[str, Any], *, needs_rows: bool) -> options.Reading:
-    reading = options.reading_from(given)
-    if reading.scheduler and needs_rows:
-        raise UsageError("--scheduler does not make plots or residuals. Save the model, and use lsqfit predict.")
-    return reading
-
-
-def _extension(path: Path) -> str:
-    return os.path.splitext(path)[1][1:].lower()
-
-
-def _figure(picture: Picture, path: Path, equation: str | None) -> Callable[[IO[bytes]], None]:
-    from lsqfit.render.figure import draw
-
-    return lambda stream: draw(picture, equation, stream, _extension(path))
+    return Groups._of(groups_record(passes, solved), _model=model, _origin=origin)
 
 
 def _write_residuals(passes: Passes, solved: Solved, stream: IO[bytes]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from lsqfit import options
 from lsqfit.api.display import Displayed
 from lsqfit.data.dataset import Dataset
+from lsqfit.data.typed.opening import is_in_memory
 from lsqfit.errors import UsageError
 from lsqfit.models.predictor import FittedModel
 from lsqfit.options import PredictKeywords
@@ -43,10 +44,11 @@ def forecast(fitted: FittedModel, data: Any, keywords: PredictKeywords, *, echo:
     """Answers block by block, for input of any length."""
     given = options.given(keywords, PredictKeywords)
     spec = options.spec_from(given)
-    with Dataset(data, options.reading_from(given)) as dataset:
-        yield Forecast(
-            _at_level(fitted, given), dataset, inverse=given.get("inverse", False), x=spec.x, y=spec.y, echo=echo
-        )
+    inverse = given.get("inverse", False)
+    names = [*spec.x, *filter(None, [spec.y])] or ([fitted.y] if inverse else list(fitted.first.inputs))
+    reading = options.reading_from(given)._replace(mentioned=(*names, *fitted.by))
+    with Dataset(data, reading) as dataset:
+        yield Forecast(_at_level(fitted, given), dataset, inverse=inverse, x=spec.x, y=spec.y, echo=echo)
 
 
 def _at_level(fitted: FittedModel, given: dict[str, Any]) -> FittedModel:
@@ -55,7 +57,7 @@ def _at_level(fitted: FittedModel, given: dict[str, Any]) -> FittedModel:
 
 def _as_table(fitted: FittedModel, data: Any, *, inverse: bool) -> Any:
     """Bare values are those of the model's inputs, in order."""
-    if hasattr(data, "items") and np.ndim(data) != 1:
+    if is_in_memory(data) and not hasattr(type(data), "to_frame"):
         return (
             {name: np.atleast_1d(values) if np.isscalar(values) else values for name, values in data.items()}
             if isinstance(data, dict)
@@ -63,7 +65,7 @@ def _as_table(fitted: FittedModel, data: Any, *, inverse: bool) -> Any:
         )
     if isinstance(data, str | os.PathLike):
         return data
-    names = [fitted.y] if inverse else list(fitted.first.inputs)
+    names = [fitted.y] if inverse else [*fitted.first.inputs, *fitted.first.text_inputs]
     if len(names) == 1 and np.ndim(data) == 1:
         return {names[0]: data}
     array = np.atleast_2d(data)

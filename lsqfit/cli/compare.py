@@ -21,7 +21,7 @@ def compare(files: tuple[str, ...], **options: Any) -> None:
     command.require_input(files)
     command.require_plot(options)
     output = Output.take(options, **{"--plot": options.get("plot")})
-    from lsqfit.api.fitting import compare_into
+    from lsqfit.api.comparing import compare_into
 
     with Outputs() as outputs:
         with progress_bar() as progress:

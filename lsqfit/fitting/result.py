@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from lsqfit.data.groups import group_label
 from lsqfit.data.places import Tally
 from lsqfit.expressions.write import write
 from lsqfit.fitting.coefficients import coefficient_table, covariance_of
@@ -19,52 +18,31 @@ from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Input, Notice
 from lsqfit.results.figures import Figures, each_group, made
 from lsqfit.results.fits import Description, FitRecord
-from lsqfit.results.groups import GroupFigures, GroupsRecord
 
 
-@np.errstate(all="ignore")
-def record_of(passes: Passes, solved: Solved) -> FitRecord | GroupsRecord:
+def fit_record(passes: Passes, solved: Solved) -> FitRecord:
     problem = passes.problem
-    source, about_input = passes.dataset.describe(problem.request), [*problem.notices, *passes.notices]
-    if problem.spec.weights and problem.weighting:
-        about_input += mistaken_weights(problem.weighting.node.text)
-    batches = [_figures(passes, solved, batch, source) for batch in solved.batches]
-    if not problem.by:
-        (figures,) = each_group(made(batches[0]), slice(None))
-        figures["warnings"] = (*about_input, *figures["warnings"])
-        return FitRecord.of(figures, problem.inputs, problem.request.clock)
+    source, about_input = input_of(passes)
+    (figures,) = each_group(made(figures_of(passes, solved, solved.batches[0], source)), slice(None))
+    figures["warnings"] = (*about_input, *figures["warnings"])
+    return FitRecord.of(figures, problem.inputs, problem.request.clock)
 
-    keys = list(solved.dropped)
-    places = dict(zip(keys, range(len(keys)), strict=True))
-    notices = {key: (Notice("group-failed", str(error)),) for key, error in solved.failures.items()}
-    for batch, each in zip(solved.batches, batches, strict=True):
-        notices |= {key: found for key, found in zip(batch.keys, each["warnings"], strict=True) if found}
-    labelled = [
-        Notice(code, f"{group_label(problem.by, key)}: {message}")
-        for key in sorted(notices, key=places.__getitem__)
-        for code, message in notices[key]
-    ]
-    return GroupsRecord(
-        by=problem.by,
-        keys=keys,
-        batches=[
-            GroupFigures(np.array([places[key] for key in batch.keys]), each)
-            for batch, each in zip(solved.batches, batches, strict=True)
-        ],
-        failures={places[key]: str(error) for key, error in solved.failures.items()},
-        inputs=problem.inputs,
-        clock=problem.request.clock,
-        input=source,
-        warnings=(*about_input, *solved.joint.get("warnings", ()), *labelled),
-        **{name: value for name, value in solved.joint.items() if name != "warnings"},
-    )
+
+def input_of(passes: Passes) -> tuple[Input, list[Notice]]:
+    """How the data was read, and the warnings that concern no single group."""
+    problem = passes.problem
+    notices = [*problem.notices, *passes.notices]
+    if problem.spec.weights and problem.weighting:
+        notices += mistaken_weights(problem.weighting.node.text)
+    return passes.dataset.describe(problem.request), notices
 
 
 def _dropped_notices(passes: Passes, tallies: Sequence[Tally]) -> Notices:
     return {place: [dropped_notice(tally, passes.dataset)] for place, tally in enumerate(tallies) if tally.rows}
 
 
-def _figures(passes: Passes, solved: Solved, batch: Batch, source: Input) -> Figures:
+@np.errstate(all="ignore")
+def figures_of(passes: Passes, solved: Solved, batch: Batch, source: Input) -> Figures:
     """In the order of the JSON keys."""
     problem, count = passes.problem, len(batch.keys)
     dropped = [solved.dropped[key] for key in batch.keys]
@@ -79,6 +57,7 @@ def _figures(passes: Passes, solved: Solved, batch: Batch, source: Input) -> Fig
             "covariance": covariance_of(batch),
             "level": [problem.spec.level] * count,
             "errors": batch.errors.kind,
+            "errors_dof": np.where(np.isfinite(batch.errors.dof), batch.errors.dof, np.nan),
             "checks": batch.errors.checks or [{}] * count,
             "n": rows,
             "dropped": np.array([tally.rows for tally in dropped]),

@@ -128,6 +128,10 @@ class Solved(NamedTuple):
         found = {key: (batch, place) for batch in self.batches for place, key in enumerate(batch.keys)}
         return {key: found[key] for key in self.dropped if key in found}
 
+    def only(self, key: Key) -> Solved:
+        """For residuals and plots of one group: the others are no longer `located`, and have no `predictors`."""
+        return self._replace(dropped={key: self.dropped[key]})
+
     def predictors(self, *, textbook: bool = False) -> Mapping[Key, Predictor]:
         parts = [(batch.keys, (batch.textbook if textbook else batch.errors).predictors) for batch in self.batches]
         return _Predictors(self.dropped, parts)
@@ -152,7 +156,7 @@ class _Predictors(Mapping[Key, Predictor]):
         return iter(self._located)
 
     def __len__(self) -> int:
-        return sum(len(keys) for keys, _ in self._parts)
+        return len(self._located)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)

@@ -63,7 +63,7 @@ def batch_together(
     ranges = {name: (rows.numbers[name].min(axis=1), rows.numbers[name].max(axis=1)) for name in problem.inputs}
     predictors = _Predictors(problem, found.curve, kept, ranges, sums.residual_sd(sizes - rank), sizes - rank)
     errors = textbook_errors(inverse, sums, sizes - rank, predictors, absolute=absolute)
-    return Batch(
+    batch = Batch(
         keys=[stack.keys[place] for place in kept.tolist()],
         model=model,
         parameters=Parameters(names, found.values[kept][:, reported], inverse, lambda: factor),
@@ -82,6 +82,11 @@ def batch_together(
         notices={},
         bits=_BITS,
     )
+    if problem.spec.errors == "classical":
+        return batch
+    from lsqfit.fitting.stack_evidence import stacked_evidence
+
+    return batch._replace(evidence=stacked_evidence(problem, stack, rows, solution, found.fitted, kept))
 
 
 def _sums_of_y(rows: StackedRows) -> tuple[Floats, Floats]:

@@ -65,6 +65,11 @@ WRAPPERS = [
 
 # (passes, solved) -> Solved, with other errors.
 ADJUSTMENTS = [
+    Step(
+        "uncertainty.adjust:with_checked_errors",
+        lambda problem: problem.spec.errors != "classical",
+        rereads=lambda problem: problem.spec.errors == "hc3",
+    ),
     Step("uncertainty.profile:with_profiles", _has_profile),
 ]
 

@@ -24,7 +24,7 @@ def columns_of(result: Record) -> dict[str, Sequence[Any]]:
     if isinstance(result, ComparisonRecord):
         return _columns([each._asdict() | {"best": each is result.best} for each in result.candidates])
     if isinstance(result, PredictionsRecord):
-        return _side_by_side(result.groups, result.at, result.columns)
+        return _side_by_side(result.groups, result.at, result.columns, result.dates())
     if isinstance(result, SolutionRecord):
         null = {f"null_{number}": vector for number, vector in enumerate(result.null_space, 1)}
         return {"name": result.columns, "x": result.x, **null}

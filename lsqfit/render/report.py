@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from lsqfit.render.layout import Paragraph, Section
 from lsqfit.results.base import Record
 from lsqfit.results.fits import FitRecord
-from lsqfit.results.groups import GroupsRecord
 
 _MOST_WARNINGS = 20
 
@@ -27,15 +26,14 @@ def _sections(result: Record) -> Iterator[Section]:
 
     if isinstance(result, FitRecord):
         return fits.fit_sections(result)
-    if isinstance(result, GroupsRecord):
-        from lsqfit.render.groups import group_sections
-
-        return group_sections(result)
-    from lsqfit.render import comparison, predictions, systems
+    from lsqfit.render import comparison, groups, predictions, systems
     from lsqfit.results.comparison import ComparisonRecord
+    from lsqfit.results.groups import GroupsRecord
     from lsqfit.results.predictions import PredictionsRecord
     from lsqfit.results.systems import ConditioningRecord, SolutionRecord
 
+    if isinstance(result, GroupsRecord):
+        return groups.group_sections(result)
     if isinstance(result, ComparisonRecord):
         return comparison.comparison_sections(result)
     if isinstance(result, PredictionsRecord):

@@ -94,7 +94,8 @@ class FitRecord(Record):
     covariance: tuple[tuple[Number | None, ...], ...]
     level: float
     errors: str  # the kind in use
-    checks: dict[str, dict[str, float | None] | None]
+    errors_dof: float | None  # of the t distribution behind p and the intervals; None where the noise is known
+    checks: dict[str, dict[str, float | str | None] | None]
     n: int
     dropped: int
     rank: int

@@ -1,0 +1,41 @@
+"""The rows of a stack of groups, in the form that the checks take."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from lsqfit.expressions.evaluate import evaluate
+from lsqfit.expressions.tree import column
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.stack import Stack, StackedRows
+from lsqfit.fitting.uncertainty.rows import FitRows, inputs_of, term_of
+from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.stacked import Stacked
+
+
+def stacked_evidence(
+    problem: Problem, stack: Stack, rows: StackedRows, solution: Stacked, fitted: Floats, kept: Integers
+) -> Callable[[], Iterator[FitRows]]:
+    """The rows as the checks take them: for one length of group at a time, without padding."""
+    sizes, term = stack.sizes[kept], term_of(problem.model)
+    columns = {column(name): values for name, values in rows.numbers.items()}
+    inputs = evaluate([*inputs_of(problem.model), *filter(None, [term])], columns)
+    rank = len(solution.basis)
+    shelved = stack.shelf.put(np.stack([*solution.basis, rows.y, fitted, rows.roots, *inputs], axis=1)[kept])
+
+    def sets() -> Iterator[FitRows]:
+        for start, end in pairwise([0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(sizes)]):
+            arrays = shelved[start:end][:, :, : sizes[start]]
+            y, fitted, roots = arrays[:, rank : rank + 3].transpose(1, 0, 2)
+            own = arrays[:, rank + 3 :]
+            yield FitRows(
+                np.arange(start, end),
+                arrays[:, :rank],
+                y,
+                fitted,
+                roots,
+                *((own[:, :-1], own[:, -1]) if term else (own, None)),
+            )
+
+    return sets
