@@ -62,10 +62,10 @@ class Grouper:
             held.append(block._replace(labels={name: block.labels[name] for name in labels}))
             size += len(block.places) * (1 + len(block.numbers) + 10 * len(block.literals))
             if size >= numbers:
-                yield _joined(held), np.concatenate(codes)
+                yield joined_with_labels(held), np.concatenate(codes)
                 held, codes, size = [], [], 0
         if held:
-            yield _joined(held), np.concatenate(codes)
+            yield joined_with_labels(held), np.concatenate(codes)
 
 
 class _Numbering(dict[Any, int]):
@@ -98,7 +98,7 @@ def _local_codes(labels: Sequence[Labels], rows: int) -> tuple[Integers, Sequenc
     return codes, keys
 
 
-def _joined(blocks: list[Block]) -> Block:
+def joined_with_labels(blocks: list[Block]) -> Block:
     whole = Block.joined(blocks)
     blocks.clear()  # or the rows would be held twice
     return whole
