@@ -12,6 +12,7 @@ from lsqfit.data.places import Tally
 from lsqfit.data.shelf import Shelf
 from lsqfit.data.table import Block
 from lsqfit.data.threads import in_order
+from lsqfit.fitting.forms import Formula
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Solved
@@ -35,7 +36,7 @@ def fit_together(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
 
     shelf, dropped = Shelf(), dict[Key, Tally]()
     gathered = Gathered(rows, problem.group_columns, shelf)
-    solve = partial(_solver(problem), problem)
+    solve = partial(_solver(problem, passes.dataset.reading.jobs), problem)
     stacks = chain.from_iterable(
         stacks_of(passes, gathered.keys, *share, dropped, shelf) for share in gathered.shares(LONGEST_GROUP)
     )
@@ -64,7 +65,11 @@ def _has_many_groups(problem: Problem, block: Block) -> bool:
     return bool(groups >= least and len(block.places) < _LONG * groups)
 
 
-def _solver(problem: Problem) -> Callable[[Problem, Stack], Batch | None]:
+def _solver(problem: Problem, jobs: int | None) -> Callable[[Problem, Stack], Batch | None]:
+    if isinstance(problem.model, Formula):
+        from lsqfit.fitting.methods.nonlinear_stack import solve_nonlinear_stack
+
+        return partial(solve_nonlinear_stack, jobs=jobs)
     from lsqfit.fitting.methods.linear_stack import solve_linear_stack
 
     return solve_linear_stack

@@ -5,10 +5,12 @@ several descents agree, and no other comes close. The rest are left for the full
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.data.threads import in_order
 from lsqfit.fitting.search.breaks import breaks
 from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.draws import Draws
@@ -19,7 +21,8 @@ from lsqfit.fitting.search.optimum import as_good
 from lsqfit.fitting.search.twins import conventional, rival_twins
 from lsqfit.numerics.arrays import Floats, Mask
 
-MOST_ROWS = 400  # in a longer group, numpy's overhead no longer matters
+_MOST_ROWS = 800  # in a longer group, numpy's overhead no longer matters
+_DRAWS_AT_ONCE = 16_000
 _MOST_NONLINEAR = 4
 _MOST_INFLATION = 1e5  # of the parameters' variances, by their likeness
 
@@ -33,6 +36,9 @@ class _Effort(NamedTuple):
     most_unexplained: float  # a share of y's scatter
     least_durbin_watson: float
 
+    def draws_for(self, shape: Shape) -> int:
+        return self.draws * len(shape.nonlinear) * max(1, len(shape.nonlinear) - 1)
+
 
 _EFFORTS = (_Effort(8, 1, 12, 0.05, 1.4), _Effort(100, 5, 30, 0.6, 0.0))
 
@@ -45,35 +51,45 @@ class BatchFits(NamedTuple):
     is_settled: Mask
 
 
-def suits_a_batch(shape: Shape) -> bool:
+def suits_a_batch(objective: Objective) -> bool:
     """Waves, breaks and many terms have so many minima that only the full search will do."""
-    return 0 < len(shape.nonlinear) <= _MOST_NONLINEAR and not has_wave(shape.formula) and not breaks(shape)
+    shape = objective.shape
+    is_simple = 0 < len(shape.nonlinear) <= _MOST_NONLINEAR and not has_wave(shape.formula) and not breaks(shape)
+    return is_simple and objective.length <= _MOST_ROWS
 
 
-def search_batch(objective: Objective, start: Mapping[int, float]) -> BatchFits:
+def search_batch(objective: Objective, start: Mapping[int, float], jobs: int | None) -> BatchFits:
     """Each group's rows are sorted by x. What a little effort leaves in doubt gets more."""
     size = (len(objective.y), len(objective.shape.parameters))
-    batch, rng = (
-        BatchFits(np.full(size, np.nan), np.full(size, np.nan), np.zeros(size[0], bool)),
-        np.random.default_rng(0),
-    )
+    fits = BatchFits(np.full(size, np.nan), np.full(size, np.nan), np.zeros(size[0], bool))
     for effort in _EFFORTS:
-        if len(groups := np.flatnonzero(~batch.is_settled)):
-            for whole, part in zip(batch, _attempt(objective.of_groups(groups), start, effort, rng), strict=True):
-                whole[groups] = part
-    return batch
+        groups = np.flatnonzero(~fits.is_settled)
+        if not len(groups):
+            break
+        parts = np.array_split(groups, -(-len(groups) * effort.draws_for(objective.shape) // _DRAWS_AT_ONCE))
+        attempts = (partial(_attempt, objective.of_groups(part), start, effort) for part in parts)
+        for part, found in zip(parts, in_order(attempts, jobs), strict=True):
+            fits.parameters[part], fits.twins[part], fits.is_settled[part] = found
+    return fits
 
 
-def _attempt(objective: Objective, start: Mapping[int, float], effort: _Effort, rng: np.random.Generator) -> BatchFits:
-    shape, width = objective.shape, len(objective.shape.nonlinear)
-    draws = Draws(objective, rng, effort.draws * width * max(1, width - 1), objective.scatter(), np.ones(1))
-    starts = promising(objective.screened(draws.draw({}), draws.groups).ranked(), 1 + effort.descents * width)
-    ends = descend(objective, starts.parameters, effort.steps, groups=starts.groups, tolerance=1e-5).ranked()
+@np.errstate(all="ignore")
+def _attempt(objective: Objective, start: Mapping[int, float], effort: _Effort) -> BatchFits:
+    shape = objective.shape
+    draws = Draws(objective, np.random.default_rng(0), effort.draws_for(shape), objective.scatter(), np.ones(1))
+
+    def descents(known: Mapping[int, float], count: int) -> Trials:
+        starts = promising(objective.screened(draws.draw(known), draws.groups).ranked(), count)
+        return descend(objective, starts.parameters, effort.steps, groups=starts.groups, tolerance=1e-5).ranked()
+
+    ends = descents({}, 1 + effort.descents * len(shape.nonlinear))
     parameters, best = np.ones((len(objective.y), len(shape.parameters))), ends.best()
     parameters[best.groups] = best.parameters
     found = all_polished(objective, conventional(objective, parameters, start), 1e-10)
     is_settled = found.sizes <= 1e-9 * np.sqrt(found.sse / objective.dof)
-    is_settled &= _looks_right(objective, found, effort) & _is_unrivalled(objective, ends, found.sse)
+    is_settled &= _looks_right(objective, found, effort) & _is_unrivalled(objective, ends, found.sse, witnesses=2)
+    if start:  # it must lead there too, or there is something to say of it
+        is_settled &= _is_unrivalled(objective, descents(start, 2), found.sse, witnesses=1)
     return BatchFits(found.parameters, rival_twins(objective, found.parameters), is_settled)
 
 
@@ -85,8 +101,9 @@ def _looks_right(objective: Objective, found: Endpoints, effort: _Effort) -> Mas
     return is_right & (squares(np.diff(residuals)) >= effort.least_durbin_watson * found.sse)
 
 
-def _is_unrivalled(objective: Objective, ends: Trials, sse: Floats) -> Mask:
+def _is_unrivalled(objective: Objective, ends: Trials, sse: Floats, witnesses: int) -> Mask:
+    """Whether so many descents reached each group's SSE, and none ended at another that is as good."""
     agrees = ends.sse <= sse[ends.groups] * (1 + 1e-3)
     is_close = ~agrees & (ends.sse <= as_good(objective, sse)[ends.groups])
     agreeing, close = (np.bincount(ends.groups, each, len(sse)) for each in (agrees, is_close))
-    return np.asarray((agreeing >= 2) & (close == 0))
+    return np.asarray((agreeing >= witnesses) & (close == 0))

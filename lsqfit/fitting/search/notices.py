@@ -25,9 +25,7 @@ def optimum_notices(
     objective: Objective, found: BestFit, curve: FormulaCurve, move: Moved, sd: float
 ) -> Iterator[Notice]:
     shape = objective.shape
-    if (at_bounds := shape.at_bounds(found.parameters)).any():
-        held = [f"{shape.parameters[place].text} = {found.parameters[place]:g}" for place in np.flatnonzero(at_bounds)]
-        yield Notice("bound-active", f"The fit stops at its bounds, {listing(held)}. {_NO_ACCOUNT}")
+    yield from bound_notices(shape, found.parameters)
     if edges := [write(each.node) for each in found.pins.switches if each.is_edge] if found.pins else []:
         where = f"where {listing(list(dict.fromkeys(edges)))} reaches 0"
         yield Notice("bound-active", f"The fit stops at the edge of the formula's domain, {where}. {_NO_ACCOUNT}")
@@ -55,6 +53,12 @@ def optimum_notices(
                 "The data cannot choose between them; --bounds can.",
             )
             break
+
+
+def bound_notices(shape: Shape, parameters: Floats) -> list[Notice]:
+    places = np.flatnonzero(shape.at_bounds(parameters))
+    held = listing([f"{shape.parameters[place].text} = {parameters[place]:g}" for place in places])
+    return [Notice("bound-active", f"The fit stops at its bounds, {held}. {_NO_ACCOUNT}")] if held else []
 
 
 def twin_notice(shape: Shape, twin: Floats, move: Moved) -> Notice:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqfit.data.table import Block
 from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import Node, column, in_order, substituted
 from lsqfit.expressions.write import write
@@ -33,16 +32,21 @@ class Setting(NamedTuple):
 
 def setting_of(problem: Problem, observations: Observations) -> Setting:
     block, y, roots = observations
-    move, inputs = _moved(problem, block), inputs_of(problem)
+    x = block.numbers[problem.inputs[0]] if problem.inputs else np.zeros(1)
+    move, inputs = move_for(problem, float(x.min()), float(x.max())), inputs_of(problem)
     shape = Shape.of(substituted(move.formula, {node: name for name, node in inputs.items()}), problem.spec.bounds)
     unit = 2.0 ** min(int(np.frexp(np.abs(y if roots is None else y * roots).max())[1]), 1000)
-    # A start for a moved amplitude or phase is about the old origin, and is easily found anew.
+    objective = main_input_first(objective_of(shape, inputs, unit, observations))
+    return Setting(objective, unit, move, start_of(problem, shape, move))
+
+
+def start_of(problem: Problem, shape: Shape, move: Moved) -> dict[int, float]:
+    """By place. A start for a moved amplitude or phase is about the old origin, and is easily found anew."""
     given = {name: value for name, value in problem.spec.start.items() if name not in move.back}
-    start = {place: given[each.text] for place, each in enumerate(shape.parameters) if each.text in given}
-    return Setting(_main_input_first(objective_of(shape, inputs, unit, observations)), unit, move, start)
+    return {place: given[each.text] for place, each in enumerate(shape.parameters) if each.text in given}
 
 
-def _main_input_first(objective: Objective) -> Objective:
+def main_input_first(objective: Objective) -> Objective:
     """The search looks for features along the first input. That should be the time, say, and not the dose."""
     if len(objective.columns) == 1:
         return objective
@@ -63,12 +67,10 @@ def objective_of(shape: Shape, inputs: Mapping[Node, Node], unit: float, observa
     return Objective(shape, columns, y, np.full(y.shape, 1 / unit) if roots is None else roots / unit)
 
 
-def _moved(problem: Problem, block: Block) -> Moved:
+def move_for(problem: Problem, low: float, high: float) -> Moved:
+    """The formula in the form that is best to compute, where its first input has this range."""
     formula = without_cancellation(*terms_of(problem.model))
-    if len(problem.inputs) != 1:
-        return Moved(formula, {})
-    low, high = (float(find(block.numbers[problem.inputs[0]])) for find in (np.min, np.max))
-    if not is_far(low, high):
+    if len(problem.inputs) != 1 or not is_far(low, high):
         return Moved(formula, {})
     # Near the first row, where a decay is largest.
     origin = round_middle(low - (high - low) / 50, low + (high - low) / 50)

@@ -34,7 +34,7 @@ from lsqfit.numerics.solve import LeastSquares, solve
 from lsqfit.numerics.wide import Precision, floats
 from lsqfit.results.base import Key, Notice
 
-_CLOSE = 1e-7  # residuals this small beside y keep about nine digits in float64
+CLOSE = 1e-7  # residuals this small beside y keep about nine digits in float64
 _EXACT_ROWS = 2000
 _GRAM_ROWS = 1 << 16
 
@@ -93,7 +93,7 @@ def _exact_residuals(problem: Problem, setting: Setting, found: BestFit, block: 
     objective, parameters = setting.objective, found.parameters
     if objective.length > _EXACT_ROWS or objective.shape.at_bounds(parameters).any() or found.pins or found.steps:
         return None
-    if squares(objective.residuals(parameters)) > _CLOSE**2 * objective.size():
+    if squares(objective.residuals(parameters)) > CLOSE**2 * objective.size():
         return None
     values = dict(zip(objective.shape.parameters, map(constant, map(Decimal, parameters.tolist())), strict=True))
     (exact,) = exact_columns([minus(problem.y.node, substituted(setting.move.formula, values))], block)

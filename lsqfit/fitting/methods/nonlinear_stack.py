@@ -1,0 +1,137 @@
+"""A non-linear formula on a stack of groups."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.tree import Node, column, in_order
+from lsqfit.expressions.write import write
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.search.batch import BatchFits, search_batch, suits_a_batch
+from lsqfit.fitting.search.notices import bound_notices, twin_notice
+from lsqfit.fitting.search.objective import Objective, Shape, squares
+from lsqfit.fitting.search.origin import Moved, is_far
+from lsqfit.fitting.search.setting import main_input_first, move_for, start_of
+from lsqfit.fitting.search.tangent import CLOSE, rounded_equation
+from lsqfit.fitting.solved import Batch, Notices
+from lsqfit.fitting.stack import Stack, StackedRows
+from lsqfit.fitting.stack_batch import FoundCurves, batch_together
+from lsqfit.models.curves import FormulaCurve
+from lsqfit.models.digits import equation_tolerance
+from lsqfit.numerics.arrays import Floats, Integers, Mask
+from lsqfit.numerics.stacked import Stacked
+
+
+class SearchedRows(NamedTuple):
+    """The evidence of such a batch: the checks call it, and profile intervals take its objective."""
+
+    for_checks: Callable[[], Iterable[Any]] | None
+    shape: Shape
+    inputs: Sequence[Node]
+    shelved: Any  # by group, then y, the roots and the inputs
+
+    def __call__(self) -> Iterable[Any]:
+        return self.for_checks() if self.for_checks else ()
+
+    def objective(self) -> Objective:
+        y, roots, *columns = self.shelved[:].swapaxes(0, 1)
+        return Objective(self.shape, dict(zip(self.inputs, columns, strict=True)), y, roots)
+
+
+@np.errstate(all="ignore")
+def solve_nonlinear_stack(problem: Problem, stack: Stack, jobs: int | None) -> Batch | None:
+    move, rows = move_for(problem, 0, 0), stack.arrays(problem.inputs)
+    shape = Shape.of(move.formula, problem.spec.bounds)
+    plain = Objective(shape, {column(name): values for name, values in rows.numbers.items()}, rows.y, rows.roots)
+    if not suits_a_batch(plain) or _needs_an_origin(problem, plain).all():
+        return None
+    scaled = main_input_first(plain._replace(roots=rows.roots / np.abs(rows.y * rows.roots).max(axis=1)[:, None]))
+    fits = search_batch(_sorted_by_x(scaled), start_of(problem, shape, move), jobs)
+    is_settled = fits.is_settled & ~_needs_an_origin(problem, plain) & ~_may_have_a_pole(plain, fits.parameters)
+    batch = _at_the_optima(problem, stack, rows, plain, fits._replace(is_settled=is_settled))
+    if batch is None:
+        return None
+    places = {key: place for place, key in enumerate(stack.keys)}
+    kept = np.array([places[key] for key in batch.keys])
+    if problem.spec.errors != "classical":
+        arrays = np.stack([scaled.y, scaled.roots, *scaled.columns.values()], axis=1)[kept]
+        batch = batch._replace(evidence=SearchedRows(batch.evidence, shape, [*scaled.columns], stack.shelf.put(arrays)))
+    return batch.with_notices(_notices(shape, move, fits.parameters[kept], fits.twins[kept]))
+
+
+def _at_the_optima(
+    problem: Problem, stack: Stack, rows: StackedRows, plain: Objective, fits: BatchFits
+) -> Batch | None:
+    """The Jacobian there is a design matrix, whose constant column, if any, goes first."""
+    shape = plain.shape
+    order = sorted(range(len(shape.parameters)), key=lambda place: place != shape.offset)
+    names, values = [shape.parameters[place].text for place in order], fits.parameters[:, order]
+    residuals, jacobian = plain.unweighted().linearised(fits.parameters)
+    sse, reaches = squares(residuals * plain.roots), np.abs(jacobian).max(axis=2)[:, order]
+    solution = Stacked.of([jacobian[:, place] * plain.roots for place in order], residuals * plain.roots)
+    tolerance = equation_tolerance(np.sqrt(sse / plain.dof), plain.roots.max(axis=1), np.abs(plain.y).max(axis=1))
+    curve = partial(_curve, shape.formula, names, values, solution.inverse, reaches, tolerance)
+    found = FoundCurves(
+        names,
+        values,
+        sse,
+        plain.y - residuals,
+        None,
+        shape.offset is not None,
+        fits.is_settled & (sse > CLOSE**2 * plain.size()),  # a closer fit needs the residuals of its decimal text
+        lambda kept: _Equations(curve, kept),
+        curve,
+    )
+    return batch_together(problem, stack, rows, solution, found)
+
+
+def _sorted_by_x(objective: Objective) -> Objective:
+    """With the padding still at the end."""
+    order = np.argsort(np.where(objective.roots > 0, objective.x, np.inf), axis=1, kind="stable")
+    return objective.mapped(lambda values: np.take_along_axis(values, order, axis=1))
+
+
+def _needs_an_origin(problem: Problem, objective: Objective) -> Mask:
+    """Such a group gets a formula of its own."""
+    low, high = objective.x.min(axis=1), objective.x.max(axis=1)
+    far: Mask = is_far(low, high)
+    return far & bool(far.any() and move_for(problem, float(low[far].max()), float(high[far].max())).back)
+
+
+def _may_have_a_pole(objective: Objective, parameters: Floats) -> Mask:
+    divisors = [node.args[1] for node in in_order(objective.shape.formula) if node.op == "/"]
+    values = objective.values(divisors, parameters)
+    return np.asarray(((values < 0).any(axis=2) & (values > 0).any(axis=2)).any(axis=1))
+
+
+def _notices(shape: Shape, move: Moved, parameters: Floats, twins: Floats) -> Notices:
+    found = {
+        place: bound_notices(shape, parameters[place])
+        for place in np.flatnonzero(shape.at_bounds(parameters).any(axis=1)).tolist()
+    }
+    for place in np.flatnonzero(np.isfinite(twins.sum(axis=1))).tolist():
+        found.setdefault(place, []).append(twin_notice(shape, twins[place], move))
+    return found
+
+
+def _curve(
+    formula: Node, names: Sequence[str], values: Floats, factors: Floats, reaches: Floats, tolerance: Floats, group: int
+) -> tuple[FormulaCurve, Node]:
+    own = dict(zip(names, values[group].tolist(), strict=True))
+    curve = FormulaCurve(formula, own, factors[group], np.zeros((0, len(names))))
+    return curve, rounded_equation(curve, reaches[group], float(tolerance[group]))
+
+
+class _Equations(Sequence[str]):
+    """Each is written when it is asked for."""
+
+    def __init__(self, curve: Callable[[int], tuple[FormulaCurve, Node]], groups: Integers) -> None:
+        self._curve, self._groups = curve, groups
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __getitem__(self, place: Any) -> Any:
+        return write(self._curve(int(self._groups[place]))[1])
