@@ -94,3 +94,12 @@ def test_a_reading_without_solution_is_above_or_below_the_curve():
 def test_a_forecast_carries_its_dates(run_json):
     result = run_json("fit", saved(DATED), "--at", "2026-01-05:2026-01-06:1")
     assert [each["date"] for each in result["predictions"]] == ["2026-01-05", "2026-01-06"]
+
+
+def test_a_level_is_given_as_text_and_an_unknown_one_lists_the_others():
+    fit = lsqfit.fit({"g": ["low", "low", "a=b, c", "a=b, c"], "y": [1, 3, 10, 20]}, x="g", y="y")
+    assert fit.predict(at=["low", 'g="a=b, c"'])["fit"] == pytest.approx([2, 15])
+    with pytest.raises(lsqfit.UsageError, match=r"'high' is not a level of g.*'low'"):
+        fit.predict(at="low,high")
+    with pytest.raises(lsqfit.UsageError, match="--by g"):
+        fit.predict(at_y=2)

@@ -26,7 +26,10 @@ def curve(axes, *, dashed=False):
     line = next(
         each
         for each in axes.lines
-        if each.get_linewidth() >= 1.5 and each.get_marker() == "None" and each.is_dashed() == dashed
+        if each.get_color() != "white"
+        and each.get_linewidth() >= 1.5
+        and each.get_marker() == "None"
+        and each.is_dashed() == dashed
     )
     return line.get_xydata()[np.isfinite(line.get_ydata())]
 
@@ -144,6 +147,20 @@ def test_groups_get_a_legend_or_panels_and_a_constant_input_is_held(groups, pane
     if groups == 8:
         x, y = curve(drawn.axes[7]).T
         assert (drawn.axes[7].get_title(), y) == ("subject 8", pytest.approx(80 * x))
+
+
+@pytest.mark.parametrize(("basis", "levels"), [("x, g", ["b", "b", "a", "a"]), ("x, factor(g)", [10, 10, 9, 9])])
+def test_each_level_has_its_curve_and_its_own_marks(basis, levels):
+    data = {"x": [0, 1, 0, 1], "g": levels, "y": [5, 7, 1, 3]}
+    first, second = lsqfit.fit(data, y="y", basis=basis, at={"x": 3, "g": levels[0]}, plot=True).picture.lines
+    assert (first.label, first.y, first.marks) == (str(levels[2]), pytest.approx(1 + 2 * first.x), [])
+    assert (second.y, second.marks[0].y) == (pytest.approx(5 + 2 * second.x), pytest.approx([11]))
+
+
+def test_an_outlier_is_crossed_out():
+    x = np.arange(12.0)
+    axes = figure(x=x, y=np.where(x == 5, 90, x + 0.1 * np.sin(x)), robust=True).axes[0]
+    assert (points(axes, "x").tolist(), len(points(axes))) == ([[5, 90]], 11)
 
 
 def test_the_terminal_shows_dates_as_dates(run):

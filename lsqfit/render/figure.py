@@ -80,7 +80,7 @@ def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> No
 
 def _draw_dots(panel: Panel, dots: list[Dots], *, is_dense: bool) -> list[list[Any]]:
     if len(dots) == 1:
-        return [panel.draw_dots(dots[0], "#666666" if is_dense else INK, "o", is_dense=is_dense)]
+        return [panel.draw_dots(dots[0], "#A0A0A0" if is_dense else INK, "o", is_dense=is_dense)]
     # Past the number of colours, the groups that share one are drawn in one go.
     shares = [dots[first :: len(COLOURS)] for first in range(min(len(dots), len(COLOURS)))]
     joined = [Dots("", *map(np.concatenate, zip(*(each[1:] for each in share), strict=True))) for share in shares]

@@ -11,7 +11,7 @@ from lsqfit.render.numbers import beside_error, date_beside
 from lsqfit.render.scales import Scale
 from lsqfit.results.picture import Dots, Line, Marks
 
-_MOST_NAMED_MARKS = 4
+_MOST_MARKS, _MOST_NAMED_MARKS = 60, 4  # of a longer range some stand for all; the band shows the rest
 _SPARSE = 40
 _PALE = "#8A8A8A"
 
@@ -49,6 +49,10 @@ class Panel(NamedTuple):
         if not is_inside.all():
             is_outer = np.convolve(~is_inside, [1, 1, 1], "same") > 0
             self.axes.plot(x, np.where(is_outer, y, np.nan), linestyle=(0, (4, 2)), **style)
+        if width > 1:  # a white edge lifts it off dense points
+            self.axes.plot(
+                x, np.where(is_inside, y, np.nan), color="white", linewidth=width + 1.4, alpha=0.6, zorder=1.5
+            )
         return self.axes.plot(x, np.where(is_inside, y, np.nan), **style)[0]
 
     def draw_band(self, line: Line, ends: tuple[Any, Any], colour: str, alpha: float) -> Any:
@@ -70,9 +74,10 @@ class Panel(NamedTuple):
 
     def draw_marks(self, marks: Marks, colour: str, *, is_named: bool) -> Any:
         """Each with its interval. A few also get lines to the axes and, if `is_named`, their values."""
-        found = np.isfinite(marks.x) & np.isfinite(marks.y)
-        if not found.any():
+        found = np.flatnonzero(np.isfinite(marks.x) & np.isfinite(marks.y))
+        if not len(found):
             return None
+        found = found[np.unique(np.linspace(0, len(found) - 1, _MOST_MARKS).round().astype(int))]
         across, up, low, high = (each[found] for each in marks[:4])
         x, y = positions(self.x, across), self.y.placed(up)
         if marks.is_reading:  # an open end runs out of the plot
@@ -87,7 +92,13 @@ class Panel(NamedTuple):
             self.axes.vlines(x, self.y.low, y, **guide)
             for place, *values in zip(zip(x, y, strict=True), across, up, low, high, strict=True) if is_named else ():
                 self._name(place, self._answer(*values, is_reading=marks.is_reading), is_reading=marks.is_reading)
-        style: dict[str, Any] = {"markersize": 6, "markerfacecolor": "white", "markeredgewidth": 1.4, "zorder": 6}
+        size, layer = (6, 6) if len(x) <= _MOST_NAMED_MARKS else (3.5, 3.5)
+        style: dict[str, Any] = {
+            "markersize": size,
+            "markerfacecolor": "white",
+            "markeredgewidth": 1.2,
+            "zorder": layer,
+        }
         return self.axes.plot(x, y, "D" if marks.is_reading else "o", color=colour, **style)[0]
 
     def _answer(self, x: float, y: float, low: float, high: float, *, is_reading: bool) -> str:

@@ -56,7 +56,7 @@ class Scale(NamedTuple):
 
     def clipped(self, values: Any) -> Any:
         """For a band or a bar, which may run out of the plot."""
-        return np.maximum(values, self.low) if self.axis.is_log else values
+        return np.maximum(values, self.zero or self.low) if self.axis.is_log else values
 
 
 def _drawable(axis: Axis) -> tuple[float, float]:
