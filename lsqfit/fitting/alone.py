@@ -13,7 +13,6 @@ from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Conditioning, Parameters, textbook_errors
 from lsqfit.fitting.statistics import Likelihood, Sums, variance_inflation
 from lsqfit.models.curves import Curve
-from lsqfit.models.predictor import Predictor
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.arrays import Objects
 from lsqfit.numerics.either import batch_of_one
@@ -40,9 +39,8 @@ def batch_alone(problem: Problem, key: Key, gram: Gram, solution: LeastSquares, 
     """Call this under the solution's precision."""
     rows, rank, absolute = np.array([gram.rows]), np.array([solution.rank]), problem.has_absolute_errors
     inverse, dof = objects(solution.inverse)[None], gram.rows - solution.rank
-    sd = 1.0 if absolute else float(sums.residual_sd(rows - rank)[0]) if dof else None
-    inputs = dict(zip(problem.inputs, found.ranges, strict=True))
-    predictor = Predictor(found.curve, found.equation, inputs, sd, None if absolute else dof, problem.weighting, 0)
+    ranges = dict(zip(problem.inputs, found.ranges, strict=True))
+    predictor = problem.predictor(found.curve, found.equation, ranges, float(sums.residual_sd(rows - rank)[0]), dof)
     errors = textbook_errors(inverse, sums, rows - rank, [predictor], absolute=absolute)
     if found.scaled_condition is None:
         conditioning = Conditioning(np.full(1, np.nan), np.full(1, np.nan), np.full(inverse.shape[:2], np.nan))
@@ -79,11 +77,3 @@ def plain_coefficients(problem: Problem, model: Linear | Formula) -> dict[str, N
     """Each is a parameter, unless --fix holds it."""
     fixed = problem.spec.fix
     return {name: constant(fixed[name]) if name in fixed else parameter(name) for name in model.names}
-
-
-def equation_tolerance(sd: float, heaviest: float, largest_y: float) -> float:
-    """How closely the printed equation must follow the curve.
-
-    That is a hundredth of the noise on the most precise row, or 12 digits of y for a perfect fit.
-    """
-    return max(sd / 100 / max(1, heaviest), 2e-15 * largest_y) if sd > 0 else 1e-12 * largest_y

@@ -138,7 +138,7 @@ def exact_gram(
         columns = [column.times(roots) for column in columns]
     integers, scales, denominator = stacked(columns)
     products = scales * (integers * integers.transpose()) * scales
-    return Gram(products, fmpz(denominator) ** 2, rows, log_weights(root_weights), rounding)
+    return Gram.of(products, fmpz(denominator) ** 2, rows, log_weights(root_weights), rounding)
 
 
 def exact_cost(rows: int, width: int, degree: int | None) -> float:

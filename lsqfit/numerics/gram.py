@@ -47,6 +47,10 @@ class Gram(NamedTuple):
     # or the rounding of the large rows would seem to hide all that the small ones say.
     evened: Gram | None = None
 
+    @staticmethod
+    def of(products: fmpz_mat, denominator: fmpz, rows: int, log_weights: float, rounding: Rounding) -> Gram:
+        return Gram(products, denominator, rows, log_weights, rounding)
+
     def merged(self, other: Gram) -> Gram:
         total = self._plus(other)
         if not (total.rounding.grain or total.rounding.relative.any()):

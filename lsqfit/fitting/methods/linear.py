@@ -7,7 +7,7 @@ from flint import arb, arb_mat
 from lsqfit.expressions.tree import Node, column
 from lsqfit.expressions.write import write
 from lsqfit.fitting import diagnosis
-from lsqfit.fitting.alone import FoundCurve, batch_alone, equation_tolerance
+from lsqfit.fitting.alone import FoundCurve, batch_alone
 from lsqfit.fitting.forms import Linear
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
@@ -15,6 +15,7 @@ from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.statistics import Sums
 from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.models.curves import LinearCurve
+from lsqfit.models.digits import equation_tolerance
 from lsqfit.models.equation import linear_equation
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.arrays import Objects

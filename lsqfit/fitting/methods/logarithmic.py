@@ -11,7 +11,6 @@ from lsqfit.data.dataset import Dataset
 from lsqfit.data.places import Tally
 from lsqfit.errors import DataError, quoted
 from lsqfit.expressions.tree import Node, call, constant, parameter, times
-from lsqfit.fitting.alone import equation_tolerance
 from lsqfit.fitting.methods.linear import solve_linear
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
@@ -20,6 +19,7 @@ from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.statistics import Sums
 from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.models.curves import LinearCurve
+from lsqfit.models.digits import equation_tolerance
 from lsqfit.models.equation import log_equation
 from lsqfit.numerics.either import only_values
 from lsqfit.numerics.exact import Exact, exact_gram

@@ -12,7 +12,7 @@ from lsqfit.data.table import Block
 from lsqfit.expressions.evaluate import evaluate_wide, exact_columns
 from lsqfit.expressions.tree import Node, constant, minus, substituted, times
 from lsqfit.fitting import diagnosis
-from lsqfit.fitting.alone import FoundCurve, batch_alone, equation_tolerance
+from lsqfit.fitting.alone import FoundCurve, batch_alone
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.search.finish import SINGULAR
 from lsqfit.fitting.search.gaps import Step, information
@@ -24,6 +24,7 @@ from lsqfit.fitting.search.setting import Setting
 from lsqfit.fitting.solved import Batch
 from lsqfit.fitting.statistics import Sums
 from lsqfit.models.curves import FormulaCurve
+from lsqfit.models.digits import equation_tolerance
 from lsqfit.models.equation import formula_equation
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.arrays import Floats

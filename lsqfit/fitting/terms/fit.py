@@ -10,7 +10,6 @@ from lsqfit.errors import quoted
 from lsqfit.expressions.evaluate import evaluate_wide
 from lsqfit.expressions.tree import Node, parameter, substituted, times, total
 from lsqfit.expressions.write import write
-from lsqfit.fitting.alone import equation_tolerance
 from lsqfit.fitting.choice import best_of
 from lsqfit.fitting.forms import Linear, PlainTerm, Plan
 from lsqfit.fitting.methods.linear import solve_linear
@@ -20,6 +19,7 @@ from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.fitting.terms.levels import in_level_order
+from lsqfit.models.digits import equation_tolerance
 from lsqfit.models.equation import rounded
 from lsqfit.models.levels import pooled
 from lsqfit.numerics.arrays import EPSILON
