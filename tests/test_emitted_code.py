@@ -102,8 +102,9 @@ def language(request):
     return request.param
 
 
-def assert_agrees(fit, language, points):
-    expected = np.array(fit.predict(points)["fit"])
+def assert_agrees(fit, language, points, names=None):
+    table = dict(zip(names, zip(*points, strict=True), strict=True)) if names else points
+    expected = np.array(fit.predict(table)["fit"])
     assert RUN[language](fit.emit(language), points) == pytest.approx(expected, abs=1e-11 * abs(expected).max(), rel=0)
 
 
@@ -129,6 +130,27 @@ def test_every_function_is_right_or_refused_by_name(language):
             lsqfit.fit(x=X, y=Y, basis=calls.pop(name)).emit(language)
     term = " + ".join([*calls.values(), "floor(3 - x/2)", "sign(x - 3)", "(x == 3)", "(x != 4)", "(x >= 3)"])
     assert_agrees(lsqfit.fit(x=X, y=Y, basis=term), language, [[0.0], [3.0], [4.0], [8.5]])
+
+
+def test_categories_and_splines(language):
+    site = ["north", "North", "it's ??/ %s é"] * 4
+    data = {"x": X, "site": site, "batch": X // 6, "y": Y}
+    fit = lsqfit.fit(data, y="y", basis="x, factor(batch), site")
+    assert_agrees(fit, language, [[1.5, 1.0, name] for name in site[:3]], ["x", "batch", "site"])
+    assert_agrees(lsqfit.fit(x=X, y=Y, model="spline", knots=4), language, [[-3.0], [4.5], [20.0]])
+
+
+@pytest.mark.parametrize("point", [[0.0, "c"], [0.5, "a"]])
+def test_an_unknown_level_does_not_pass_for_the_reference(point):
+    fit = lsqfit.fit({"batch": X // 6, "site": ["a", "b"] * 6, "y": Y}, y="y", basis="factor(batch), site")
+    with pytest.raises(ZeroDivisionError):
+        run_python(fit.emit("python"), [point])
+
+
+def test_gnuplot_is_given_no_text_that_it_would_run():
+    fit = lsqfit.fit({"site": ["a", "`date`"] * 6, "y": Y}, x="site", y="y")
+    with pytest.raises(lsqfit.UsageError, match="safely"):
+        fit.emit("gnuplot")
 
 
 def test_small_arguments_keep_their_digits(language):

@@ -1,7 +1,7 @@
 """A fitted function as code that computes what `predict` does, or the reason why there can be none."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -10,7 +10,19 @@ import numpy as np
 from lsqfit.errors import UsageError, counted
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.finite import without_infinities
-from lsqfit.expressions.tree import Node, column, in_order, label, leaves, parameter, substituted
+from lsqfit.expressions.tree import (
+    ZERO,
+    Node,
+    call,
+    column,
+    constant,
+    in_order,
+    label,
+    level,
+    parameter,
+    substituted,
+    total,
+)
 from lsqfit.expressions.write import CannotWriteError, Syntax, write
 from lsqfit.models import languages
 from lsqfit.models.curves import LinearCurve
@@ -39,15 +51,17 @@ class _Function(NamedTuple):
     @property
     def texts(self) -> tuple[str, ...]:
         """The arguments that are text."""
-        return leaves("label", self.predictor.equation)
+        return tuple(name for name in self.arguments if name not in self.predictor.inputs)
 
     @property
     def remark(self) -> str:
         inputs, clock = self.predictor.inputs, self.fitted.clock
         ranges = [f"{name} from {low:.10g} to {high:.10g}" for name, (low, high) in inputs.items()]
+        texts = [f"{name} as text" for name in self.texts]
         dates = [f"dates as {clock.unit}s since {clock.origin}"] if clock else []
-        parts = filter(None, [self.group, *ranges, *(f"{name} as text" for name in self.texts), *dates])
-        return _harmless(f"{self.fitted.y}, fitted for {'; '.join(parts)}.")
+        parts = filter(None, [self.group, *ranges, *texts, *dates])
+        guard = " An unknown level gives 0/0." * bool(self.predictor.levels)
+        return _harmless(f"{self.fitted.y}, fitted for {'; '.join(parts)}.{guard}")
 
     def trees(self) -> tuple[Node, Node | None]:
         """The expression, and what its shifted variable u stands for."""
@@ -60,7 +74,14 @@ class _Function(NamedTuple):
                     f"the terms cancel so far that float64 keeps only {counted(digits, 'digit')}. "
                     "Drop a term, or use --save and lsqfit predict, which work with more digits"
                 )
-        return tree, shift
+        guards = [call("/", ZERO, self._is_known(name, texts)) for name, texts in self.predictor.levels.items()]
+        return (total([_inlined(tree, shift), *guards]), None) if guards else (tree, shift)
+
+    def _is_known(self, name: str, texts: Sequence[str]) -> Node:
+        """1 or 0. Without a test for it, an unknown level would pass for the reference."""
+        if name in self.predictor.inputs:
+            return total(call("==", column(name), constant(float(text))) for text in texts)
+        return total(level(name, text) for text in texts)
 
     def finite(self, tree: Node) -> Node:
         """For the languages that stop at an overflow, or at a division by zero."""
@@ -76,8 +97,8 @@ class _Function(NamedTuple):
 
 def emit(fitted: FittedModel, language: str) -> str:
     """One function, `f`; with groups, `f1`, `f2` and so on."""
-    equations = [predictor.equation for predictor in fitted.predictors.values()]
-    arguments = languages.identifiers(dict.fromkeys([*fitted.first.inputs, *leaves("label", *equations)]))
+    texts = [name for each in fitted.predictors.values() for name in (*each.text_inputs, *each.levels)]
+    arguments = languages.identifiers(dict.fromkeys([*fitted.first.inputs, *texts]))
     functions = [
         _Function(f"f{number}" if fitted.by else "f", fitted, predictor, arguments, _group(fitted.by, key))
         for number, (key, predictor) in enumerate(fitted.predictors.items(), 1)
