@@ -11,6 +11,7 @@ from lsqfit.data.table import Block
 from lsqfit.errors import LsqfitError
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.run import solved_by
 from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.steps import Steps
@@ -46,13 +47,18 @@ def freedom(leverage: Floats) -> Floats:
     return np.where(leverage < 1 - 1e-12, 1 - leverage, np.nan)
 
 
+def column_names(problem: Problem) -> list[str]:
+    """With several y, each has a set of its own."""
+    return [f"{name}_{y.label}" for y in problem.series for name in COLUMNS] or list(COLUMNS)
+
+
 def residual_rows(passes: Passes, solved: Solved, render: Callable[[Annotated], _T]) -> Iterator[_T]:
     """Every input row. One that is not in a fit gets no figures, except that an outlier keeps its residual."""
-    figures = _Figures(passes, solved)
+    figures, names = _Figures(passes, solved), column_names(passes.problem)
 
     def rendered(block: Block, groups: Mapping[Key, Observations]) -> tuple[_T] | None:
         columns, overbearing = figures.of(block, groups)
-        return None if overbearing else (render(Annotated(block.echo, dict(zip(COLUMNS, columns, strict=True)))),)
+        return None if overbearing else (render(Annotated(block.echo, dict(zip(names, columns, strict=True)))),)
 
     written = 0
     for _ in range(2):
@@ -74,13 +80,14 @@ class _Figures:
     """
 
     def __init__(self, passes: Passes, solved: Solved) -> None:
-        self._passes, self._solved, self._located = passes, solved, solved.located()
+        self._passes, self._located, self._outliers = passes, solved.located(), solved.outliers or {}
         self._sds = {id(batch): batch.residual_sd() for batch in solved.batches}
         self._refitted: dict[tuple[Key, int], tuple[float, float]] = {}  # by place: studentized and Cook's distance
 
     def of(self, block: Block, groups: Mapping[Key, Observations]) -> tuple[Floats, dict[Key, Observations]]:
         """The COLUMNS; and each group's overbearing rows, if they have yet to be refitted."""
-        columns, overbearing = np.full((len(COLUMNS), len(block.places)), np.nan), {}
+        series = [y.label for y in self._passes.problem.series]
+        columns, overbearing = np.full((len(series) or 1, len(COLUMNS), len(block.places)), np.nan), {}
         for key, observations in groups.items():
             if key not in self._located:
                 continue
@@ -91,9 +98,9 @@ class _Figures:
             for row in doubtful if self._refitted else ():
                 figures[3][row], figures[4][row] = self._refitted[key, int(places[row])]
             where = slice(None) if len(places) == len(block.places) else np.searchsorted(block.places, places)
-            for column, values in zip(columns, figures, strict=True):
+            for column, values in zip(columns[series.index(key[-1]) if series else 0], figures, strict=True):
                 column[where] = values
-        return columns, overbearing
+        return columns.reshape(len(columns) * len(COLUMNS), len(block.places)), overbearing
 
     @np.errstate(all="ignore")
     def _by_formula(self, key: Key, observations: Observations) -> tuple[list[Floats], Integers]:
@@ -101,8 +108,8 @@ class _Figures:
         dof, rank, sd = batch.dof[place], batch.rank[place], self._sds[id(batch)][place]
         precise = self._passes.problem.request.exact
         fitted, misfit, roots, leverage = standing(batch.textbook.predictors[place], observations, precise=precise)
-        if self._solved.outliers is not None:
-            leverage[np.isin(observations.block.places, self._solved.outliers)] = np.nan
+        if key in self._outliers:
+            leverage[np.isin(observations.block.places, self._outliers[key])] = np.nan
         spare = freedom(leverage)
         internal = misfit * roots / (np.sqrt(spare) * (sd or np.nan))
         share_left = 1 - internal**2 / dof  # of the SSE, without the row
@@ -120,12 +127,12 @@ class _Figures:
                 waiting.setdefault(key, []).extend(own.take(slice(row, row + 1)) for row in range(len(own.y)))
         problem = self._passes.problem
         problem = problem._replace(spec=problem.spec._replace(robust=False))
-        outliers = [] if self._solved.outliers is None else [self._solved.outliers]
         for turn in zip_longest(*waiting.values()):
             rows = {key: row for key, row in zip(waiting, turn, strict=True) if row}
-            located = {}
+            left_out, located = dict(self._outliers), {}
+            for key, row in rows.items():
+                left_out[key] = np.union1d(left_out.get(key, row.block.places), row.block.places)
             with suppress(LsqfitError):
-                left_out = np.concatenate([*outliers, *(row.block.places for row in rows.values())])
                 located = solved_by(Steps.of(problem), self._passes.for_problem(problem).without(left_out)).located()
             for key, row in rows.items():
                 figures = self._by_prediction(*located[key], row) if key in located else (np.nan, np.nan)

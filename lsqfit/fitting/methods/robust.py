@@ -51,8 +51,7 @@ def fit_robustly(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
         }
         return batch.with_figures(discounted=rows).with_notices(notices)
 
-    solved = method(passes.without(outliers)).each(with_outliers)
-    return solved._replace(outliers=np.concatenate([_NONE, *outliers.values()]))
+    return method(passes.without(outliers)).each(with_outliers)._replace(outliers=outliers)
 
 
 def _outliers(passes: Passes) -> dict[Key, Integers]:
