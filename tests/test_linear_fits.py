@@ -20,7 +20,7 @@ def test_polynomials_agree_with_fractions_at_any_offset(seed):
     degree, rows, offset = rng.integers(0, 9), rng.integers(12, 40), rng.choice([0, 2000, 1.79e9])
     x, y = decimals(offset + rng.uniform(0, 50, rows)), decimals(rng.normal(size=rows))
     weights = [str(4.0**power) for power in rng.integers(-1, 3, rows)]
-    fit = lsqfit.fit(table(x=x, y=y, w=weights), degree=int(degree), weights="w")
+    fit = lsqfit.fit(table(x=x, y=y, w=weights), degree=int(degree), weights="w", errors="classical")
 
     coefficients, sse, inverse = oracle(powers(x, degree), y, weights)
     variance = sse / (rows - degree - 1)
@@ -75,8 +75,8 @@ def test_sigma_is_absolute_unless_scaled():
 
 
 def test_a_misused_sigma_is_warned_of():
-    assert codes(lsqfit.fit(SAMPLES / "decay.csv", sigma="err")) == ["poor-fit"]
-    assert codes(lsqfit.fit(SAMPLES / "decay.csv", weights="err")) == ["weights-or-sigma"]
+    assert codes(lsqfit.fit(SAMPLES / "decay.csv", sigma="err", errors="classical")) == ["poor-fit"]
+    assert codes(lsqfit.fit(SAMPLES / "decay.csv", weights="err", errors="classical")) == ["weights-or-sigma"]
 
 
 def test_x_and_y_stand_for_the_chosen_columns():
