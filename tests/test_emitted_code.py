@@ -133,7 +133,7 @@ def test_every_function_is_right_or_refused_by_name(language):
 
 
 def test_categories_and_splines(language):
-    site = ["north", "North", "it's ??/ %s é"] * 4
+    site = ["north", "North", "it's */ %s é"] * 4
     data = {"x": X, "site": site, "batch": X // 6, "y": Y}
     fit = lsqfit.fit(data, y="y", basis="x, factor(batch), site")
     assert_agrees(fit, language, [[1.5, 1.0, name] for name in site[:3]], ["x", "batch", "site"])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, signal, stats
 
 import lsqfit
 from tests.support import close
@@ -180,3 +180,15 @@ def test_ends_that_are_reached_only_as_other_parameters_run_to_infinity():
     assert ec50.high is None
     assert least_sse([dose**0, dose**hill.low], y) == close(limit(fit), digits=3)
     assert least_over(lambda b: least_sse([dose**b], y - top.high), 0.05, 2) == close(limit(fit), digits=3)
+
+
+def test_the_limit_rises_with_errors_that_the_checks_have_widened():
+    x = np.linspace(0, 10, 200)
+    y = 5 * np.exp(-x / 3) + signal.lfilter([1], [1, -0.8], noise(0, 0.1, 200))
+    fit = lsqfit.fit(x=x, y=y, model="a*exp(-x/tau)")
+    tau = fit.coefficients[1]
+    widening = tau.std_error / tau.classical_std_error
+    low, high = ((least_sse([np.exp(-x / end)], y) - fit.sse) / (limit(fit) - fit.sse) for end in ends(tau))
+    assert widening > 2
+    assert low == close(high, digits=4)
+    assert widening**2 <= low < 2 * widening**2  # fewer degrees of freedom raise t as well

@@ -3,7 +3,7 @@
 The SSE may rise by t² residual variances. Where the checks have widened a value's error, t is widened alike.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from flint import arb
@@ -11,16 +11,17 @@ from flint import arb
 from lsqfit.expressions.calculus import step_parameters
 from lsqfit.expressions.tree import Node, call, constant, factors, in_order, parameter, times, total
 from lsqfit.fitting.coefficients import Linearised
-from lsqfit.fitting.methods.nonlinear import setting_of
+from lsqfit.fitting.methods.nonlinear_stack import SearchedRows
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem, terms_of
 from lsqfit.fitting.search.objective import Objective, squares
+from lsqfit.fitting.search.setting import setting_of
 from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.uncertainty.linearised import linearised_intervals
 from lsqfit.fitting.uncertainty.profiling.ends import interval_ends
 from lsqfit.fitting.uncertainty.profiling.region import Region
-from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.distributions import critical_value, critical_values
 from lsqfit.numerics.either import Numbers
 
@@ -54,26 +55,26 @@ class _Intervals:
 def _ends(problem: Problem, batch: Batch, nodes: Sequence[Node]) -> Numbers:
     """By group, node and side. Where there is no profile, the linearised ends stand."""
     ends = np.stack(linearised_intervals(batch, nodes, problem.spec.level), axis=2)
+    if (objective := _objective(problem, batch)) is None:
+        return _within_bounds(problem, nodes, ends)
     linearised = Linearised.of(batch.parameters, nodes)
-    values = np.abs(linearised.values.astype(float))
+    sizes = np.abs(linearised.values.astype(float))
     # An amplitude that is carried back from a far origin may be beyond float64, and its logarithm is not.
-    is_logged = ((values > _HUGE) | (values < 1 / _HUGE)).any(axis=0) & [_is_exponential(node) for node in nodes]
+    is_logged = ((sizes > _HUGE) | (sizes < 1 / _HUGE)).any(axis=0) & [_is_exponential(node) for node in nodes]
     quantities = [_logarithm(node) if logged else node for node, logged in zip(nodes, is_logged, strict=True)]
-    shares = _rises_over_sse(problem, batch, linearised, nodes)
-    for places, objective in _objectives(problem, batch):
-        order = [list(batch.parameters.names).index(each.text) for each in objective.shape.parameters]
-        optimum = batch.parameters.values[places][:, order].astype(float)
-        least = squares(objective.residuals(optimum))
-        is_clear = least > _CLEAR_OF_ROUNDING * objective.rounding()
-        rises = np.where(is_clear[:, None], shares[places] * least[:, None], np.nan)
-        found = interval_ends(Region(objective, optimum, least, quantities), rises)
-        exact = _as_numbers(found, ends)
-        for place in np.flatnonzero(is_logged):
-            signs = np.where(linearised.values[places, place] < 0, -1, 1)[:, None]
-            both = signs * np.exp(exact[:, place])
-            exact[:, place] = np.where(signs < 0, both[:, ::-1], both)
-        ends[places] = np.where(np.isnan(found), ends[places], exact)
-    return _within_bounds(problem, nodes, ends)
+
+    order = [list(batch.parameters.names).index(each.text) for each in objective.shape.parameters]
+    optimum = batch.parameters.values[:, order].astype(float)
+    least = squares(objective.residuals(optimum))
+    rises = _rises_over_sse(problem, batch, linearised, nodes) * least[:, None]
+    rises[least <= _CLEAR_OF_ROUNDING * objective.rounding()] = np.nan
+    found = interval_ends(Region(objective, optimum, least, quantities), rises)
+
+    profiled = _as_numbers(found, ends)
+    for place in np.flatnonzero(is_logged):
+        magnitudes, is_negative = np.exp(profiled[:, place]), linearised.values[:, place, None] < 0
+        profiled[:, place] = np.where(is_negative, -magnitudes[:, ::-1], magnitudes)
+    return _within_bounds(problem, nodes, np.where(np.isnan(found), ends, profiled))
 
 
 def _rises_over_sse(problem: Problem, batch: Batch, linearised: Linearised, nodes: Sequence[Node]) -> Floats:
@@ -91,10 +92,11 @@ def _rises_over_sse(problem: Problem, batch: Batch, linearised: Linearised, node
     return np.asarray(rises / sse_over_variance[:, None])
 
 
-def _objectives(problem: Problem, batch: Batch) -> Iterator[tuple[Integers, Objective]]:
-    """The rows of the groups at some places in the batch. A fit too long for memory has none, and is linear enough."""
+def _objective(problem: Problem, batch: Batch) -> Objective | None:
+    """The batch's rows. A fit that is too long for memory has kept none, and is linear enough."""
     if isinstance(batch.evidence, Observations):
-        yield np.zeros(1, np.int64), setting_of(problem, batch.evidence).objective
+        return setting_of(problem, batch.evidence).objective
+    return batch.evidence.objective() if isinstance(batch.evidence, SearchedRows) else None
 
 
 def _within_bounds(problem: Problem, nodes: Sequence[Node], ends: Numbers) -> Numbers:
