@@ -11,7 +11,6 @@ from flint import arb
 from lsqfit.expressions.calculus import step_parameters
 from lsqfit.expressions.tree import Node, call, constant, factors, in_order, parameter, times, total
 from lsqfit.fitting.coefficients import Linearised
-from lsqfit.fitting.methods.nonlinear_stack import SearchedRows
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem, terms_of
@@ -96,6 +95,8 @@ def _objective(problem: Problem, batch: Batch) -> Objective | None:
     """The batch's rows. A fit that is too long for memory has kept none, and is linear enough."""
     if isinstance(batch.evidence, Observations):
         return setting_of(problem, batch.evidence).objective
+    from lsqfit.fitting.methods.nonlinear_stack import SearchedRows  # which a single fit should not wait to load
+
     return batch.evidence.objective() if isinstance(batch.evidence, SearchedRows) else None
 
 
