@@ -35,12 +35,13 @@ class _Effort(NamedTuple):
     steps: int
     most_unexplained: float  # a share of y's scatter
     least_durbin_watson: float
+    allows_bounds: bool  # a twin of the fit without that bound may lie within them
 
     def draws_for(self, shape: Shape) -> int:
         return self.draws * len(shape.nonlinear) * max(1, len(shape.nonlinear) - 1)
 
 
-_EFFORTS = (_Effort(8, 1, 12, 0.05, 1.4), _Effort(100, 5, 30, 0.6, 0.0))
+_EFFORTS = (_Effort(8, 1, 12, 0.05, 1.4, allows_bounds=False), _Effort(100, 5, 30, 0.6, 0.0, allows_bounds=True))
 
 
 class BatchFits(NamedTuple):
@@ -98,6 +99,7 @@ def _looks_right(objective: Objective, found: Endpoints, effort: _Effort) -> Mas
     normalise(jacobian)
     is_right: Mask = np.abs(inverse_products(jacobian)).sum(axis=(1, 2)) < _MOST_INFLATION
     is_right &= found.sse < effort.most_unexplained * squares(objective.scatter())
+    is_right &= effort.allows_bounds | ~objective.shape.at_bounds(found.parameters).any(axis=1)
     return is_right & (squares(np.diff(residuals)) >= effort.least_durbin_watson * found.sse)
 
 

@@ -15,6 +15,7 @@ from lsqfit.numerics.norms import lengths
 from lsqfit.results.base import Key
 
 MOST_ROWS = 250_000
+_MOST_CELLS = 2_500_000
 _EXTREMES = 32
 
 
@@ -49,7 +50,8 @@ class Sample(NamedTuple):
         return joined.take(np.argsort(joined.block.places))
 
     def _fitting(self) -> Sample:
-        return self if self.kept <= MOST_ROWS else self._thinned(self.share / 2)._fitting()
+        most = min(MOST_ROWS, _MOST_CELLS // (len(self.parts[0].block.numbers) + 2))
+        return self if self.kept <= most else self._thinned(self.share / 2)._fitting()
 
     def _thinned(self, share: float) -> Sample:
         if share == self.share:

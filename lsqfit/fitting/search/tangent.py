@@ -127,7 +127,7 @@ def _plus_products(gram: Gram, products: Floats) -> Gram:
         return gram
     exact = Exact.of_floats(np.pad(products, (1, 2)).ravel())
     added = fmpz_mat(gram.width + 1, gram.width + 1, list(exact.integers))
-    return gram.merged(Gram(added, fmpz(exact.denominator), 0, 0.0, gram.rounding))
+    return gram.merged(Gram.of(added, fmpz(exact.denominator), 0, 0.0, gram.rounding))
 
 
 def _curve(shape: Shape, parameters: Floats, solution: LeastSquares) -> FormulaCurve:
