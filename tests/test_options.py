@@ -57,6 +57,10 @@ def test_what_would_be_ignored_is_a_usage_error(run, arguments, message):
     assert message in run("fit", *arguments, stdin=LINE, status=2).stderr
 
 
+def test_an_empty_solution_to_check_is_not_taken_for_a_file(run):
+    assert "--check was given an empty" in run("solve", "--check", "", stdin="1 2\n", status=2).stderr
+
+
 def test_the_same_value_twice_is_harmless(run):
     assert run("fit", "--degree", 1, "--degree", 1, "--get", "n", "--strict", "--strict", stdin=LINE).stdout == "3\n"
 

@@ -157,6 +157,12 @@ def test_each_level_has_its_curve_and_its_own_marks(basis, levels):
     assert (second.y, second.marks[0].y) == (pytest.approx(5 + 2 * second.x), pytest.approx([11]))
 
 
+def test_errors_in_both_directions_are_bars():
+    axes = figure(x=[1, 2, 3], y=[2, 4.5, 6], sigma=[1.0, 1, 1], sigma_x=[0.25, 0.25, 0.25]).axes[0]
+    upright, level = (each.get_segments()[0].tolist() for each in axes.collections[:2])
+    assert (upright, level) == ([[1, 1], [1, 3]], [[0.75, 2], [1.25, 2]])
+
+
 def test_an_outlier_is_crossed_out():
     x = np.arange(12.0)
     axes = figure(x=x, y=np.where(x == 5, 90, x + 0.1 * np.sin(x)), robust=True).axes[0]

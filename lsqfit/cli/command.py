@@ -25,7 +25,7 @@ _ELSEWHERE_CALLED = {
 
 
 class Command(click.Command):
-    """Its function gets the options that were given, as text: lsqfit.options checks them."""
+    """Its function gets the options that were given, as text, as a Python caller would give them."""
 
     def __init__(self, function: Callable[..., None], *arguments: click.Argument) -> None:
         self._rows = options_of(function.__name__)
@@ -49,6 +49,7 @@ class Command(click.Command):
         for name, row in self._rows.items():
             if given := ctx.params.pop(name):
                 ctx.params[name] = given if row.repeats and len(given) > 1 else _only(given, flag_of(name))
+                row.convert(ctx.params[name], flag_of(name))  # a wrong value is refused before anything is loaded
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

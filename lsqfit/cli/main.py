@@ -71,12 +71,15 @@ def run() -> NoReturn:
     if sys.argv[1:2] not in (["solve"], ["cond"]):  # the others run their own threads, beside which BLAS's would spin
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000, 20, 100)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # the caller has closed it
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     status = 0
     try:
         main(prog_name="lsqfit", windows_expand_args=False)
     except SystemExit as ended:
         status = ended.code if isinstance(ended.code, int) else int(bool(ended.code))
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError, AttributeError):
+        with contextlib.suppress(OSError):
             stream.flush()
     os._exit(status)  # all files are closed; tearing down numpy and Arrow would only take time

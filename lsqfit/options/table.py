@@ -12,7 +12,7 @@ from typing import IO, Any, Literal
 from lsqfit.options import values
 from lsqfit.options.keywords import Progress
 from lsqfit.options.rows import Option, Settings, option, switch
-from lsqfit.options.values import as_given, assignments, comma_list, finite, one_of, relative_size, text, texts, whole
+from lsqfit.options.values import assignments, comma_list, finite, one_of, relative_size, text, texts, whole
 
 FIT, COMPARE, PREDICT, SOLVE, COND = ("fit",), ("compare",), ("predict",), ("solve",), ("cond",)
 FITS = FIT + COMPARE
@@ -142,7 +142,8 @@ class SystemSpec(Settings):
     a_error: float | None = option(SYSTEMS, MAIN, "REL", "The same for a relative error in A.", relative_size)
     rank_tolerance: float | None = option(
         SYSTEMS, MAIN, "REL", "Take the entries to be this uncertain when deciding the rank.", relative_size)
-    check: Any = option(SOLVE, MAIN, "X", "Judge a solution from elsewhere: -1.01,1.01 or a file.", as_given)
+    check: Any = option(
+        SOLVE, MAIN, "X", "Judge a solution from elsewhere: -1.01,1.01 or a file.", values.text_or_object)
     methods: bool = switch(SOLVE, MAIN, "Show what normal equations, QR and SVD give in float32 and float64.")
     inverse: bool = switch(COND, MAIN, "Print the inverse, or the pseudo-inverse.")
     exact: bool = switch(SYSTEMS, RUNNING, _EXACT)
@@ -155,9 +156,9 @@ class Products(Settings):
     plot_file: str | os.PathLike[str] | None = option(
         FITS, MAIN, "FILE", "Draw a figure, as .png, .svg or .pdf.", values.figure_path)
     save: str | os.PathLike[str] | None = option(
-        FIT, USING, "MODEL", "Write the model to a file, for lsqfit predict.", values.destination)
+        FIT, USING, "MODEL", "Write the model to a file, for lsqfit predict.", values.text_or_object)
     residuals: str | os.PathLike[str] | IO[bytes] | None = option(
-        FIT, USING, "FILE", "Write each row with its residual as CSV; - is standard output.", values.destination)
+        FIT, USING, "FILE", "Write each row with its residual as CSV; - is standard output.", values.text_or_object)
 
 
 class Printing(Settings):

@@ -201,8 +201,8 @@ def encoding(value: Any, flag: str) -> str:
         raise UsageError(f"Unknown {flag} {value!r}. Try utf-8, cp1252, utf-16-le or gbk.") from None
 
 
-def destination(value: Any, flag: str) -> Any:
-    """A path, or an open stream."""
+def text_or_object(value: Any, flag: str) -> Any:
+    """For what Python callers may give as a Path, a stream or an array."""
     return text(value, flag) if isinstance(value, str) else value
 
 

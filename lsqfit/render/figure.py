@@ -40,7 +40,9 @@ def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> No
     figure.set_size_inches(6.6, 5.2)
     upper, lower = figure.subplots(2, sharex=True, height_ratios=[3.6, 1])
     across = x_scale(picture.x, picture.dots, picture.lines)
-    residuals = [each._replace(y=each.residuals, sigma=np.nan * each.y) for each in picture.dots]
+    residuals = [
+        each._replace(y=each.residuals, sigma=np.nan * each.y, sigma_x=np.nan * each.y) for each in picture.dots
+    ]
     both_ways = [side * each.y for each in residuals for side in (-1.1, 1.1)]
     main = Panel(upper, across, y_scale(picture.y, picture.dots, picture.lines))
     below = Panel(lower, across, Scale.around(Axis(picture.residual_label), both_ways))

@@ -36,6 +36,9 @@ class Panel(NamedTuple):
         elif np.isfinite(dots.sigma).any():
             ends = (self.y.clipped(dots.y + side * dots.sigma) for side in (-1, 1))
             self.axes.vlines(x, *ends, color=colour, linewidth=0.9, zorder=3)
+            if np.isfinite(dots.sigma_x).all():
+                ends = (positions(self.x, np.maximum(dots.x + side * dots.sigma_x, self.x.floor)) for side in (-1, 1))
+                self.axes.hlines(y, *ends, color=colour, linewidth=0.9, zorder=3)
         drawn = self.axes.plot(x[kept], y[kept], shape, color=colour, **style)
         if dots.is_outlier.any():
             drawn += self.axes.plot(x[~kept], y[~kept], "x", color=_PALE, markersize=6, zorder=4)

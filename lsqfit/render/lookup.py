@@ -135,7 +135,7 @@ def _paths(value: Any, path: _Path) -> Iterator[_Path]:
         yield from _paths(first, path)
         for place, entry in enumerate(value if "name" in first else ()):
             yield from _paths(entry, (*path, _Entry(place, entry["name"])))
-    elif not isinstance(first, list | tuple) and value not in ([], ()):
+    elif value not in ([], ()):
         yield path
 
 
@@ -149,7 +149,7 @@ def _follow(value: Any, path: _Path) -> list[Any]:
             value = value.get(step)
         else:
             return [found for entry in value for found in _follow(entry, path[number:])]
-    return list(value) if isinstance(value, list | tuple) else [value]
+    return [each for entry in value for each in _follow(entry, ())] if isinstance(value, list | tuple) else [value]
 
 
 def _text(value: Any) -> str:

@@ -25,6 +25,7 @@ class Dots(NamedTuple):
     y: Floats
     residuals: Floats
     sigma: Floats  # NaN where none was given
+    sigma_x: Floats
     is_outlier: NDArray[Any]
 
 

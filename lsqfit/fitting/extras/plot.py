@@ -67,7 +67,7 @@ def picture_of(
         if key not in drawn:
             return None
         set_aside = outliers.get(key) if isinstance(outliers, Mapping) else outliers
-        block, points = observations.block, _points(drawn[key], observations, x, set_aside)
+        block, points = observations.block, _points(problem, drawn[key], observations, x, set_aside)
         inputs = Points({name: block.numbers[name] for name in first.inputs}, {}, block.labels)
         found, is_logx = _Levels(), problem.spec.logx
         for level, rows in groups_in(_with_levels_as_text(block, categories), categories):
@@ -81,8 +81,8 @@ def picture_of(
     for key, predictor in drawn.items():
         for level, series in sorted(totals[key].items(), key=lambda each: _in_order(each[0])):
             label, rows = ", ".join((*key, *level)), rows + series.rows
-            across, up, residuals, sigma, is_outlier = series.points
-            dots.append(Dots(label, across, up, residuals, sigma, is_outlier > 0))
+            across, up, residuals, sigma, sigma_x, is_outlier = series.points
+            dots.append(Dots(label, across, up, residuals, sigma, sigma_x, is_outlier > 0))
             if x:
                 among, shown = len(curves or drawn), curves or {label: predictor}
                 lines += [
@@ -122,14 +122,17 @@ def _x_of(problem: Problem, groups: Mapping[Key, Predictor]) -> Choice | None:
     return named(*varying) if len(varying) == 1 else None
 
 
-def _points(predictor: Predictor, observations: Observations, x: Choice | None, outliers: Integers | None) -> Floats:
+def _points(
+    problem: Problem, predictor: Predictor, observations: Observations, x: Choice | None, outliers: Integers | None
+) -> Floats:
     block, y, weighting = observations.block, observations.y, predictor.weighting
     on_its_scale = predictor.curve.evaluate(block).value
     across = float_columns([x.node], block)[0] if x else predictor.in_y_units(on_its_scale)
     residuals = (predictor.on_fitted_scale(y) - on_its_scale) * predictor.root_weights(block, y)
     sigma = float_columns([weighting.node], block)[0] if weighting and weighting.kind == "sigma" else np.nan
+    sigma_x = float_columns([problem.sigma_x], block)[0] if problem.sigma_x else np.nan
     is_outlier = outliers is not None and np.isin(block.places, outliers)
-    return np.array(np.broadcast_arrays(np.nan_to_num(across), y, np.nan_to_num(residuals), sigma, is_outlier))
+    return np.array(np.broadcast_arrays(np.nan_to_num(across), y, np.nan_to_num(residuals), sigma, sigma_x, is_outlier))
 
 
 def _thinned(points: Floats, *, is_logx: bool) -> Floats:
