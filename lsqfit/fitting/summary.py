@@ -68,7 +68,7 @@ def _summary(problem: Problem, model: Linear, observations: Observations) -> Sum
         gram = gram._replace(rounding=gram.rounding._replace(inherited=np.array([0, *inherited, 0])))
     if problem.spec.errors == "classical":
         return Summary(gram, ranges, heaviest)
-    return Summary(gram, ranges, heaviest, Evidence(Sample.of(observations, is_group=bool(problem.by)), (gram,)))
+    return Summary(gram, ranges, heaviest, Evidence(Sample.of(observations), (gram,)))
 
 
 def _range(values: Floats, node: Node, block: Block) -> tuple[float, float]:

@@ -17,7 +17,6 @@ from lsqfit.numerics.arrays import Floats, Mask
 from lsqfit.numerics.distributions import critical_value
 from lsqfit.results.base import Clock, Key
 
-
 _NO_LEVELS: Levels = {}
 
 

@@ -78,7 +78,7 @@ class _Checking:
         if residuals.dof >= _FEWEST_DOF:
             layout = Layout.of(residuals, rows.y, rows.term, rows_per_sampled)
             assessment = assess(residuals, layout, has_noise, self._demanded)
-            self._figures.record(places, assessment, has_noise, count, rank)
+            self._figures.record(places, layout, assessment, has_noise, count, rank)
             if assessment.modelled:
                 self._findings.add_modelled(rows, layout.orders, assessment.modelled)
             if rows.segments and has_noise[0] and not is_sorted_by_y(rows.y, rows.fitted)[0]:

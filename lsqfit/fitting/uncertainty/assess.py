@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from lsqfit.fitting.uncertainty import checks, unequal
+from lsqfit.fitting.uncertainty import checks
 from lsqfit.fitting.uncertainty.battery import Battery, Layout
-from lsqfit.fitting.uncertainty.residuals import Residuals, beside, dot
-from lsqfit.fitting.uncertainty.unequal import Unequal
+from lsqfit.fitting.uncertainty.residuals import Residuals
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 if TYPE_CHECKING:
     from lsqfit.fitting.uncertainty.modelling import Modelled
+    from lsqfit.fitting.uncertainty.unequal import Unequal
 
+_FEW_ROWS = 24  # below this the largest errors spill into all residuals, and only a refit can tell where they were
+_WORTH_A_LOOK = 0.05
 _CURVE_DESPITE_NOISE = 1e-4  # strict, because the noise has been fitted to the same residuals
 
 
 class Assessment(NamedTuple):
-    layout: Layout
     battery: Battery
     unequal_p: Floats
     modelled: Modelled | None
@@ -27,19 +28,17 @@ class Assessment(NamedTuple):
 
 def assess(residuals: Residuals, layout: Layout, has_noise: Mask, demanded: str) -> Assessment:
     """`demanded` is the --errors option: hc3 and correlated call for their model even if no check fails."""
-    battery, trend_p = Battery.of(residuals, layout), unequal.trend_p(residuals)
+    battery, trend_p = Battery.of(residuals, layout), checks.size_trend_p(residuals)
+    if (is_curved := battery.curved).any():  # a bend makes the residuals large at its ends
+        trend_p[is_curved] = checks.size_trend_p(_with_trial_term(residuals, layout, battery, is_curved))
+    least_p, inputs = np.fmin.reduce(trend_p, axis=1), residuals.inputs.shape[1]
+    is_worth_a_look = has_noise & (least_p < (np.inf if residuals.rows < _FEW_ROWS else _WORTH_A_LOOK / inputs))
     is_suspect = (battery.failed & has_noise) | (demanded == "correlated")
-    is_worth_a_look = (unequal.worth_a_look(residuals, trend_p) | battery.curved) & has_noise
-    uneven, patterns, modelled = np.flatnonzero(is_worth_a_look | (demanded == "hc3")), None, None
-    if len(uneven):
-        patterns = unequal.most_likely(residuals.take(uneven), trend_p[uneven])
-        if (is_curved := battery.curved[uneven]).any():
-            fits = uneven[is_curved]
-            is_real, about_it = _beside_the_curve(
-                residuals.take(fits), layout.take(fits), battery.curve.term[fits], trend_p[fits]
-            )
-            patterns.put(np.flatnonzero(is_curved)[is_real], about_it.take(is_real))
-        is_kept = (patterns.log_odds(1.0) > unequal.convincing_log_odds(residuals, layout)) | (demanded == "hc3")
+
+    patterns = modelled = None
+    if len(uneven := np.flatnonzero(is_worth_a_look | (demanded == "hc3"))):
+        patterns = _patterns(residuals, layout, battery, trend_p, uneven)
+        is_kept = patterns.is_convincing(1.0, inputs, layout.strictness) | (demanded == "hc3")
         uneven, patterns = uneven[is_kept], patterns.take(is_kept)
         is_suspect[uneven] = True
     if len(fits := np.flatnonzero(is_suspect)):
@@ -49,17 +48,25 @@ def assess(residuals: Residuals, layout: Layout, has_noise: Mask, demanded: str)
         if patterns and len(uneven):
             modelling.allow_for_unequal_noise(np.searchsorted(fits, uneven), patterns)
         modelled = modelling.allow_for_shared_noise(fits)
-    return Assessment(layout, battery, unequal.overall_p(trend_p), modelled)
+    # The fitted value follows the inputs, and does not count as another test.
+    tests = np.maximum(np.isfinite(trend_p).sum(axis=1) - 1, 1)
+    return Assessment(battery, np.minimum(least_p * tests, 1), modelled)
 
 
-def _beside_the_curve(residuals: Residuals, layout: Layout, terms: Integers, trend_p: Floats) -> tuple[Mask, Unequal]:
-    """A missed curve and unequal noise can each pass for the other, so here both are fitted at once.
+def _patterns(residuals: Residuals, layout: Layout, battery: Battery, trend_p: Floats, fits: Integers) -> Unequal:
+    """A missed curve and unequal noise can each pass for the other. Where both seem to be there, both are fitted."""
+    from lsqfit.fitting.uncertainty.unequal import most_likely
 
-    Returns whether the curve still stands out, and the patterns of the noise about it.
-    """
-    column = layout.trial_columns[np.arange(len(terms)), terms] * residuals.roots
-    new = beside(residuals.basis, column[:, None])
-    wider = np.concatenate([residuals.basis, new / np.sqrt(dot(new, new))[..., None]], axis=1)
-    patterns = unequal.most_likely(Residuals.of(wider, residuals.values, *residuals[2:5]), trend_p)
-    levelled = residuals.levelled(patterns.variances())
-    return checks.curve(levelled, layout.trial_columns).p < _CURVE_DESPITE_NOISE, patterns
+    patterns = most_likely(residuals.take(fits), trend_p[fits])
+    if len(places := np.flatnonzero(battery.curved[fits])):
+        curved = fits[places]
+        about_the_curve = most_likely(_with_trial_term(residuals, layout, battery, curved), trend_p[curved])
+        levelled = residuals.take(curved).levelled(about_the_curve.variances())
+        is_real = checks.curve(levelled, layout.trial_columns[curved]).p < _CURVE_DESPITE_NOISE
+        patterns.put(places[is_real], about_the_curve.take(is_real))
+    return patterns
+
+
+def _with_trial_term(residuals: Residuals, layout: Layout, battery: Battery, fits: Mask | Integers) -> Residuals:
+    columns = layout.trial_columns[np.arange(len(residuals.values))[fits], battery.curve.term[fits]]
+    return residuals.take(fits).with_column(columns)

@@ -179,6 +179,31 @@ def lack_of_fit(residuals: Residuals, settings: Integers) -> LackOfFit:
     return LackOfFit(f, beta_tail(share, between_dof / 2, within_dof / 2), count)
 
 
+def drivers(residuals: Residuals) -> list[Floats]:
+    """What the size of the noise may follow: the inputs, the fitted value and the root of the weight."""
+    return [*residuals.inputs.swapaxes(0, 1), residuals.fitted, residuals.roots]
+
+
+def size_trend_p(residuals: Residuals) -> Floats:
+    """By fit and driver: do the residuals' sizes follow a line or a parabola in it? This is Glejser's test."""
+    sizes = np.abs(residuals.values)
+    sizes -= sizes.mean(axis=1, keepdims=True)
+    rows, total = residuals.rows, dot(sizes, sizes)
+    found = np.full((len(sizes), residuals.inputs.shape[1] + 2), np.nan)
+    for number, driver in enumerate(drivers(residuals)):
+        line = driver - driver[:, :1]
+        if not line.any():
+            continue
+        line -= line.mean(axis=1, keepdims=True)
+        line /= np.sqrt(dot(line, line))[:, None]
+        square = line * line
+        skew, along_line = dot(square, line), dot(sizes, line)
+        # The square, less its parts along the constant and the line.
+        along_bend, bend = dot(sizes, square) - skew * along_line, dot(square, square) - 1 / rows - skew**2
+        found[:, number] = np.exp(-rows * (along_line**2 + along_bend**2 / (np.abs(bend) + 1e-9 / rows)) / total / 2)
+    return found
+
+
 def scatter_p(variance: Floats, dof: Integers) -> Floats:
     """The chance of so large a reduced χ², by Wilson and Hilferty's cube root."""
     return normal_tail((np.cbrt(variance) - 1 + 2 / (9 * dof)) / np.sqrt(2 / (9 * dof)))

@@ -14,7 +14,7 @@ _SINGLE_FREQUENCIES = 32
 _PURE = 1e-8  # a floor of white noise too low to matter, which keeps the refit well conditioned
 _FLOORS = {_PURE: 0.5, 1e-3: 0.08, 5e-3: 0.1, 0.02: 0.12, 0.07: 0.1, 0.25: 0.1}  # each with its prior weight
 _FEW_FLOORS = {_PURE: 0.5, 3e-3: 0.25, 0.05: 0.25}
-_ENDLESS = 0.1  # the prior weight of a memory longer than the data, as in a random walk
+_ENDLESS = 0.13  # the prior weight of a memory longer than the data, as in a random walk
 _SHARED_VARIANCES = 2.0 ** np.arange(-4, 30, 0.5)
 
 
@@ -48,7 +48,7 @@ def between_neighbours(basis: Floats, values: Floats, influence: Floats, *, may_
     if may_be_white:
         patterns, log_prior = np.insert(patterns, 0, 1, axis=1), np.insert(log_prior, 0, 0)
     sizes = np.diff(bands, append=rows)
-    found = likelihoods(_cosine_transform(basis), _cosine_transform(values), patterns, len(bands), bands)
+    found = likelihoods(_cosine_transform(basis), _cosine_transform(values), np.log(patterns), len(bands), bands)
     mixture = found.mixture(log_prior)
     variance, variance_dof = mixture.average(patterns @ (sizes / rows)[:, None])
     return Shared(mixture.allowance(_cosine_transform(influence), patterns, bands), variance[:, 0], variance_dof[:, 0])
@@ -99,7 +99,9 @@ def between_replicates(residuals: Residuals, settings: Integers) -> Shared:
     counts = np.concatenate([sums_by(settings, np.ones(roots.shape)), np.zeros(roots.shape)], axis=1)
     shared = _SHARED_VARIANCES / counts.max(axis=1, keepdims=True)
     patterns = 1 + shared[..., None] * counts[:, None]
-    found = likelihoods(components(residuals.basis), components(residuals.values[:, None])[:, 0], patterns, rows)
+    found = likelihoods(
+        components(residuals.basis), components(residuals.values[:, None])[:, 0], np.log(patterns), rows
+    )
     mixture = found.mixture(np.zeros(len(_SHARED_VARIANCES)))
     variance, variance_dof = mixture.average(1 + shared[..., None])
     return Shared(mixture.allowance(components(residuals.influence), patterns), variance[:, 0], variance_dof[:, 0])

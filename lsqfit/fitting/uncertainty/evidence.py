@@ -6,6 +6,8 @@ segments, which the fit has made anyway.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,8 @@ from lsqfit.numerics.arrays import Floats, Integers
 from lsqfit.numerics.gram import Gram
 
 ALL_ROWS = 16_384  # up to here, the checks see every row
-_SAMPLE_OF_A_GROUP = 4096
+_STREAMED_ROWS = 4096  # about how many are left of rows that could not all be held
+_MOST_PIECES = 48
 _RUN = 32
 _FEWEST_SEGMENTS, _MOST_SEGMENTS = 12, 64
 _MOST_PRODUCTS = 500_000  # in all segments of a wide model
@@ -45,11 +48,10 @@ class Sample(NamedTuple):
 
     pieces: tuple[_Piece, ...]
     rows: int  # from which they were drawn
-    size: int  # about how many are wanted
 
     @staticmethod
-    def of(observations: Observations, *, is_group: bool) -> Sample:
-        return Sample((_Piece(observations),), len(observations.y), _SAMPLE_OF_A_GROUP if is_group else ALL_ROWS)
+    def of(observations: Observations) -> Sample:
+        return Sample((_Piece(observations),), len(observations.y))
 
     @property
     def is_whole(self) -> bool:
@@ -60,25 +62,21 @@ class Sample(NamedTuple):
         return [piece.observations for piece in self.pieces]
 
     def extended(self, other: Sample) -> Sample:
-        return Sample(self.pieces + other.pieces, self.rows + other.rows, self.size)
+        return Sample(self.pieces + other.pieces, self.rows + other.rows)
 
     def merged(self, other: Sample) -> Sample:
         both = self.extended(other)
         if both.rows <= ALL_ROWS:
             return both
-        share = both.size / both.rows
-        both = both._replace(
-            pieces=tuple(each.thinned(share) if each.tickets is None else each for each in both.pieces)
-        )
-        return both.thinned() if len(both.pieces) > 16 else both
+        share = _STREAMED_ROWS / both.rows
+        pieces = tuple(each.thinned(share) if each.tickets is None else each for each in both.pieces)
+        return Sample(pieces if len(pieces) <= _MOST_PIECES else (_pooled(pieces, share),), both.rows)
 
-    def thinned(self) -> Sample:
-        """In one piece, of the size that is wanted."""
+    def observations(self) -> Observations:
+        """Those that the checks look at."""
         if self.rows <= ALL_ROWS:
-            return self._replace(pieces=(_Piece(_joined(self.parts)),))
-        pieces = [each.thinned(self.size / self.rows) for each in self.pieces]
-        tickets = np.concatenate([each.tickets for each in pieces if each.tickets is not None])
-        return self._replace(pieces=(_Piece(_joined([each.observations for each in pieces]), tickets),))
+            return _joined(self.parts)
+        return _pooled(self.pieces, (ALL_ROWS if self.is_whole else _STREAMED_ROWS) / self.rows).observations
 
 
 class Evidence(NamedTuple):
@@ -89,12 +87,21 @@ class Evidence(NamedTuple):
         """All rows are held until there are enough segments to stand in for them."""
         segments = [*self.segments, *other.segments]
         is_held = len(segments) < _FEWEST_SEGMENTS
-        most = np.clip(_MOST_PRODUCTS // (segments[0].width + 1) ** 2, _FEWEST_SEGMENTS, _MOST_SEGMENTS)
+        most = min(max(_MOST_PRODUCTS // (segments[0].width + 1) ** 2, _FEWEST_SEGMENTS), _MOST_SEGMENTS)
         while len(segments) > most:
-            first = min(range(len(segments) - 1), key=lambda place: segments[place].rows + segments[place + 1].rows)
+            sizes = [one.rows + following.rows for one, following in pairwise(segments)]
+            first = sizes.index(min(sizes))
             segments[first : first + 2] = [segments[first].merged(segments[first + 1])]
         sample = self.sample.extended(other.sample) if is_held else self.sample.merged(other.sample)
         return Evidence(sample, tuple(segments))
+
+
+def _pooled(pieces: Sequence[_Piece], share: float) -> _Piece:
+    """The pieces as one, thinned."""
+    if pieces[0].tickets is None:
+        pieces = [each.thinned(share) for each in pieces]
+    tickets = np.concatenate([each.tickets for each in pieces if each.tickets is not None])
+    return _Piece(_joined([each.observations for each in pieces]), tickets).thinned(share)
 
 
 def _joined(parts: list[Observations]) -> Observations:

@@ -10,6 +10,7 @@ import numpy as np
 
 from lsqfit.expressions.tree import Node
 from lsqfit.fitting.uncertainty.assess import Assessment
+from lsqfit.fitting.uncertainty.battery import Layout
 from lsqfit.fitting.uncertainty.residuals import order_name
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 from lsqfit.numerics.distributions import f_p
@@ -33,8 +34,10 @@ class CheckFigures:
         self._orders = np.full(fits, None, object)
         self._replicates_dof = np.ones((2, fits))
 
-    def record(self, places: Integers, assessment: Assessment, has_noise: Mask, rows: int, rank: int) -> None:
-        layout, battery, unequal_p, _ = assessment
+    def record(
+        self, places: Integers, layout: Layout, assessment: Assessment, has_noise: Mask, rows: int, rank: int
+    ) -> None:
+        battery, unequal_p, _ = assessment
         strongest, fits = battery.strongest_order, np.arange(len(places))
         durbin_watson, p, drift_p, _ = (each[strongest, fits] for each in battery.correlations)
         found = {

@@ -42,16 +42,18 @@ class Modelling:
         self._table: NoiseTable | None = None
 
     def allow_for_unequal_noise(self, fits: Integers, patterns: Unequal) -> None:
-        layout, levelled = self._layout.take(fits), self._residuals.take(fits).levelled(patterns.variances())
+        layout, residuals, variances = self._layout.take(fits), self._residuals.take(fits), patterns.variances()
+        levelled = residuals.levelled(variances)
         battery = Battery.of(levelled, layout)
         caution = unequal.caution(levelled, np.fmax(battery.memory, np.where(battery.curved, battery.curve.share, 0)))
-        is_real = (patterns.log_odds(caution) > unequal.convincing_log_odds(levelled, layout)) | (
-            self._demanded == "hc3"
-        )
+        is_real = patterns.is_convincing(caution, residuals.inputs.shape[1], layout.strictness)
+        is_real |= self._demanded == "hc3"
         if not is_real.any():
             return
         fits = fits[is_real]
-        allowance, self._table = patterns.take(is_real).allowance(self._residuals.take(fits), caution[is_real])
+        allowance, self._table = patterns.take(is_real).allowance(
+            residuals.take(is_real), variances[is_real], caution[is_real]
+        )
         self._grow(fits, Shared(allowance, np.ones(len(fits)), self._table.dof))
         self._total.allowance.dof[fits] = allowance.dof
         self._is_unequal[fits] = True

@@ -86,7 +86,7 @@ def _t_95(dof: Floats) -> Floats:
 
 
 def likelihoods(
-    basis: Floats, values: Floats, patterns: Floats, count: int, bands: Integers | None = None
+    basis: Floats, values: Floats, log_patterns: Floats, count: int, bands: Integers | None = None
 ) -> Likelihoods:
     """Refit the components with each pattern (fit or 1, pattern, component) as their variances.
 
@@ -94,11 +94,11 @@ def likelihoods(
     """
     rank, rows = basis.shape[1], count if bands is None else basis.shape[2]
     if rank > _MOST_REFITTED:
-        basis = _most_affected(basis, patterns, bands)
+        basis = _most_affected(basis, log_patterns, bands)
     dof, shrinkage = count - basis.shape[1], (rows - rank) / (rows - basis.shape[1])
-    columns, precisions = np.concatenate([basis, values[:, None]], axis=1), (1 / patterns).mT
+    columns, precisions = np.concatenate([basis, values[:, None]], axis=1), np.exp(-log_patterns).mT
     size = columns.shape[1]
-    gram = np.zeros((size, size, len(values), patterns.shape[1]))
+    gram = np.zeros((size, size, len(values), log_patterns.shape[1]))
     for row in range(size):
         products = columns[:, row, None] * columns[:, row:]
         if bands is not None:
@@ -106,7 +106,7 @@ def likelihoods(
         gram[row, row:] = (products @ precisions).swapaxes(0, 1)
 
     # Gaussian elimination, for all fits and patterns at once. The last pivot is the SSE.
-    log_determinant = np.log(patterns).sum(axis=2)
+    log_determinant = log_patterns.sum(axis=2)
     least_pivot = 1e-14 * np.trace(gram[:-1, :-1])  # for a column that is empty
     for row in range(size - 1):
         pivot = np.maximum(gram[row, row], least_pivot)
@@ -119,9 +119,8 @@ def likelihoods(
     )
 
 
-def _most_affected(basis: Floats, patterns: Floats, bands: Integers | None) -> Floats:
+def _most_affected(basis: Floats, logs: Floats, bands: Integers | None) -> Floats:
     """A wide model is refitted only in the directions that lie most where the patterns are extreme."""
-    logs = np.log(patterns)
     extremity = np.abs(logs - np.median(logs, axis=2, keepdims=True)).mean(axis=1)
     if bands is not None:
         extremity = np.repeat(extremity, np.diff(bands, append=basis.shape[2]), axis=1)

@@ -50,6 +50,13 @@ class Residuals(NamedTuple):
     def take(self, fits: Mask | Integers | slice) -> Residuals:
         return Residuals(*(part[fits] for part in self))
 
+    def with_column(self, column: Floats) -> Residuals:
+        """As if the model had one more."""
+        new = beside(self.basis, (column * self.roots)[:, None])
+        new /= np.sqrt(dot(new, new))[..., None]
+        basis = np.concatenate([self.basis, new], axis=1)
+        return self._replace(basis=basis, values=beside(new, self.values[:, None])[:, 0], influence=basis)
+
     def levelled(self, variances: Floats) -> Residuals:
         """As if fitted with the weights that make the noise equal. The influence stays that of the real fit."""
         sd = np.sqrt(variances)

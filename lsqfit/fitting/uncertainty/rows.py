@@ -79,7 +79,7 @@ def row_source(passes: Passes, solved: Solved) -> Callable[[Batch], Iterable[Fit
             return evidence() if evidence else ()
         if batch.keys[0] in reread:
             return [_alone(batch, *reread[batch.keys[0]])]
-        sample = evidence.evidence.sample if isinstance(evidence, Summary) else Sample.of(evidence, is_group=False)
+        sample = evidence.evidence.sample if isinstance(evidence, Summary) else Sample.of(evidence)
         return [_alone(batch, sample, _segments(batch, sample, hc3=hc3) if sample.rows > ALL_ROWS else None)]
 
     return rows_of
@@ -97,14 +97,14 @@ def _reread(passes: Passes, batches: Sequence[Batch]) -> dict[Key, _Reread]:
     from lsqfit.fitting.uncertainty.segments import from_rows
 
     fits = {each.keys[0]: (each.textbook.predictors[0], each.residual_sd()[0], int(each.rows[0])) for each in batches}
-    hc3, is_group = passes.problem.spec.errors == "hc3", bool(passes.problem.by)
+    hc3 = passes.problem.spec.errors == "hc3"
 
     def summed(key: Key, observations: Observations) -> _Reread | None:
         if key not in fits:
             return None
         predictor, sd, rows = fits[key]
         part = _as_fitted(predictor, observations)
-        return _Reread(Sample.of(part, is_group=is_group), from_rows(predictor.curve, sd, rows, part, hc3=hc3))
+        return _Reread(Sample.of(part), from_rows(predictor.curve, sd, rows, part, hc3=hc3))
 
     return passes.fold(summed).values
 
@@ -134,7 +134,7 @@ def by_column(model: Linear | Formula, values: Floats) -> Floats:
 
 
 def _alone(batch: Batch, sample: Sample, segments: Segments | None) -> FitRows:
-    ((block, y, roots),) = sample.thinned().parts
+    block, y, roots = sample.observations()
     fitted, directions = batch.textbook.predictors[0].curve.evaluate(block)
     roots, term = np.ones(len(y)) if roots is None else roots, term_of(batch.model)
     return FitRows(
