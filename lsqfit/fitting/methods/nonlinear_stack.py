@@ -1,13 +1,13 @@
 """A non-linear formula on a stack of groups."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqfit.expressions.tree import Node, column, in_order
-from lsqfit.expressions.write import write
+from lsqfit.expressions.tree import Node, column, constant, in_order, parameter, substituted, times
+from lsqfit.expressions.write import our_name, write
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.search.batch import BatchFits, search_batch, suits_a_batch
 from lsqfit.fitting.search.notices import bound_notices, twin_notice
@@ -19,7 +19,7 @@ from lsqfit.fitting.solved import Batch, Notices
 from lsqfit.fitting.stack import Stack, StackedRows
 from lsqfit.fitting.stack_batch import FoundCurves, batch_together
 from lsqfit.models.curves import FormulaCurve
-from lsqfit.models.digits import equation_tolerance
+from lsqfit.models.digits import ALL_DIGITS, digits_needed, equation_tolerance
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 from lsqfit.numerics.stacked import Stacked
 
@@ -72,6 +72,9 @@ def _at_the_optima(
     sse, reaches = squares(residuals * plain.roots), np.abs(jacobian).max(axis=2)[:, order]
     solution = Stacked.of([jacobian[:, place] * plain.roots for place in order], residuals * plain.roots)
     tolerance = equation_tolerance(np.sqrt(sse / plain.dof), plain.roots.max(axis=1), np.abs(plain.y).max(axis=1))
+    digits = digits_needed(np.abs(values) * reaches, tolerance[:, None] / 2 / len(names))
+    # A closer fit needs the residuals of its decimal text.
+    is_plain = (sse > CLOSE**2 * plain.size()) & (digits < ALL_DIGITS).all(axis=1)
     curve = partial(_curve, shape.formula, names, values, solution.inverse, reaches, tolerance)
     found = FoundCurves(
         names,
@@ -80,8 +83,8 @@ def _at_the_optima(
         plain.y - residuals,
         None,
         shape.offset is not None,
-        fits.is_settled & (sse > CLOSE**2 * plain.size()),  # a closer fit needs the residuals of its decimal text
-        lambda kept: _Equations(curve, kept),
+        fits.is_settled & is_plain,
+        partial(_equations, shape.formula, names, values, digits),
         curve,
     )
     return batch_together(problem, stack, rows, solution, found)
@@ -124,14 +127,26 @@ def _curve(
     return curve, rounded_equation(curve, reaches[group], float(tolerance[group]))
 
 
-class _Equations(Sequence[str]):
-    """Each is written when it is asked for."""
+def _equations(formula: Node, names: Sequence[str], values: Floats, digits: Integers, kept: Integers) -> list[str]:
+    """What `write` makes of each group's equation, from one pattern for each mix of signs."""
+    slots = {name: f"{{{place}}}" for place, name in enumerate(names)}
 
-    def __init__(self, curve: Callable[[int], tuple[FormulaCurve, Node]], groups: Integers) -> None:
-        self._curve, self._groups = curve, groups
+    @cache
+    def pattern(kinds: tuple[tuple[bool, str | None], ...]) -> str:
+        numbers = {
+            parameter(name): times(constant(-1 if is_negative else 1), constant(int(text)) if text else parameter(name))
+            for name, (is_negative, text) in zip(names, kinds, strict=True)
+        }
+        return write(substituted(formula, numbers), name=lambda name: slots.get(name) or _without_braces(name))
 
-    def __len__(self) -> int:
-        return len(self._groups)
+    found = []
+    for own, counts in zip(values[kept].tolist(), digits[kept].tolist(), strict=True):
+        texts = [f"{abs(value):.{count}g}" for value, count in zip(own, counts, strict=True)]
+        # A 0 or a 1 may drop out of the formula.
+        kinds = tuple((value < 0, text if text in ("0", "1") else None) for value, text in zip(own, texts, strict=True))
+        found.append(pattern(kinds).format(*texts))
+    return found
 
-    def __getitem__(self, place: Any) -> Any:
-        return write(self._curve(int(self._groups[place]))[1])
+
+def _without_braces(name: str) -> str:
+    return our_name(name).replace("{", "{{").replace("}", "}}")
