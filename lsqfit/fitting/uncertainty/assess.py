@@ -32,7 +32,11 @@ def assess(residuals: Residuals, layout: Layout, has_noise: Mask, demanded: str)
     if (is_curved := battery.curved).any():  # a bend makes the residuals large at its ends
         trend_p[is_curved] = checks.size_trend_p(_with_trial_term(residuals, layout, battery, is_curved))
     least_p, inputs = np.fmin.reduce(trend_p, axis=1), residuals.inputs.shape[1]
-    is_worth_a_look = has_noise & (least_p < (np.inf if residuals.rows < _FEW_ROWS else _WORTH_A_LOOK / inputs))
+    is_worth_a_look = has_noise & (least_p < _WORTH_A_LOOK / inputs)
+    if residuals.rows < _FEW_ROWS:
+        from lsqfit.fitting.uncertainty.unequal import has_a_hint
+
+        is_worth_a_look |= has_noise & has_a_hint(residuals, trend_p)
     is_suspect = (battery.failed & has_noise) | (demanded == "correlated")
 
     patterns = modelled = None
@@ -44,7 +48,7 @@ def assess(residuals: Residuals, layout: Layout, has_noise: Mask, demanded: str)
     if len(fits := np.flatnonzero(is_suspect)):
         from lsqfit.fitting.uncertainty.modelling import Modelling
 
-        modelling = Modelling(residuals.take(fits), layout.take(fits), demanded)
+        modelling = Modelling(residuals.take(fits), layout.take(fits), battery.take(fits), demanded)
         if patterns and len(uneven):
             modelling.allow_for_unequal_noise(np.searchsorted(fits, uneven), patterns)
         modelled = modelling.allow_for_shared_noise(fits)

@@ -6,6 +6,7 @@ the test for unequal noise has 0.6.
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,14 @@ class Battery(NamedTuple):
             checks.lack_of_fit(residuals, layout.settings),
             layout.strictness,
         )
+
+    def take(self, fits: Mask | Integers) -> Battery:
+        correlations, curve, lack_of_fit = (type(test)(*(each[..., fits] for each in test)) for test in self[:3])
+        return Battery(correlations, curve, lack_of_fit, self.strictness)  # type: ignore[arg-type]
+
+    def put(self, fits: Integers, other: Battery) -> None:
+        for mine, theirs in zip(chain(*self[:3]), chain(*other[:3]), strict=True):
+            mine[..., fits] = theirs
 
     @property
     def correlated(self) -> Mask:

@@ -7,7 +7,7 @@ segments, which the fit has made anyway.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +19,9 @@ from lsqfit.numerics.gram import Gram
 
 ALL_ROWS = 16_384  # up to here, the checks see every row
 _STREAMED_ROWS = 4096  # about how many are left of rows that could not all be held
-_MOST_PIECES = 48
+_MOST_PIECES = 32
 _RUN = 32
-_FEWEST_SEGMENTS, _MOST_SEGMENTS = 12, 64
+_FEWEST_SEGMENTS, _MOST_SEGMENTS = 12, 48
 _MOST_PRODUCTS = 500_000  # in all segments of a wide model
 
 
@@ -55,7 +55,7 @@ class Sample(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return self.pieces[0].tickets is None
+        return all(piece.tickets is None for piece in self.pieces)
 
     @property
     def parts(self) -> list[Observations]:
@@ -66,10 +66,11 @@ class Sample(NamedTuple):
 
     def merged(self, other: Sample) -> Sample:
         both = self.extended(other)
-        if both.rows <= ALL_ROWS:
+        # Thinning has a fixed cost, so the short pieces of a group wait until there are enough of them.
+        if sum(len(piece.observations.y) for piece in both.pieces if piece.tickets is None) <= ALL_ROWS:
             return both
         share = _STREAMED_ROWS / both.rows
-        pieces = tuple(each.thinned(share) if each.tickets is None else each for each in both.pieces)
+        pieces = _with_tickets(both.pieces, share)
         return Sample(pieces if len(pieces) <= _MOST_PIECES else (_pooled(pieces, share),), both.rows)
 
     def observations(self) -> Observations:
@@ -96,10 +97,18 @@ class Evidence(NamedTuple):
         return Evidence(sample, tuple(segments))
 
 
+def _with_tickets(pieces: Sequence[_Piece], share: float) -> tuple[_Piece, ...]:
+    """Those that are still whole are thinned; short ones together."""
+    found: list[_Piece] = []
+    for is_short, run in groupby(pieces, lambda piece: piece.tickets is None and len(piece.observations.y) < ALL_ROWS):
+        chosen = [_Piece(_joined([piece.observations for piece in run]))] if is_short else run
+        found += [piece.thinned(share) if piece.tickets is None else piece for piece in chosen]
+    return tuple(found)
+
+
 def _pooled(pieces: Sequence[_Piece], share: float) -> _Piece:
     """The pieces as one, thinned."""
-    if pieces[0].tickets is None:
-        pieces = [each.thinned(share) for each in pieces]
+    pieces = _with_tickets(pieces, share)
     tickets = np.concatenate([each.tickets for each in pieces if each.tickets is not None])
     return _Piece(_joined([each.observations for each in pieces]), tickets).thinned(share)
 

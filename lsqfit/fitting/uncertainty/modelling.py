@@ -32,9 +32,9 @@ class Modelled(NamedTuple):
 
 
 class Modelling:
-    def __init__(self, residuals: Residuals, layout: Layout, demanded: str) -> None:
-        """`residuals` must be a copy, since it is changed."""
-        self._residuals, self._layout, self._demanded = residuals, layout, demanded
+    def __init__(self, residuals: Residuals, layout: Layout, battery: Battery, demanded: str) -> None:
+        """`residuals` and `battery` must be copies, since they are changed."""
+        self._residuals, self._layout, self._battery, self._demanded = residuals, layout, battery, demanded
         count, dof = len(residuals.values), float(residuals.dof)
         textbook = Allowance(np.tile(np.eye(residuals.rank), (count, 1, 1)), np.full(count, dof))
         self._total = Shared(textbook, np.ones(count), np.full(count, dof))
@@ -57,12 +57,12 @@ class Modelling:
         self._grow(fits, Shared(allowance, np.ones(len(fits)), self._table.dof))
         self._total.allowance.dof[fits] = allowance.dof
         self._is_unequal[fits] = True
+        self._battery.put(fits, battery.take(is_real))
         for whole, part in zip(self._residuals, levelled.take(is_real), strict=True):
             whole[fits] = part
 
     def allow_for_shared_noise(self, fits: Integers) -> Modelled:
-        residuals, layout = self._residuals, self._layout
-        battery = Battery.of(residuals, layout)
+        residuals, layout, battery = self._residuals, self._layout, self._battery
         gain = self._gain(battery)
 
         is_bent, share = battery.misses_a_curve(residuals.dof), battery.curve.share

@@ -1,5 +1,6 @@
 """The candidate shapes of unequal noise: how its variance may follow some driver, such as x."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +31,11 @@ _FAMILIES = (
 )
 LOG_PRIOR = np.log([each.prior / len(each.powers) for each in _FAMILIES for _ in each.powers])
 EQUAL = [power for each in _FAMILIES for power in each.powers].index(0)
+# A few far-flung shapes, of which one is nearer to the truth than equal noise, the first, if any shape is.
+PROBES = (_Family(-9.5, 0.0, (0, -22, 22), 0), _Family(None, 0.0, (-0.7, 0.8), 0), _Family(0.5, 0.1, (1.0,), 0))
 
 
-def log_variances(values: Floats, at: Floats) -> Floats:
+def log_variances(values: Floats, at: Floats, families: Sequence[_Family] = _FAMILIES) -> Floats:
     """By (..., shape, point), at some points, for a driver that takes `values` in the data."""
     low, high = values.min(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)
     span = np.where(high > low, high - low, 1)
@@ -41,9 +44,9 @@ def log_variances(values: Floats, at: Floats) -> Floats:
     smallest = np.where(sizes > 1e-9, sizes, np.inf).min(axis=-1, keepdims=True)
     least = np.where((low > 0) | (high < 0), np.clip(smallest / 4, 1e-5, 0.01), np.clip(smallest, 0.003, 0.1))
 
-    found, first = np.empty((*at.shape[:-1], len(LOG_PRIOR), at.shape[-1])), 0
+    found, first = np.empty((*at.shape[:-1], sum(len(each.powers) for each in families), at.shape[-1])), 0
     from_zero, from_low, middle = at / span, (at - low) / span, (low / 2 + high / 2) / span
-    for origin, floor, powers, _ in _FAMILIES:
+    for origin, floor, powers, _ in families:
         distances, typical = (from_zero, middle) if origin is None else (from_low - origin, 0.5 - origin)
         logs = np.log((distances**2 + np.maximum(floor, least) ** 2) / (typical**2 + 0.25))
         np.multiply(logs[..., None, :], np.array(powers)[:, None], out=found[..., first : first + len(powers), :])

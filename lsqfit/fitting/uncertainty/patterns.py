@@ -98,7 +98,7 @@ def likelihoods(
     dof, shrinkage = count - basis.shape[1], (rows - rank) / (rows - basis.shape[1])
     columns, precisions = np.concatenate([basis, values[:, None]], axis=1), np.exp(-log_patterns).mT
     size = columns.shape[1]
-    gram = np.zeros((size, size, len(values), log_patterns.shape[1]))
+    gram = np.empty((size, size, len(values), log_patterns.shape[1]))
     for row in range(size):
         products = columns[:, row, None] * columns[:, row:]
         if bands is not None:
@@ -106,12 +106,13 @@ def likelihoods(
         gram[row, row:] = (products @ precisions).swapaxes(0, 1)
 
     # Gaussian elimination, for all fits and patterns at once. The last pivot is the SSE.
-    log_determinant = log_patterns.sum(axis=2)
+    log_determinant = log_patterns @ np.ones(log_patterns.shape[2])
     least_pivot = 1e-14 * np.trace(gram[:-1, :-1])  # for a column that is empty
     for row in range(size - 1):
         pivot = np.maximum(gram[row, row], least_pivot)
         log_determinant = log_determinant + np.log(pivot)
-        gram[row + 1 :, row + 1 :] -= gram[row, row + 1 :, None] * (gram[row, row + 1 :] / pivot)
+        for below in range(row + 1, size):
+            gram[below, below:] -= gram[row, below:] * (gram[row, below] / pivot)
     log = -(log_determinant + dof * np.log(gram[-1, -1])) / 2
     is_sound = np.isfinite(log)
     return Likelihoods(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb_mat, fmpz_mat
+from flint import arb_mat
 
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.uncertainty import checks
@@ -18,7 +18,7 @@ from lsqfit.fitting.uncertainty.patterns import Allowance, own_variances
 from lsqfit.models.curves import Curve, LinearCurve
 from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.numerics.gram import Gram
-from lsqfit.numerics.wide import Precision, floats, wide
+from lsqfit.numerics.wide import Precision, floats
 
 _WANTED = 200
 _ROWS_AT_A_TIME = 16_384
@@ -88,16 +88,13 @@ def from_rows(curve: Curve, sd: float, rows: int, part: Observations, *, hc3: bo
 
 def from_grams(curve: LinearCurve, sd: float, grams: Sequence[Gram], factor: Objects) -> Segments:
     """`factor` has a row for each of the curve's columns. The Grams may have more, of degrees that were not chosen."""
-    size, width = grams[0].width + 1, len(curve.coefficients)
-    first = fmpz_mat(1, size, [1] + [0] * (size - 1))
+    unused = grams[0].width - len(curve.coefficients)
     with Precision(curve.bits):
-        # Combinations of the columns of [1 A y]: the constant, the residual, and then the orthonormal basis.
-        combinations = np.zeros((size, 2 + factor.shape[1]), object)
-        combinations[0, 0], combinations[-1, 1] = 1, 1
-        combinations[:width, 1], combinations[:width, 2:] = [-each for each in curve.coefficients], factor
-        change, residual = wide(combinations), wide(combinations[:, 1][None])
-        pairs = [(arb_mat(first * gram.products), residual * arb_mat(gram.products), gram) for gram in grams]
-        sums, pulls = (
-            np.array([floats(pair[which] * change / pair[2].denominator)[0] for pair in pairs]).T for which in (0, 1)
-        )
+        # Combinations of the columns of [1 A y].
+        constant = [1, *[0] * grams[0].width]
+        residual = [*(-each for each in curve.coefficients), *[0] * unused, 1]
+        basis = [[*column, *[0] * (unused + 1)] for column in factor.T]
+        left, right = arb_mat([constant, residual]), arb_mat([constant, residual, *basis]).transpose()
+        products = [row for gram in grams for row in (left * arb_mat(gram.products) / gram.denominator).tolist()]
+        sums, pulls = floats(arb_mat(products) * right).reshape(len(grams), 2, -1).transpose(1, 2, 0)
     return Segments(np.vstack([sums[0], sums[1] / sd, sums[2:], pulls[2:] / sd]))

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.fitting.uncertainty.checks import drivers
-from lsqfit.fitting.uncertainty.noise_shapes import EQUAL, LOG_PRIOR, log_variances
+from lsqfit.fitting.uncertainty.noise_shapes import EQUAL, LOG_PRIOR, PROBES, log_variances
 from lsqfit.fitting.uncertainty.patterns import Allowance, Likelihoods, likelihoods, own_variances, with_one_dof
 from lsqfit.fitting.uncertainty.residuals import Residuals, dot
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
-_MOST_REFITTED_ROWS = 1500
+_MOST_REFITTED_ROWS, _MOST_DRIVERS = 1500, 3
+_HINT = 1.5  # a gain in the log-likelihood
 _ENOUGH_ROWS = 300  # more rows would only make the likelihood sure of the nearest pattern, right or not
 _KNOTS = 17
 _BEYOND = np.array([0.1, 0.25, 0.5, 1.0, 2.0])  # further knots, in ranges of the driver from either end
@@ -67,20 +68,34 @@ class Unequal(NamedTuple):
         return modelled.at_least(Allowance((influence * own[:, None]) @ influence.mT, modelled.dof)), table
 
 
-def most_likely(residuals: Residuals, p: Floats) -> Unequal:
-    """Of the few drivers that the quick look favours, the one whose patterns explain the residuals better."""
-    everything, fits = np.stack(drivers(residuals), axis=1), np.arange(len(p))
-    # Rounded, so that drivers which are lines in each other tie, and the first is taken.
-    ranking = np.argsort(np.round(np.log(p + 1e-300), 6), axis=1, kind="stable")
-    tried = ranking[:, : min(3, int(np.isfinite(p).sum(axis=1).max()))]
-    values = everything[fits[:, None], tried]
+def has_a_hint(residuals: Residuals, trend_p: Floats) -> Mask:
+    """A quick look for a fit of few rows: whether one of a few shapes is clearly better than equal noise."""
+    _, values = _favoured_drivers(residuals, trend_p)
+    log = _refitted(residuals, log_variances(values, values, PROBES)).log
+    return np.asarray(log.max(axis=1) - log[:, 0] > _HINT)
+
+
+def most_likely(residuals: Residuals, trend_p: Floats) -> Unequal:
+    """The patterns of the driver that explains the residuals best."""
+    tried, values = _favoured_drivers(residuals, trend_p)
     some = slice(None, None, -(-residuals.rows // _MOST_REFITTED_ROWS) | 1)  # an odd stride misses no alternate rows
-    basis, logs = residuals.basis[..., some], log_variances(values, values[..., some])
-    found = likelihoods(basis, residuals.values[:, some], logs.reshape(len(p), -1, basis.shape[2]), basis.shape[2])
-    log, scale = (each.reshape(logs.shape[:3]) for each in found[:2])
-    best = np.round(_log_evidence(log), 6).argmax(axis=1)
-    chosen = Likelihoods(log[fits, best], scale[fits, best], found.dof)
-    return Unequal(tried[fits, best], values[fits, best], chosen)
+    found = _refitted(Residuals(*(each[..., some] for each in residuals)), log_variances(values, values[..., some]))
+    log, scale = (each.reshape(*tried.shape, -1) for each in found[:2])
+    best = (np.arange(len(tried)), np.round(_log_evidence(log), 6).argmax(axis=1))
+    return Unequal(tried[best], values[best], Likelihoods(log[best], scale[best], found.dof))
+
+
+def _favoured_drivers(residuals: Residuals, trend_p: Floats) -> tuple[Integers, Floats]:
+    """The places and values of those with the clearest trends."""
+    # Rounded, so that drivers which are lines in each other tie, and the first is taken.
+    ranking = np.argsort(np.round(np.log(trend_p + 1e-300), 6), axis=1, kind="stable")
+    tried = ranking[:, : np.clip(np.isfinite(trend_p).sum(axis=1).max(), 1, _MOST_DRIVERS)]
+    return tried, np.stack(drivers(residuals), axis=1)[np.arange(len(tried))[:, None], tried]
+
+
+def _refitted(residuals: Residuals, logs: Floats) -> Likelihoods:
+    """With the shapes of all drivers along one axis."""
+    return likelihoods(residuals.basis, residuals.values, logs.reshape(len(logs), -1, residuals.rows), residuals.rows)
 
 
 def caution(levelled: Residuals, memory: Floats) -> Floats:

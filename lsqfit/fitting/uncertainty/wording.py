@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +37,9 @@ class Wording:
     def __init__(self, problem: Problem, model: Linear | Formula) -> None:
         self._problem, self._model, self._inputs = problem, model, inputs_of(model)
         self.drivers: list[Driver] = [*self._inputs, "fit", "weight"]
+        self.missed_curve = cache(self._missed_curve)
 
-    def missed_curve(self, term: int) -> Cause:
+    def _missed_curve(self, term: int) -> Cause:
         model, spec = self._model, self._problem.spec
         along, advice = f" along {write(self._inputs[0])}", "look at them with --plot, and try another --model"
         if isinstance(model, Linear) and model.degree is not None and len(model.design.terms) == 1:
