@@ -24,6 +24,7 @@ from lsqfit.numerics.arrays import Floats, Mask
 _MOST_ROWS = 800  # in a longer group, numpy's overhead no longer matters
 _DRAWS_AT_ONCE = 16_000
 _MOST_NONLINEAR = 4
+_AGREES = 1e-3  # a share of the SSE
 _MOST_INFLATION = 1e5  # of the parameters' variances, by their likeness
 
 
@@ -81,7 +82,7 @@ def _attempt(objective: Objective, start: Mapping[int, float], effort: _Effort) 
 
     def descents(known: Mapping[int, float], count: int) -> Trials:
         starts = promising(objective.screened(draws.draw(known), draws.groups).ranked(), count)
-        return descend(objective, starts.parameters, effort.steps, groups=starts.groups, tolerance=1e-5).ranked()
+        return _descended(objective, starts, effort.steps)
 
     ends = descents({}, 1 + effort.descents * len(shape.nonlinear))
     parameters, best = np.ones((len(objective.y), len(shape.parameters))), ends.best()
@@ -92,6 +93,16 @@ def _attempt(objective: Objective, start: Mapping[int, float], effort: _Effort) 
     if start:  # it must lead there too, or there is something to say of it
         is_settled &= _is_unrivalled(objective, descents(start, 2), found.sse, witnesses=1)
     return BatchFits(found.parameters, rival_twins(objective, found.parameters), is_settled)
+
+
+def _descended(objective: Objective, starts: Trials, steps: int) -> Trials:
+    """Ranked. A descent that is close to its group's best may merely be slow, and gets more steps."""
+    ends = descend(objective, starts.parameters, steps, groups=starts.groups, tolerance=_AGREES / 100).ranked()
+    ratios = ends.sse / ends.sse[np.searchsorted(ends.groups, ends.groups)]
+    is_slow = (ratios > 1 + _AGREES) & (ratios < 2)
+    slow = ends.take(is_slow)
+    further = descend(objective, slow.parameters, steps, groups=slow.groups, tolerance=_AGREES / 100)
+    return Trials.joined([ends.take(~is_slow), further]).ranked()
 
 
 def _looks_right(objective: Objective, found: Endpoints, effort: _Effort) -> Mask:
@@ -105,7 +116,7 @@ def _looks_right(objective: Objective, found: Endpoints, effort: _Effort) -> Mas
 
 def _is_unrivalled(objective: Objective, ends: Trials, sse: Floats, witnesses: int) -> Mask:
     """Whether so many descents reached each group's SSE, and none ended at another that is as good."""
-    agrees = ends.sse <= sse[ends.groups] * (1 + 1e-3)
+    agrees = ends.sse <= sse[ends.groups] * (1 + _AGREES)
     is_close = ~agrees & (ends.sse <= as_good(objective, sse)[ends.groups])
     agreeing, close = (np.bincount(ends.groups, each, len(sse)) for each in (agrees, is_close))
     return np.asarray((agreeing >= witnesses) & (close == 0))
