@@ -21,6 +21,7 @@ _KINDS = {
     "surface": "Surface of degree {degree}",
     "spline": "Natural cubic spline with {knots} knots",
 }
+_LONGEST_EQUATION = 240  # with a term for each knot or level; the table of coefficients says the same more clearly
 _INTERVALS = {
     "linear": "",
     "linearised": "Errors and intervals are linearised.",
@@ -35,7 +36,7 @@ def how_read(source: Input) -> Section:
 def fit_sections(fit: FitRecord) -> Iterator[Section]:
     rows = counted(fit.n, "row") + (f", {fit.dropped:,} dropped" if fit.dropped else "")
     yield [
-        Paragraph(f"{fit.model.y} = {fit.equation}", "bold", is_equation=True),
+        *_headline(fit),
         *about_model(fit, rows),
         *how_read(fit.input),
     ]
@@ -47,6 +48,13 @@ def fit_sections(fit: FitRecord) -> Iterator[Section]:
     yield [Facts(_facts(fit))]
     yield [Paragraph(conditioning_verdict(fit))]
     yield from answer_sections(fit, (), ([((), each) for each in kind] for kind in (fit.predictions, fit.inverse)))
+
+
+def _headline(fit: FitRecord) -> Section:
+    if (fit.knots or fit.factors) and len(fit.equation) > _LONGEST_EQUATION:
+        note = "The equation is long: --get equation prints it, and --emit gives it as code."
+        return [Paragraph(f"{fit.model.y} against {listing(fit.model.x)}", "bold"), Paragraph(note, "dim")]
+    return [Paragraph(f"{fit.model.y} = {fit.equation}", "bold", is_equation=True)]
 
 
 def about_model(fit: FitRecord, rows: str, kind: str | None = None) -> Section:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 from lsqfit.errors import quoted
-from lsqfit.expressions.evaluate import evaluate_wide
-from lsqfit.expressions.tree import Node, parameter, substituted, times, total
 from lsqfit.expressions.write import write
 from lsqfit.fitting.choice import best_of
-from lsqfit.fitting.forms import Linear, PlainTerm, Plan
+from lsqfit.fitting.forms import Linear, Plan
 from lsqfit.fitting.methods.linear import solve_linear
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import ByGroup, Passes
@@ -19,11 +17,9 @@ from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.fitting.terms.levels import in_level_order
-from lsqfit.models.digits import equation_tolerance
-from lsqfit.models.equation import rounded
+from lsqfit.fitting.terms.restate import in_users_terms
 from lsqfit.models.levels import pooled
-from lsqfit.numerics.arrays import EPSILON
-from lsqfit.numerics.wide import Precision, snapped
+from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Key, Notice
 
 _SPARE_ROWS = 3  # what a candidate must leave over, to be judged by
@@ -99,37 +95,18 @@ def _summarised(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[_Summa
 
 def _finished(problem: Problem, batch: Batch, summary: Summary) -> Batch:
     """In the user's terms, and knowing the levels that it can predict for."""
-    model, predictor = batch.model, batch.textbook.predictors[0]
+    model = batch.model
     assert isinstance(model, Linear)
-    predictor = predictor._replace(levels={each.name: each.levels for each in model.effects if each.levels})
+    levels = {each.name: each.levels for each in model.effects if each.levels}
+    predictor = batch.textbook.predictors[0]._replace(levels=levels)
     if model.restated:
-        coefficients, terms = model.restated()
-        fitted = {parameter(name): node for name, node in batch.coefficients.items()}
-        batch = batch._replace(
-            model=model._replace(names=tuple(coefficients)),
-            coefficients={name: substituted(node, fitted) for name, node in coefficients.items()},
-        )
-        largest_y = max(map(abs, summary.ranges[problem.y.node]))
-        tolerance = equation_tolerance(float(batch.residual_sd()[0]), summary.heaviest, largest_y)
-        terms = [term._replace(coefficient=substituted(term.coefficient, fitted)) for term in terms]
-        predictor = predictor._replace(equation=_plain_equation(batch, terms, tolerance) or predictor.equation)
+        with Precision(batch.bits):
+            batch, equation = in_users_terms(problem, batch, model.restated(), summary)
+        predictor = predictor._replace(equation=equation or predictor.equation)
     if model.knots:
         batch = batch.with_figures(knots=[model.knots])
     errors = batch.textbook._replace(predictors=[predictor])
     return batch._replace(equations=[write(predictor.equation)], textbook=errors, errors=errors)
-
-
-def _plain_equation(batch: Batch, terms: Sequence[PlainTerm], tolerance: float) -> Node | None:
-    """None if its terms cancel too much for float64 to keep within `tolerance`."""
-    estimates = dict(zip(map(parameter, batch.parameters.names), batch.parameters.values[0], strict=True))
-    with Precision(batch.bits):
-        found = evaluate_wide([term.coefficient for term in terms], estimates)
-        values = [float(snapped(value)) for value in found]
-    sizes = [abs(value) * term.reach for value, term in zip(values, terms, strict=True)]
-    if not sum(sizes) * EPSILON * 4 <= tolerance:
-        return None
-    numbers = [rounded(value, size, tolerance / 2 / len(terms)) for value, size in zip(values, sizes, strict=True)]
-    return total(reduce(times, term.multipliers, number) for number, term in zip(numbers, terms, strict=True))
 
 
 def _with_references_compared(solved: Solved) -> Solved:

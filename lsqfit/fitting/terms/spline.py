@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
@@ -110,6 +111,7 @@ def _steps(x: Node, knots: Sequence[float]) -> list[Node]:
     """A column for each piece between two knots: x, held within the piece, with the corners rounded."""
     ends = list(map(constant, knots))
     pieces = list(pairwise(ends))
+    widths = [(Decimal(repr(high)) - Decimal(repr(low))).normalize() for low, high in pairwise(knots)]
 
     def held(piece: int, *, open_ended: bool = False) -> Node:
         low, high = pieces[piece]
@@ -120,10 +122,14 @@ def _steps(x: Node, knots: Sequence[float]) -> list[Node]:
         """What makes a corner of slope 1 smooth, between the knots on either side."""
         if knot in (0, len(pieces)):
             return ZERO
-        before, here, after = ends[knot - 1 : knot + 2]
-        rising = over(power(minus(held(knot - 1), before), _THREE), minus(here, before))
-        falling = over(power(minus(after, held(knot)), _THREE), minus(after, here))
-        return over(plus(rising, falling), times(_THREE, minus(after, before)))
+        left, right = widths[knot - 1 : knot + 1]
+        rising = cubed(minus(held(knot - 1), ends[knot - 1]), left, left + right)
+        return plus(rising, cubed(minus(ends[knot + 1], held(knot)), right, left + right))
+
+    def cubed(distance: Node, width: Decimal, both: Decimal) -> Node:
+        """distance³ / (3·width·both), in an order that cannot overflow or underflow."""
+        share = power(over(distance, constant(width)), _THREE)
+        return times(over(times(share, constant(width)), constant(3 * both)), constant(width))
 
     return [
         minus(plus(minus(held(piece, open_ended=True), low), rounding(piece)), rounding(piece + 1))
