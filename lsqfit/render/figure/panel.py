@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from lsqfit.render.figure_axes import positions
-from lsqfit.render.figure_style import COLOURS, INK
+from lsqfit.render.figure.axes import positions
+from lsqfit.render.figure.style import COLOURS, INK
 from lsqfit.render.numbers import beside_error, date_beside
 from lsqfit.render.scales import Scale
 from lsqfit.results.picture import Dots, Line, Marks

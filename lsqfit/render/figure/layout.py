@@ -5,11 +5,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from lsqfit.render.figure_style import COLOURS, INK, SHAPES, Figure, house_style
-
-# isort: split
-from lsqfit.render.figure_axes import set_axis
-from lsqfit.render.figure_panel import Panel
+from lsqfit.render.figure.axes import set_axis
+from lsqfit.render.figure.panel import Panel
+from lsqfit.render.figure.style import COLOURS, INK, SHAPES, Figure, house_style
 from lsqfit.render.numbers import percent, printable
 from lsqfit.render.scales import Scale, x_scale, y_scale
 from lsqfit.results.picture import Axis, Dots, Picture

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import dates, ticker, transforms
 from matplotlib.axes import Axes
 
-from lsqfit.render.figure_style import INK
+from lsqfit.render.figure.style import INK
 from lsqfit.render.scales import Scale, as_dates
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
