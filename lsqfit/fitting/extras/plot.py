@@ -62,32 +62,22 @@ def picture_of(
     problem, drawn = passes.problem, dict(islice(groups.items(), _MOST_GROUPS))
     x, first = _x_of(problem, drawn), next(iter(drawn.values()))
     categories = [name for name in dict.fromkeys([*first.text_inputs, *first.levels]) if name not in problem.by]
-
-    def levels(key: Key, observations: Observations) -> _Levels | None:
-        if key not in drawn:
-            return None
-        set_aside = outliers.get(key) if isinstance(outliers, Mapping) else outliers
-        block, points = observations.block, _points(problem, drawn[key], observations, x, set_aside)
-        inputs = Points({name: block.numbers[name] for name in first.inputs}, {}, block.labels)
-        found, is_logx = _Levels(), problem.spec.logx
-        for level, rows in groups_in(_with_levels_as_text(block, categories), categories):
-            own = points[:, rows]
-            span = Span.of(own[0], some_rows(inputs, rows))
-            found[level] = _Series(_thinned(own, is_logx=is_logx), own.shape[1], span, is_logx)
-        return found
-
-    totals = passes.without(None).fold(levels).values
+    gathered = _gathered(passes, drawn, x, categories, outliers)
+    # Candidates share a plot only if they read the same numbers, and no category.
+    rivals = {
+        name: each
+        for name, each in (curves or {}).items()
+        if each.inputs.keys() == first.inputs.keys() and not (categories or each.text_inputs)
+    }
     dots, lines, rows = [], [], 0
     for key, predictor in drawn.items():
-        for level, series in sorted(totals[key].items(), key=lambda each: _in_order(each[0])):
+        for level, series in sorted(gathered[key].items(), key=lambda each: _in_order(each[0])):
             label, rows = ", ".join((*key, *level)), rows + series.rows
             across, up, residuals, sigma, sigma_x, is_outlier = series.points
             dots.append(Dots(label, across, up, residuals, sigma, sigma_x, is_outlier > 0))
             if x:
-                among, shown = len(curves or drawn), curves or {label: predictor}
-                lines += [
-                    line_of(name, problem, each, x.node, series.span, among=among) for name, each in shown.items()
-                ]
+                for name, each in (rivals or {label: predictor}).items():
+                    lines.append(line_of(name, problem, each, x.node, series.span, among=len(rivals or drawn)))
     notes = [f"The first {len(drawn):,} of {len(groups):,} groups."] * (len(drawn) < len(groups))
     if (kept := sum(len(each.x) for each in dots)) < rows:
         notes.append(f"{kept:,} of {rows:,} points drawn, outliers included.")
@@ -96,6 +86,27 @@ def picture_of(
     notes += _left_off(up_axis, "--logy", [each.y for each in dots])
     spec, by = problem.spec, ", ".join((*problem.by, *categories))
     return Picture(across_axis, up_axis, _residual_label(first), spec.title, by, dots, lines, spec.level, tuple(notes))
+
+
+def _gathered(
+    passes: Passes, groups: Mapping[Key, Predictor], x: Choice | None, categories: list[str], outliers: Outliers | None
+) -> dict[Key, _Levels]:
+    problem, is_logx = passes.problem, passes.problem.spec.logx
+
+    def levels(key: Key, observations: Observations) -> _Levels | None:
+        if key not in groups:
+            return None
+        set_aside = outliers.get(key) if isinstance(outliers, Mapping) else outliers
+        block, points = observations.block, _points(problem, groups[key], observations, x, set_aside)
+        inputs = Points({name: block.numbers[name] for name in groups[key].inputs}, {}, block.labels)
+        found = _Levels()
+        for level, rows in groups_in(_with_levels_as_text(block, categories), categories):
+            own = points[:, rows]
+            span = Span.of(own[0], some_rows(inputs, rows))
+            found[level] = _Series(_thinned(own, is_logx=is_logx), own.shape[1], span, is_logx)
+        return found
+
+    return passes.without(None).fold(levels).values
 
 
 def _with_levels_as_text(block: Block, categories: Sequence[str]) -> Block:

@@ -79,12 +79,11 @@ def _path(stops: list[_End], x: Node, count: int, *, is_log: bool) -> Points:
     points = some_rows(first, np.zeros(len(shares) * (len(stops) - 1), int))._replace(numbers=numbers)
     across = float_columns([x], points)[0]
     placed = np.log(across) if is_log else across
-    known = placed[np.isfinite(placed) & (across >= stops[0].x) & (across <= stops[-1].x)]
-    cells = np.floor((placed - known.min()) / (np.ptp(known) or 1) * count) if len(known) else placed
-    at_stops = np.isin(across, [stop.x for stop in stops])
-    kept = np.union1d(
-        np.unique(np.where((cells >= 0) & (cells <= count), cells, 0), return_index=True)[1], np.flatnonzero(at_stops)
-    )
+    rows = np.flatnonzero(np.isfinite(placed) & (across >= stops[0].x) & (across <= stops[-1].x))
+    if len(rows):  # keep the first in each of `count` cells
+        cells = np.floor((placed[rows] - placed[rows].min()) / (np.ptp(placed[rows]) or 1) * count)
+        rows = rows[np.unique(cells, return_index=True)[1]]
+    kept = np.union1d(rows, np.flatnonzero(np.isin(across, [stop.x for stop in stops])))
     return some_rows(points, kept[np.argsort(across[kept])])
 
 
@@ -128,16 +127,17 @@ def _answers(problem: Problem, predictor: Predictor, x: Node, span: Span) -> Ite
 
 
 def _peaks(equation: Node, points: Points, total: Floats) -> list[Floats]:
-    """The baseline, and each peak upon it, if there are several. A peak is a term of one sign that rises and falls."""
-
-    def is_peak(term: Floats) -> bool:
-        size = np.abs(term)
-        steps = np.sign(np.diff(size))
-        return list(dict.fromkeys(steps[steps != 0])) == [1, -1] and np.count_nonzero(np.diff(steps[steps != 0])) == 1
-
-    peaks = [term for term in float_columns(_terms(equation), points) if is_peak(term)]
+    """The baseline, and each peak upon it, if there are several."""
+    peaks = [term for term in float_columns(_terms(equation), points) if _is_peak(np.abs(term))]
     baseline = total - sum(peaks)
     return [baseline, *(baseline + peak for peak in peaks)] if len(peaks) > 1 else []
+
+
+def _is_peak(sizes: Floats) -> bool:
+    """It rises and then falls, rounding aside."""
+    top, slack = int(sizes.argmax()), 1e-6 * sizes.max()
+    has_two_sides = sizes[top] > max(sizes[0], sizes[-1]) + slack
+    return bool(has_two_sides and np.diff(sizes[: top + 1]).min() > -slack and np.diff(sizes[top:]).max() < slack)
 
 
 def _terms(total: Node) -> list[Node]:

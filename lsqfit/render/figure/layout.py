@@ -1,9 +1,10 @@
-"""A figure for a paper: the data and its curves above their residuals, or a panel for each of many groups."""
+"""A figure's layout: the data and its curves above their residuals, or a panel for each of many groups."""
 
 import math
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from lsqfit.render.figure.axes import set_axis
 from lsqfit.render.figure.panel import Panel
@@ -15,6 +16,8 @@ from lsqfit.results.picture import Axis, Dots, Picture
 _DENSE = 250  # more points than this on one panel are drawn small, and without error bars
 _MOST_OVERLAID, _MOST_PANELS = 6, 36  # groups; beyond that they share one panel again, without names
 _LONGEST_EQUATION = 100
+
+_Key: TypeAlias = tuple[Any, str]  # something drawn, and its name in the legend
 
 
 def draw(picture: Picture, equation: str | None, stream: IO[bytes], file_format: str) -> None:
@@ -56,24 +59,15 @@ def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> No
     is_dense = sum(len(each.x) for each in picture.dots) > _DENSE
     points = _draw_dots(main, picture.dots, is_dense=is_dense)
     _draw_dots(below, residuals, is_dense=is_dense)
+    if len(picture.dots) > 1:
+        keys = _draw_groups(main, picture, [each[0] for each in points])
+    else:
+        keys = list(zip(points[0], ("data", "outlier"), strict=False))
+        if picture.lines:
+            keys += _draw_candidates(main, picture) if picture.is_comparison else _draw_one_fit(main, picture)
     if not picture.lines:
         ends = np.array([max(across.low, across.floor), across.high])
-        keys = [(upper.plot(ends, ends, color=INK, linewidth=1)[0], "observed = fitted")]
-    elif picture.is_comparison:
-        keys = _draw_candidates(main, picture)
-    elif len(picture.dots) == 1:
-        keys = _draw_one_fit(main, picture)
-    else:
-        keys = _draw_groups(main, picture)
-    if 1 < len(picture.dots) <= len(COLOURS):
-        curves = keys if picture.lines else [()] * len(points)
-        keys = [
-            ((*curve[:1], dots[0]), each.label) for curve, dots, each in zip(curves, points, picture.dots, strict=True)
-        ]
-    elif len(picture.dots) == 1:
-        keys = [*zip(points[0], ("data", "outlier"), strict=False), *keys]
-    else:
-        keys = []
+        keys.append((upper.plot(ends, ends, color=INK, linewidth=1)[0], "observed = fitted"))
     _add_legend(figure, picture, keys)
     _add_title(upper, picture, equation)
 
@@ -87,7 +81,7 @@ def _draw_dots(panel: Panel, dots: list[Dots], *, is_dense: bool) -> list[list[A
     return [panel.draw_dots(*each, is_dense=is_dense) for each in zip(joined, COLOURS, SHAPES, strict=False)]
 
 
-def _draw_one_fit(panel: Panel, picture: Picture) -> list[tuple[Any, str]]:
+def _draw_one_fit(panel: Panel, picture: Picture) -> list[_Key]:
     (line,), level = picture.lines, percent(picture.level)
     panel.draw_peaks(line, None)
     keys = [
@@ -102,7 +96,7 @@ def _draw_one_fit(panel: Panel, picture: Picture) -> list[tuple[Any, str]]:
     return [(handle, label) for handle, label in keys if handle]
 
 
-def _draw_candidates(panel: Panel, picture: Picture) -> list[tuple[Any, str]]:
+def _draw_candidates(panel: Panel, picture: Picture) -> list[_Key]:
     """The best comes first, and is drawn last and bold."""
     numbered = reversed(list(enumerate(picture.lines)))
     keys = [
@@ -112,17 +106,21 @@ def _draw_candidates(panel: Panel, picture: Picture) -> list[tuple[Any, str]]:
     return keys[::-1]
 
 
-def _draw_groups(panel: Panel, picture: Picture) -> list[tuple[Any, str]]:
-    keys, is_few = [], len(picture.lines) <= _MOST_OVERLAID
+def _draw_groups(panel: Panel, picture: Picture, points: list[Any]) -> list[_Key]:
+    """They are named as long as each has a colour of its own."""
+    curves, is_few = [], len(picture.lines) <= _MOST_OVERLAID
     for number, line in enumerate(picture.lines):
         colour = COLOURS[number % len(COLOURS)]
-        keys.append((panel.draw_curve(line, colour, 1.8 if is_few else 0.6), line.label))
+        curves.append(panel.draw_curve(line, colour, 1.8 if is_few else 0.6))
         if is_few:
             panel.draw_band(line, line.confidence, colour, 0.15)
             panel.draw_peaks(line, colour)
             for marks in line.marks:
                 panel.draw_marks(marks, colour, is_named=False)
-    return keys
+    if len(picture.dots) > len(COLOURS):
+        return []
+    signs = zip(curves, points, strict=True) if curves else points
+    return list(zip(signs, (each.label for each in picture.dots), strict=True))
 
 
 def _draw_panels(figure: Figure, picture: Picture) -> None:
@@ -137,7 +135,9 @@ def _draw_panels(figure: Figure, picture: Picture) -> None:
         set_axis(panel.axes, "x", across, most_ticks=4)
         set_axis(panel.axes, "y", up, most_ticks=4)
         panel.axes.tick_params(labelsize=9, labelleft=number % columns == 0, labelbottom=number + columns >= count)
-        panel.axes.set_title(printable(f"{picture.told_apart_by} {dots.label}"), fontsize=10)
+        panel.axes.xaxis.get_offset_text().set_fontsize(9)
+        is_a_name = len(dots.label) > 2 and dots.label[0].isalpha()
+        panel.axes.set_title(printable(dots.label if is_a_name else f"{picture.told_apart_by} {dots.label}"), size=10)
         panel.draw_dots(dots, INK, "o", is_dense=len(dots.x) > _DENSE / 4)
         panel.draw_curve(line, COLOURS[0], 1.5)
         panel.draw_band(line, line.confidence, COLOURS[0], 0.2)
@@ -150,7 +150,7 @@ def _draw_panels(figure: Figure, picture: Picture) -> None:
         figure.suptitle(printable(picture.title), fontsize=13, fontweight="bold")
 
 
-def _add_legend(figure: Figure, picture: Picture, keys: list[tuple[Any, str]]) -> None:
+def _add_legend(figure: Figure, picture: Picture, keys: list[_Key]) -> None:
     """Names of groups and models stand at the side; what a single fit's signs mean, and any notes, below."""
     handles = [handle for handle, _ in keys]
     labels = [" " * label.startswith("_") + printable(label) for _, label in keys]  # matplotlib would skip _name
@@ -167,7 +167,7 @@ def _add_legend(figure: Figure, picture: Picture, keys: list[tuple[Any, str]]) -
         figure.legend(handles, labels, title=notes, loc="outside lower center", ncols=6, **style)
 
 
-def _add_title(axes: Any, picture: Picture, equation: str | None) -> None:
+def _add_title(axes: Axes, picture: Picture, equation: str | None) -> None:
     if picture.title:
         axes.set_title(printable(picture.title), fontsize=13, fontweight="bold")
     elif equation and not picture.x.clock and len(picture.y.label + equation) <= _LONGEST_EQUATION:

@@ -113,12 +113,12 @@ class Panel(NamedTuple):
     def _name(self, place: tuple[float, float], text: str, *, is_reading: bool) -> None:
         """Where its guide meets the axis on which it is read."""
         axes, (x, y) = self.axes, place
-        is_right = axes.transAxes.inverted().transform(axes.transData.transform(place))[0] > 0.7
+        is_right = axes.transAxes.inverted().transform(axes.transData.transform(place))[0] > 0.5
         if is_reading:
             where = {"xy": (x, self.y.low), "xytext": (-4 if is_right else 4, 4), "ha": "right" if is_right else "left"}
         else:
             where = {"xy": (axes.get_xlim()[0], y), "xytext": (4, 3)}
-        axes.annotate(text, textcoords="offset points", fontsize=10, color=INK, zorder=7, **where)  # type: ignore[arg-type]
+        axes.annotate(text, textcoords="offset points", fontsize=9, color=INK, in_layout=False, zorder=7, **where)  # type: ignore[arg-type]
 
     def _along(self, line: Line, *values: Any) -> list[Any]:
         """Only the points that have a place on the x axis."""
