@@ -1,9 +1,18 @@
 """On problems that float64 finds hard, it must still give the digits that exact arithmetic gives."""
 
+import pickle
+from functools import reduce
+
 import numpy as np
 import pytest
+from flint import arb, arb_mat
 
 import lsqfit
+from lsqfit.numerics.exact import Exact, exact_gram
+from lsqfit.numerics.gram import Gram
+from lsqfit.numerics.reduce import float_gram
+from lsqfit.numerics.solve import solve
+from lsqfit.numerics.wide import Precision, objects
 from tests.support import close, estimates, oracle, powers, std_errors, table
 
 ROWS = 1500
@@ -152,3 +161,25 @@ def test_a_high_degree_agrees_with_a_chebyshev_fit():
     design = np.polynomial.chebyshev.chebvander(np.interp(x, [x.min(), x.max()], [-1, 1]), 66)
     assert fit.scaled_condition_number == close(np.linalg.cond(design), digits=8)
     np.testing.assert_allclose(fit.predict(x[:5])["fit"], expected(x[:5]), rtol=1e-9)
+
+
+@pytest.mark.parametrize("change", [0, 0.5, 1e9])
+def test_blocks_of_a_wide_model_add_up_whether_alike_or_not(change):
+    rng = np.random.default_rng(0)
+    x, roots = rng.normal(1e4, 1, (40, 2400)) * np.geomspace(1e-9, 1e9, 40)[:, None], rng.uniform(1, 3, 2400)
+    y = (x / x.std(axis=1)[:, None]).sum(axis=0) + rng.normal(size=2400)
+    x[3, 800:1600] *= 1 + change * 1e-4
+    y[1200:] += change
+    roots[2000:] *= 5
+    blocks = [slice(start, start + 400) for start in range(0, 2400, 400)]
+    total = reduce(Gram.merged, (float_gram([*x[:, rows], y[rows]], roots[rows], None) for rows in blocks))
+    exact = solve(exact_gram(list(map(Exact.of_floats, [*x, y])), roots, None))
+    with Precision(256):
+        vector = np.array([*(-each * 1.001 for each in exact.estimates), arb(1)], object)
+        expected = objects(arb_mat(total.products) / total.denominator) @ vector
+        assert total.sums.times(vector).astype(float) == close(expected.astype(float), digits=10)
+    for gram in (total, pickle.loads(pickle.dumps(total))):
+        found = solve(gram)
+        assert list(map(float, [*found.estimates, found.sse])) == close(
+            list(map(float, [*exact.estimates, exact.sse])), digits=10
+        )

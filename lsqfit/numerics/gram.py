@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flint import fmpz, fmpz_mat
 
 from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.products import CrossProducts
 from lsqfit.numerics.wide import diagonal
 
 # The relative error of a value that was rounded to 15 digits, as spreadsheets save them. float64 is within it.
@@ -35,11 +36,10 @@ class Rounding(NamedTuple):
 class Gram(NamedTuple):
     """Weighted cross-products of columns, as exact fractions over one denominator. The last column is y.
 
-    Integers need no working precision, so any thread can add Grams, in any order, with the same products.
+    Integers need no working precision, so any thread can add Grams.
     """
 
-    products: fmpz_mat
-    denominator: fmpz
+    sums: CrossProducts
     rows: int
     log_weights: float  # Σ ln w, for the likelihood
     rounding: Rounding
@@ -49,36 +49,38 @@ class Gram(NamedTuple):
 
     @staticmethod
     def of(products: fmpz_mat, denominator: fmpz, rows: int, log_weights: float, rounding: Rounding) -> Gram:
-        return Gram(products, denominator, rows, log_weights, rounding)
+        return Gram(CrossProducts((products, denominator)), rows, log_weights, rounding)
 
-    def merged(self, other: Gram) -> Gram:
-        total = self._plus(other)
-        if not (total.rounding.grain or total.rounding.relative.any()):
-            return total
-        mine, theirs = self.evened or self, other.evened or other
-        excess = _excess_bits(mine, theirs)
-        if not (excess or self.evened or other.evened):
-            return total
-        larger, smaller = (mine, theirs) if excess > 0 else (theirs, mine)
-        return total._replace(evened=larger._replace(denominator=larger.denominator << abs(excess))._plus(smaller))
+    @property
+    def products(self) -> fmpz_mat:
+        return self.sums.whole()[0]
 
-    def _plus(self, other: Gram) -> Gram:
-        common = self.denominator.lcm(other.denominator)
-        mine, theirs = (
-            each.products if each.denominator == common else each.products * (common // each.denominator)
-            for each in (self, other)
-        )
-        rounding = self.rounding.merged(other.rounding)
-        return Gram(mine + theirs, common, self.rows + other.rows, self.log_weights + other.log_weights, rounding)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """For a cluster: flint's matrices do not pickle."""
-        return _restored, (self.products.tolist(), *self[1:])
+    @property
+    def denominator(self) -> fmpz:
+        return self.sums.whole()[1]
 
     @property
     def width(self) -> int:
         """The number of columns before y."""
-        return int(self.products.nrows()) - 1
+        return len(self.rounding.relative) - 1
+
+    def merged(self, other: Gram) -> Gram:
+        if not (self.evened or other.evened) and (sums := self.sums.plus_alike(other.sums)):
+            return self._plus(other, sums)
+        total = self._plus(other, self.sums.plus(other.sums))
+        if not (total.rounding.grain or total.rounding.relative.any()):
+            return total
+        mine, theirs = self.evened or self, other.evened or other
+        excess = _excess_bits(mine, theirs) if self.rows and other.rows else 0
+        if not (excess or self.evened or other.evened):
+            return total
+        larger, smaller = (mine, theirs) if excess > 0 else (theirs, mine)
+        shrunk = CrossProducts((larger.products, larger.denominator << abs(excess)))
+        return total._replace(evened=total._replace(sums=shrunk.plus(smaller.sums)))
+
+    def _plus(self, other: Gram, sums: CrossProducts) -> Gram:
+        rounding = self.rounding.merged(other.rounding)
+        return Gram(sums, self.rows + other.rows, self.log_weights + other.log_weights, rounding)
 
     def restricted(self, free: Sequence[int], fixed: Mapping[int, tuple[int, int]]) -> Gram:
         """Keep the `free` columns, and take from y each `fixed` column times its (numerator, denominator)."""
@@ -93,8 +95,7 @@ class Gram(NamedTuple):
             change[old, len(free)] = -numerator * (scale // denominator)
         relative, inherited, grain = self.rounding
         return self._replace(
-            products=change.transpose() * self.products * change,
-            denominator=self.denominator * scale**2,
+            sums=CrossProducts((change.transpose() * self.products * change, self.denominator * scale**2)),
             rounding=Rounding(relative[kept], inherited[kept], grain),
             evened=self.evened and self.evened.restricted(free, fixed),
         )
@@ -107,10 +108,6 @@ def _excess_bits(one: Gram, other: Gram) -> int:
     gaps = [mine.bit_length() - theirs.bit_length() + offset for mine, theirs in squares if mine and theirs]
     widest: int = max(gaps, key=abs, default=0)
     return widest if abs(widest) > _UNEVEN_BITS else 0
-
-
-def _restored(rows: list[list[fmpz]], *rest: Any) -> Gram:
-    return Gram(fmpz_mat(rows), *rest)
 
 
 def log_weights(root_weights: Floats | None) -> float:

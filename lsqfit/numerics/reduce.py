@@ -8,30 +8,21 @@ and a polynomial block that is beyond QR is split by x until its pieces are not.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
-from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask, among, triangle
-from lsqfit.numerics.bases import Frame, exactly, fill_chebyshev, powers_in_chebyshev
+from lsqfit.numerics.arrays import EPSILON, Floats, Mask, among, triangle
+from lsqfit.numerics.bases import Frame, fill_chebyshev, powers_in_chebyshev
 from lsqfit.numerics.dominance import DWARFED, MOST_SPLITS, dwarfed_rows
 from lsqfit.numerics.exact import Exact, exact_gram
 from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
-from lsqfit.numerics.wide import dyadic
+from lsqfit.numerics.products import CrossProducts, LocalProducts, Shift, from_triangle
+from lsqfit.numerics.symmetric import MANY_COLUMNS
 
 _TILE = 2048  # sums over more rows than this gather rounding
 _PRODUCTS_SUFFICE = 1e4  # limits on the squared condition number of a block
 _QR_SUFFICES = 1e10
 _FEW_ROWS = 64
-
-
-class _Shift(NamedTuple):
-    """How the local columns came from the user's."""
-
-    powers: fmpq_mat  # the user's first columns (the constant, or the powers of x) in terms of the local ones
-    centres: Floats  # taken from the others
-    exponents: Integers  # each local column was divided by 2 to this power
 
 
 def float_gram(given: Sequence[Floats], root_weights: Floats | None, degree: int | None) -> Gram:
@@ -62,7 +53,7 @@ def _checked_gram(
             x = given[0]
             lower = (x <= x.min() / 2 + x.max() / 2) & (x < x.max())
             return part(lower, splits, dwarfs_others=False).merged(part(~lower, splits, dwarfs_others=False))
-    return Gram(*block.in_integers(), block.rows, log_weights(root_weights), rounding)
+    return Gram(block.cross_products(), block.rows, log_weights(root_weights), rounding)
 
 
 def _rounding(size: int, degree: int | None) -> Rounding:
@@ -100,20 +91,16 @@ class _Block:
             or self._has_uneven_weights
         )
 
-    def in_integers(self) -> tuple[fmpz_mat, fmpz]:
-        """The Gram's products in the user's basis, and their denominator."""
-        exponents = self._shift.exponents
-        if self.spread <= _PRODUCTS_SUFFICE:
-            local, scale = _integers(np.maximum(self.products, self.products.T), exponents[:, None] + exponents)
-        else:
-            stack = triangle(self._tiles.transpose(0, 2, 1)).reshape(-1, len(exponents))
-            factor, scale = _integers(triangle(stack), exponents)
-            local, scale = factor.transpose() * factor, scale**2
-        total, denominator = _carried_back(local, self._shift, self._fit)
-        return total, denominator * scale
+    def cross_products(self) -> CrossProducts:
+        if self.spread > _PRODUCTS_SUFFICE:
+            stack = triangle(self._tiles.transpose(0, 2, 1)).reshape(-1, len(self.products))
+            return CrossProducts(from_triangle(triangle(stack), self._shift))
+        local = LocalProducts(self.products, self._shift, self._fit)
+        can_wait = len(self._shift.centres) > MANY_COLUMNS and not self.loses_digits()
+        return CrossProducts(None, local) if can_wait else CrossProducts(local.in_integers())
 
 
-def _fill_shifted(local: Floats, given: Sequence[Floats], root_weights: Floats | None, degree: int | None) -> _Shift:
+def _fill_shifted(local: Floats, given: Sequence[Floats], root_weights: Floats | None, degree: int | None) -> Shift:
     """Fill `local` with columns that are weighted, shifted and of order one."""
     plain = given if degree is None else given[-1:]
     first = len(local) - len(plain)
@@ -133,7 +120,7 @@ def _fill_shifted(local: Floats, given: Sequence[Floats], root_weights: Floats |
     fill_chebyshev(local[:first], given[0], frame)
     if roots is not None:
         local *= roots
-    return _Shift(powers_in_chebyshev(frame, first - 1), centres, exponents + heaviest)
+    return Shift(powers_in_chebyshev(frame, first - 1), centres, exponents + heaviest)
 
 
 def _local_fit(products: Floats) -> tuple[float, Floats]:
@@ -148,35 +135,3 @@ def _local_fit(products: Floats) -> tuple[float, Floats]:
     if spread > _PRODUCTS_SUFFICE:
         return spread, np.zeros(len(unit))
     return spread, np.linalg.solve(unit, products[:, -1] / lengths) / lengths
-
-
-def _integers(values: Floats, exponents: Integers) -> tuple[fmpz_mat, int]:
-    integers, denominator = dyadic(values, exponents)
-    return fmpz_mat(*values.shape, integers), denominator
-
-
-def _carried_back(local: fmpz_mat, shift: _Shift, fit: Floats) -> tuple[fmpz_mat, fmpz]:
-    """Tᵀ·local·T over a denominator, where T = I + U·V makes the user's columns from the local ones."""
-    size, first = local.nrows(), shift.powers.nrows()
-    u, v = fmpq_mat(size, first + 1), fmpq_mat(first + 1, size)
-    for row in range(first):
-        u[row, row] = 1
-        for column in range(row, first):
-            v[row, column] = shift.powers[row, column] - int(row == column)
-    for column, centre in enumerate(shift.centres.tolist(), first):
-        v[0, column] = exactly(centre)
-    gains = (shift.exponents[-1] - shift.exponents).tolist()
-    for row, weight in enumerate(fit.tolist()):
-        u[row, first] = exactly(weight) * fmpq(2) ** gains[row]
-    v[first, size - 1] = 1
-    if size <= 4 * (first + 1):
-        change = u * v
-        for place in range(size):
-            change[place, place] += 1
-        change, below = change.numer_denom()
-        return change.transpose() * local * change, below**2
-    # With many columns U is narrow, which spares two full products.
-    (u, u_below), (v, v_below) = u.numer_denom(), v.numer_denom()
-    below = u_below * v_below
-    right = local * below + (local * u) * v
-    return right * below + v.transpose() * (u.transpose() * right), below**2
