@@ -91,8 +91,10 @@ def test_columns_come_back_from_csv_to_the_last_bit():
 
 
 @pytest.mark.parametrize("option", [("--by", "g", "--format", "csv"), ("--residuals", "-")])
-def test_no_cell_is_a_formula_for_a_spreadsheet(run, option):
-    cells = ["=1+1", "-2+3", "@a", "-1.5", "a,b"]
-    path = saved("g,x,y\n" + "".join(f'"{cell}",{x},{x * x}\n' for cell in cells for x in (1, 2, 3)))
+@pytest.mark.parametrize(
+    ("cell", "written"), [("=1+1", "'=1+1"), ("-2+3", "'-2+3"), ("@a", "'@a"), ("-1.5", "-1.5"), ("a,b", "a,b")]
+)
+def test_no_cell_is_a_formula_for_a_spreadsheet(run, option, cell, written):
+    path = saved("g,x,y\n" + "".join(f'"{each}",{x},{x * x}\n' for each in (cell, "plain") for x in (1, 2, 3)))
     _, *rows = csv.reader(io.StringIO(run("fit", path, "-x", "x", "-y", "y", *option).stdout))
-    assert {row[0] for row in rows} == {"'=1+1", "'-2+3", "'@a", "-1.5", "a,b"}
+    assert {row[0] for row in rows} == {written, "plain"}

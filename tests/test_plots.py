@@ -87,6 +87,12 @@ def test_x_is_drawn_as_it_was_fitted():
     assert ([x[0], x[-1]], y) == (pytest.approx([1 / 360, 1 / 300]), pytest.approx(20 - 7000 * x))
 
 
+def test_a_readings_interval_follows_x_when_x_falls_as_its_column_rises():
+    fit = lsqfit.fit({"T": [1, 2, 4, 5], "k": [10.1, 4.9, 2.6, 1.9]}, x="1/T", y="k", at_y=4, plot=True)
+    (marks,), (reading,) = fit.picture.lines[0].marks, fit.inverse
+    assert [*marks.low, *marks.high] == pytest.approx([1 / reading.high, 1 / reading.low])
+
+
 def test_a_ratio_of_two_columns_is_one_x():
     a, b = RNG.uniform(1, 5, (2, 9))
     x, y = curve(figure({"a": a, "b": b, "y": (a / b) ** 2}, x="a/b", y="y", degree=2).axes[0]).T

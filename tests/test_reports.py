@@ -41,6 +41,14 @@ def test_a_narrow_terminal_cuts_no_number(run, arguments, width):
     assert narrow.count("\n") > wide.count("\n")
 
 
+@pytest.mark.parametrize("width", range(30, 90, 7))
+def test_a_value_is_never_parted_from_its_error(run, width):
+    printed = run("fit", SAMPLES / "disks.csv", "--by", "host", "--degree", 3, env={"COLUMNS": str(width)}).stdout
+    headers = [line.split() for line in printed.splitlines() if line.startswith("host ")]
+    assert len(headers) > 1
+    assert [header for header in headers if header[1] == "±"] == []
+
+
 def test_a_width_of_zero_means_the_usual_one(run):
     zero, usual = (run("fit", SAMPLES / "line.csv", env={"COLUMNS": each}).stdout for each in ("0", "80"))
     assert zero == usual
