@@ -10,7 +10,7 @@ import lsqfit
 from lsqfit.data.source import Source
 from lsqfit.data.table import Request
 from lsqfit.data.text.chunks import Chunk
-from lsqfit.data.text.table import TextTable
+from lsqfit.data.text.table import text_table
 from lsqfit.options import Reading
 from lsqfit.results.predictions import echoed_columns
 from tests.support import saved
@@ -80,7 +80,7 @@ def compare_readers(seed):
         )
 
     head = line(["x", "y", "note", "day"]) + "".join(row(0) for _ in range(5))
-    table = TextTable(Source.of_bytes("test", head.encode()), Reading())
+    table = text_table(Source.of_bytes("test", head.encode()), Reading())
     data = "".join(row(0.06) for _ in range(6)).encode()
     chunk = Chunk(data, 10, data.count(b"\n"), last=False)
     numbers = rng.choice([("x",), ("x", "y"), ("y", "day")])
@@ -116,7 +116,7 @@ def test_dates_in_other_formats_agree(pattern):
         return f"{odd if rng.random() < oddity else text},1\n"
 
     head = "t,y\n" + "".join(row(0) for _ in range(20))
-    table = TextTable(Source.of_bytes("test", head.encode()), Reading())
+    table = text_table(Source.of_bytes("test", head.encode()), Reading())
     request, accepted = Request(("t",), (), table.clock("t", "hour")), 0
     for _ in range(100):
         chunk = Chunk("".join(row(0.3) for _ in range(3)).encode(), 30, 3, last=False)

@@ -29,6 +29,15 @@ MISSING = frozenset(
 
 _SIGN = "[-+−–]"
 _CURRENCY = "[$€£¥₹]"
+UNIT = (
+    r"[GMkdcmµμunp]?(?:[mgsAKVWJNLlMFTBCΩΩ]|Pa|Hz|mol|eV|bar|Wh|rad|iB)(?:/[a-zA-Zµμ]{1,3})?[²³]?|° ?[CF]?"
+    r"|(?i:h|hrs?|min|sec|deg ?[CF]?|pp[mb]|dB[m]?|a\.?u\.?|rpm|psi|usd|eur|lbs?|in|ft|px"
+    r"|(?:count|second|minute|hour|day|year|volt|amp|ohm|degree|met(?:er|re)|gram)s?)"
+)
+# A word after a number. A lone e or d is rather what is left of an exponent, and i or j makes it imaginary.
+_SUFFIX = re.compile(r"(.*[\d.]) ?(?![eEdDij]$)((?:[^\W\d]|°)(?:[^\W\d]|[/°·²³]){0,11})")
+_IN_BRACKETS = re.compile(rf"({_CURRENCY}?) ?\( ?({_CURRENCY}? ?[\d.,][^()]*?) ?\)(%?)")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％￥", "0123456789.,-+%¥")
 _PLAIN = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _FRACTION = re.compile(r"([-+−]?\d+) ?/ ?(0*[1-9]\d*)", re.ASCII)
 _INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
@@ -45,7 +54,7 @@ class NumberStyle(NamedTuple):
 
     decimal: str = "."
     grouped: bool = False  # whether a lone separator, as in 1,234, may mark thousands
-    unit: str = ""  # a percent or currency sign
+    unit: str = ""  # a percent or currency sign, or a word such as mm
     fractions: bool = False
     plain: bool = True  # whether the cells seen so far need no more than the decimal mark
 
@@ -72,29 +81,60 @@ def is_number(cell: str, *, fractions: bool = False) -> bool:
         return True
     if len(cell) > MAX_NUMBER_LENGTH or not re.match(r"[^A-Za-z]{0,5}\d", cell):
         return False
+    cell = cell.translate(_FULL_WIDTH)
     return bool(
         grammar(".").fullmatch(cell) or grammar(",").fullmatch(cell) or (fractions and _FRACTION.fullmatch(cell))
     )
+
+
+def undressed(cell: str) -> tuple[str, str]:
+    """A number without the unit after it, and that unit. Accountants' brackets become a minus sign."""
+    if len(cell) > MAX_NUMBER_LENGTH:
+        return cell, ""
+    cell = cell.translate(_FULL_WIDTH)
+    if match := _IN_BRACKETS.fullmatch(cell):
+        return "-" + "".join(match.groups()), ""
+    match = _SUFFIX.fullmatch(cell)
+    return (match[1], match[2]) if match and is_number(match[1]) else (cell, "")
+
+
+def is_quantity(cell: str) -> bool:
+    """Whether the cell is a number in brackets, or one with a well-known unit."""
+    number, unit = undressed(cell)
+    return number != cell and is_number(number) and (not unit or bool(re.fullmatch(UNIT, unit)))
 
 
 def literal(cell: str, style: NumberStyle) -> str:
     """The number in a cell as plain decimal text or 'p/q'. A ValueError says why there is none."""
     if len(cell) > MAX_NUMBER_LENGTH:
         raise ValueError(f"is longer than the limit of {MAX_NUMBER_LENGTH} characters for a number.")
-    if style.decimal == "." and style.unit != "%" and _PLAIN.fullmatch(cell):
+    if style.decimal == "." and not _must_be_written(style.unit) and _PLAIN.fullmatch(cell):
         return cell
     if style.fractions and (fraction := _FRACTION.fullmatch(cell)):
         return f"{fraction[1]}/{fraction[2]}".translate(_TO_PLAIN)
-    match = grammar(style.decimal).fullmatch(cell)
-    if match is None or (match["mark"] in (".", ",") and not style.grouped and AMBIGUOUS.fullmatch(cell)):
-        raise ValueError(_why_not_a_number(cell, style))
+    number, word = (cell, "") if style.fractions else undressed(cell)
+    match = grammar(style.decimal).fullmatch(number)
+    if match is None or (match["mark"] in (".", ",") and not style.grouped and AMBIGUOUS.fullmatch(number)):
+        raise ValueError(_why_not_a_number(number, style))
     sign, before, late, whole, mark, digits, exponent, after = match.groups("")
     text = f"{sign or late}{whole.replace(mark, '')}.{digits or 0}{exponent}".translate(_TO_PLAIN)
-    unit = before + after
-    if unit != style.unit and ((unit and style.unit) or "%" in unit + style.unit) and float(text):
-        has, others = (f"a {each} sign" if each else "no sign" for each in (unit, style.unit))
+    unit = before + after + word
+    is_other = unit != style.unit and ((unit and style.unit) or _must_be_written(unit + style.unit))
+    if is_other and (float(text) or (word and not style.unit)):
+        has, others = (_unit_in_words(each) for each in (unit, style.unit))
         raise ValueError(f"has {has}, but the column's other numbers have {others}. Write them all alike.")
     return text
+
+
+def _must_be_written(unit: str) -> bool:
+    """Spreadsheets write a currency sign on some rows alone. Any other unit changes what a number means."""
+    return bool(unit.strip(_CURRENCY[1:-1]))
+
+
+def _unit_in_words(unit: str) -> str:
+    if not unit:
+        return "no unit"
+    return f"a {unit} sign" if unit in _CURRENCY + "%" else f"the unit {unit}"
 
 
 def _why_not_a_number(cell: str, style: NumberStyle) -> str:
@@ -103,7 +143,7 @@ def _why_not_a_number(cell: str, style: NumberStyle) -> str:
     if is_number(cell):
         mark = "point" if style.decimal == "." else "comma"
         return f"contradicts the decimal {mark} that the file is read with. Correct it, or give --decimal."
-    return "is not a number." + " A unit belongs in the header." * bool(re.fullmatch(r"[-\d.,]+ ?[^\W\d]{1,5}", cell))
+    return "is not a number."
 
 
 def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[str], *, exact: bool) -> Cells:
@@ -116,7 +156,9 @@ def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[st
                 try:
                     texts[row] = literal(cell, style)
                 except ValueError as reason:
-                    faults[row] = Fault(f"{quoted(cell)} {reason}", None if is_number(cell) else cell)
+                    faults[row] = Fault(
+                        f"{quoted(cell)} {reason}", None if is_number(cell) or is_quantity(cell) else cell
+                    )
         values = np.fromiter(map(_fraction_value if style.fractions else float, texts), float, len(texts))
     for row in np.flatnonzero(np.isinf(values) | (values == 0)).tolist():
         if re.match(r"[^eE/]*[1-9]", texts[row]):
@@ -129,7 +171,7 @@ def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[st
 def _all_plain(cells: Sequence[str], style: NumberStyle) -> tuple[list[str], Floats] | None:
     """The common case, a whole column at a time: over these characters, `float` accepts just what the grammar does."""
     joined = "".join(cells).encode(errors="replace")
-    if style.unit == "%" or joined.translate(None, b"0123456789+-eE " + style.decimal.encode()):
+    if _must_be_written(style.unit) or joined.translate(None, b"0123456789+-eE " + style.decimal.encode()):
         return None
     texts = list(cells) if style.decimal == "." else [cell.replace(",", ".") for cell in cells]
     try:
@@ -142,6 +184,12 @@ def _all_plain(cells: Sequence[str], style: NumberStyle) -> tuple[list[str], Flo
 def _all_alike(cells: Sequence[str], style: NumberStyle, missing: frozenset[str]) -> tuple[list[str], Floats] | None:
     """A column has few shapes, such as $1,101.11. If the grammar accepts each, the cells need only lose their marks."""
     joined = "\n".join(["nan" if cell in missing else cell for cell in map(str.strip, cells)])
+    if (
+        "(" in joined
+        or (_must_be_written(style.unit) and style.unit != "%")
+        or re.search("[０-９．，－＋％￥]", joined)
+    ):
+        return None
     try:
         for shape in set(joined.translate(_TO_SHAPE).split("\n")) - {"nan"}:
             literal(shape, style._replace(fractions=False))

@@ -9,9 +9,20 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from lsqfit.data import dates
-from lsqfit.data.cells import AMBIGUOUS, MISSING, NumberStyle, grammar, is_number, is_plain, read_numbers
+from lsqfit.data.cells import (
+    AMBIGUOUS,
+    MISSING,
+    NumberStyle,
+    grammar,
+    is_number,
+    is_plain,
+    is_quantity,
+    read_numbers,
+    undressed,
+)
 from lsqfit.data.table import Cells, Kind, Request
 from lsqfit.errors import DataError, quoted
+from lsqfit.numerics.arrays import Floats
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock
 
@@ -34,7 +45,6 @@ class Conventions:
         self._source, self._evidence, self._reading, self._delimiter = source, evidence, reading, evidence.delimiter
         self._precedent: Conventions | None = None
         self.missing = MISSING | {text.strip() for text in reading.missing}
-        self.missing_dates = [text for text in self.missing - MISSING if dates.is_date(text, reading.date_format)]
         self._samples = {name: self._filled(cells) for name, cells in evidence.samples.items()}
         self.kinds = {name: self._kind(cells) for name, cells in self._samples.items()}
         self._styles: dict[str, NumberStyle | dates.DateStyle] = {}
@@ -64,8 +74,16 @@ class Conventions:
         """A numeric --missing code matches by value, so that -999 finds -999.0."""
         if not self._reading.missing:
             return cells
-        codes = read_numbers(self._reading.missing, NumberStyle(), MISSING, exact=False).values
-        return cells._replace(values=np.where(np.isin(cells.values, codes), np.nan, cells.values))
+        return cells._replace(values=np.where(np.isin(cells.values, self._codes), np.nan, cells.values))
+
+    @cached_property
+    def _codes(self) -> Floats:
+        """Each is read as the table's own numbers are, or else with the other decimal mark."""
+        own, other = (
+            read_numbers(self._reading.missing, NumberStyle(mark, grouped=is_own), MISSING, exact=False).values
+            for mark, is_own in ((self.decimal, True), (_other_mark(self.decimal), False))
+        )
+        return np.where(np.isnan(own), other, own)
 
     def style(self, name: str) -> NumberStyle | dates.DateStyle:
         if name not in self._styles:
@@ -75,7 +93,9 @@ class Conventions:
     def clock(self, name: str, unit: str) -> Clock:
         style = self.style(name)
         assert isinstance(style, dates.DateStyle)
-        first = next(instant for instant in dates.instants(self._samples[name], style) if instant is not None)
+        missing = dates.missing_seconds(self.missing, style)
+        known = [instant for instant in dates.instants(self._samples[name], style) if instant is not None]
+        first = next((instant for instant in known if instant // dates.SECOND not in missing), known[0])
         return dates.clock_from(first, unit, zoned=style.zoned, time_only=dates.is_time_only(style))
 
     def checked_clock(self, name: str, request: Request) -> Clock:
@@ -113,6 +133,8 @@ class Conventions:
                 found.append("decimal comma")
             if not style.plain and any(match["mark"] for match in self._matches(self._samples[name])):
                 found.append("thousands separators")
+            if not style.plain and any(cell.endswith(")") and is_quantity(cell) for cell in self._samples[name]):
+                found.append("numbers in brackets are negative")
             found += [f"{name} in {style.unit}"] if style.unit else []
         return list(dict.fromkeys(found))
 
@@ -130,10 +152,11 @@ class Conventions:
         numbers = sum(is_number(cell, fractions=fractions) for cell in cells)
         if not fractions and sum(dates.is_date(cell, date_format) for cell in cells) > numbers:
             return "date"
-        return "number" if numbers else "text"
+        return "number" if numbers or (not fractions and _have_units(cells)) else "text"
 
     def _matches(self, cells: Sequence[str]) -> list[Mapping[str, str]]:
-        return [match.groupdict("") for match in map(grammar(self.decimal).fullmatch, cells) if match]
+        parts = ((grammar(self.decimal).fullmatch(number), word) for number, word in map(undressed, cells))
+        return [{**match.groupdict(""), "word": word} for match, word in parts if match]
 
     @cached_property
     def _evident_decimal(self) -> str | None:
@@ -155,7 +178,7 @@ class Conventions:
         cells, decimal = self._samples[name], self.decimal
         settled = self._evident_decimal is not None or self._delimiter == ","
         if not settled:
-            contrary = "." if decimal == "," else ","
+            contrary = _other_mark(decimal)
             if doubtful := next((cell for cell in cells if contrary in cell and AMBIGUOUS.fullmatch(cell)), None):
                 raise DataError(
                     f"{self._source}, column {quoted(name)}: in {quoted(doubtful)}, '{contrary}' may mark decimals or "
@@ -167,8 +190,9 @@ class Conventions:
         matches = self._matches(cells)
         with_fraction = [match for match in matches if match["fraction"]]
         grouped = explicit or (settled and (not with_fraction or any(match["mark"] for match in with_fraction)))
-        units = Counter(match["before"] + match["after"] for match in matches)
-        unit = max(units, key=lambda sign: units[sign] if "%" in units else bool(sign), default="")
+        units = Counter(match["before"] + match["after"] + match["word"] for match in matches)
+        is_currency = not any(match["word"] or match["after"] == "%" for match in matches)
+        unit = max(units, key=lambda each: bool(each) if is_currency else units[each], default="")
         return NumberStyle(decimal, grouped, unit, fractions, plain=False)
 
     def _date_style(self, name: str) -> dates.DateStyle:
@@ -198,12 +222,25 @@ class Conventions:
         return styles[0]
 
 
+def _other_mark(decimal: str) -> str:
+    return "." if decimal == "," else ","
+
+
+def _have_units(cells: Sequence[str]) -> bool:
+    """Whether most cells are quantities such as 2 mm, or all end in one word. Labels such as 1st and 2nd do neither."""
+    if 2 * sum(map(is_quantity, cells)) > len(cells):
+        return True
+    words = {undressed(cell)[1] if " " in cell else "" for cell in cells}
+    return len(words) == 1 and "" not in words and len(set(cells)) > 1
+
+
 def evident_decimal(cells: Sequence[str]) -> str | None:
     """The decimal mark that most cells demand, counting those that are a number under only one convention."""
     votes: Counter[str] = Counter()
     for cell in cells:
         if ("." in cell or "," in cell) and not AMBIGUOUS.fullmatch(cell):
-            votes.update(mark for mark in ".," if grammar(mark).fullmatch(cell))
+            number = cell if cell[-1].isdigit() and cell.isascii() else undressed(cell)[0]
+            votes.update(mark for mark in ".," if grammar(mark).fullmatch(number))
             if votes.total() >= 1000:
                 break
     return votes.most_common(1)[0][0] if votes else None

@@ -23,18 +23,22 @@ _LINE_BITS = 40  # a place is a line number, with the number of its file above t
 _T = TypeVar("_T")
 
 
-def open_table(source: Source, reading: Reading) -> Table:
+def open_tables(source: Source, reading: Reading) -> Sequence[Table]:
+    """One table, unless --table all finds some in several sheets."""
     if is_workbook(source):
-        from lsqfit.data.typed.workbook import open_workbook
+        from lsqfit.data.text.table import sheet_tables
+        from lsqfit.data.typed.workbook import sheets
 
-        return open_workbook(source, reading)
+        return sheet_tables(source.name, sheets(source, reading), reading)
     if reading.sheet is not None:
         raise UsageError(f"--sheet is for workbooks, and {source.name} is not one.")
     if table := typed_table(source, reading):
-        return table
-    from lsqfit.data.text.table import TextTable
+        if reading.table not in (None, 1, "all"):
+            raise UsageError(f"--table {reading.table}: {source.name} has 1 table.")
+        return [table]
+    from lsqfit.data.text.table import text_table
 
-    return TextTable(source, reading)
+    return [text_table(source, reading)]
 
 
 class Dataset:
@@ -42,7 +46,8 @@ class Dataset:
 
     def __init__(self, data: Any, reading: Reading, name: str = "the data") -> None:
         self.reading = reading
-        self.sources: list[Source] = []
+        self.paths: list[str] = []
+        self.sources: list[Source] = []  # one for each table
         self._tables: dict[int, Table] = {}
         if is_in_memory(data):
             self._tables[0] = memory_table(name, data, reading)
@@ -53,6 +58,9 @@ class Dataset:
         self.sources = [path if isinstance(path, Source) else Source(os.fspath(path)) for path in paths]
         if sum(source.path == "-" for source in self.sources) > 1:
             raise UsageError("Standard input ('-') can be read only once.")
+        self.paths = [source.path for source in self.sources]
+        if reading.table == "all" and any(map(is_workbook, self.sources)):
+            self._open_every_sheet()
 
     def __enter__(self) -> Dataset:
         return self
@@ -61,18 +69,14 @@ class Dataset:
         for source in self.sources:
             source.close()
 
-    @property
-    def paths(self) -> list[str]:
-        return [source.path for source in self.sources]
-
     def expect_another_pass(self) -> None:
-        """Call this before the first, so that pipes are kept."""
+        """Call this before the first, so that pipes are kept. Without it, a second pass over one raises."""
         for source in self.sources:
             source.again = True
 
     def table(self, number: int = 0) -> Table:
         if number not in self._tables:
-            table = open_table(self.sources[number], self.reading)
+            (table,) = open_tables(self.sources[number], self.reading)
             if number:
                 self._check_same_columns(table)
             self._tables[number] = table
@@ -92,7 +96,7 @@ class Dataset:
 
     def describe(self, request: Request) -> Input:
         first = self.table().describe(self._stored(request).numbers)
-        files = tuple(source.name for source in self.sources) or first.files
+        files = tuple(source.name for source in dict.fromkeys(self.sources)) or first.files
         clock: Clock | None = request.clock
         if clock is None:
             return first._replace(files=files)
@@ -128,6 +132,14 @@ class Dataset:
     def is_numbered(self, request: Request) -> bool:
         """Whether the request asks for row numbers, which only one reader going in order can give."""
         return self._stored(request) != request
+
+    def _open_every_sheet(self) -> None:
+        """Each sheet counts as a file of its own."""
+        opened = [(source, table) for source in self.sources for table in open_tables(source, self.reading)]
+        self.sources = [source for source, _ in opened]
+        self._tables = {number: table for number, (_, table) in enumerate(opened)}
+        for table in self._tables.values():
+            self._check_same_columns(table)
 
     def _stored(self, request: Request) -> Request:
         names = {column.name for column in self.table().columns}

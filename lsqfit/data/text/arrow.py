@@ -97,7 +97,7 @@ class ArrowReader:
     def _type_for(self, name: str) -> Any:
         """What Arrow cannot convert comes as text, for our own grammar."""
         style = self._conventions.style(name)
-        if not style.plain or (self._conventions.missing_dates and isinstance(style, dates.DateStyle)):
+        if not style.plain:
             return _TEXTS
         return _FLOATS if isinstance(style, NumberStyle) else pa.timestamp("ns", "UTC" if style.zoned else None)
 
@@ -109,11 +109,14 @@ class ArrowReader:
         instants = self._fixed_instants(name, column) if column.type == _TEXTS else raw_values(column, np.int64)
         if instants is None:
             return self._conventions.read(name, column.to_pylist(), request)
-        return dates.elapsed(instants, 1, present(column), self._conventions.checked_clock(name, request), exact=False)
+        style, clock = self._conventions.style(name), self._conventions.checked_clock(name, request)
+        assert isinstance(style, dates.DateStyle)
+        missing = dates.missing_seconds(self._conventions.missing, style)
+        return dates.elapsed(instants, 1, present(column), clock, exact=False, missing=missing)
 
     def _fixed_instants(self, name: str, column: Any) -> Integers | None:
         style = self._conventions.style(name)
-        if isinstance(style, NumberStyle) or style.format is None or self._conventions.missing_dates:
+        if isinstance(style, NumberStyle) or style.format is None:
             return None
         return fixed_instants(*bytes_of(column), style.format)
 

@@ -12,6 +12,7 @@ from lsqfit.errors import DataError
 MAX_LINE = 1 << 20
 _FOOTER_ROOM = 1 << 16
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SLICE = 1 << 18  # how far past its size a slice may go in search of a closing quote
 _CACHED = 1 << 19
 LF, CR, QUOTE = b'\n\r"'
 
@@ -77,6 +78,21 @@ def chunks(pieces: Iterator[bytes], encoding: str, name: str, skip: int) -> Iter
             pending, piece = pending + piece[cut:], following
     except UnicodeError:
         raise DataError(f"{name}, from line {line} on, is not valid {encoding}. Give the right --encoding.") from None
+
+
+def slices(chunk: Chunk, size: int) -> Iterator[Chunk]:
+    """Pieces of a little over `size` bytes, cut between lines where no quote is open."""
+    data, start, line = chunk.data, 0, chunk.first_line
+    while True:
+        end = data.find(b"\n", start + size) + 1 or len(data)
+        while end < len(data) and data.count(b'"', start, end) % 2:
+            quote = data.find(b'"', end)
+            end = data.index(b"\n", quote) + 1 if quote >= 0 and end - start < size + _SLICE else len(data)
+        lines = count(memoryview(data)[start:end], LF)
+        yield Chunk(data[start:end], line, lines, chunk.last and end == len(data))
+        if end == len(data):
+            return
+        start, line = end, line + lines
 
 
 def count(data: bytes | memoryview, byte: int) -> int:

@@ -1,211 +1,206 @@
-"""Find the header, and the first data row, among the rows above the numbers.
+"""Find the header, and the first data row, among the lines above a table's first sound row.
 
-A row that could be damaged data is always taken for data, so that it is reported and never skipped.
+A line that could be a damaged row is taken for one, so that it is reported and never skipped.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from lsqfit.data.text.records import SPACES, Dialect, filled_length, is_rule, records
-from lsqfit.data.text.survey import ABSENT, BLANK, DAMAGED, VALUE, WORD, Row, Survey
+from lsqfit.data.text.lines import Line, is_comment, is_empty, is_mark, is_one_word, is_rule
+from lsqfit.data.text.names import asked_names, count_among, is_units, names_after_leader, names_in, names_x_and_y
+from lsqfit.data.text.records import SPACES
+from lsqfit.data.text.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, VALUE, WORD
+from lsqfit.data.text.survey import Survey
+from lsqfit.options import Reading
 
-_UNIT = (
-    r"[\[(].*[\])]|[-–%$€£]|.{0,9}[/°^²³].{0,9}|[GMkdcmµμunp]?(?:[mgsAKVWJNLlMFTBCΩ]|Pa|Hz|mol|eV|bar|Wh|rad)"
-    r"|(?i:h|hr|min|sec|deg ?[CF]?|pp[mb]|dB[m]?|a\.?u\.?|rpm|psi|usd|eur|lbs?|in|ft|px"
-    r"|(?:count|second|minute|hour|day|year|volt|amp|ohm|degree|met(?:er|re)|gram)s?)"
-)
-_LEADER = r"^\s*(?:[#%!]+|//|[A-Za-z]+:\s)"
+_MOST_ROWS = 8  # of one header
+_MOST_MARKS = 3  # lines such as [Data] between a header and its rows
 
 
 class Header(NamedTuple):
     titles: list[str]  # empty if there is no header
-    others: list[list[str]]  # the header's other rows
     line: int  # where the header starts; without one, where the data does
     data_line: int
-    units: list[str] | None = None
-    is_doubtful: bool = False  # whether its lower row might be data
-    marked: str = ""  # in a comment, the first title with its marker
+    others: Sequence[list[str]] = ()  # its other rows of names
+    units: Sequence[str] = ()
+    doubtful_line: int | None = None  # a row of it that might be data
+    marked: str = ""  # only in a comment: the first title with its mark, as in '# of cells'
+
+    @property
+    def all_names(self) -> list[str]:
+        return [name for row in (self.titles, *self.others, self.units, [self.marked]) for name in row]
 
 
-def find_header(found: Survey, lines: Mapping[int, str], forced: bool | None) -> Header:
-    rows = found.rows
-    if forced is False:
-        return Header([], [], rows[0].line, rows[0].line)
-    sound = next((row for row in rows if _is_sound(row, found)), found.body[0])
-    first = rows.index(sound)
-    units: list[Row] = []
-    # Upwards from the first sound row: past rows with damaged cells, units and notes, to the titles.
-    for place in reversed(range(first)):
-        row = rows[place]
-        if _is_units(row, found) and place and _is_headed(rows[place - 1], row, lines, found):
-            units.append(row)
-        elif titles := _titles(row, lines[row.line], found):
-            return _header_from(place, titles, units, found, lines)
-        elif _is_data(row, found):
-            first, units = place, []
-        elif row.line + 1 != rows[place + 1].line or not _may_be_within_table(row, found):
+class _Row(NamedTuple):
+    line: Line
+    cells: list[str]
+    is_names: bool
+    is_units: bool  # it may be either, as T,V is
+
+
+def find_header(table: Survey, above: Sequence[Line], first: Line, reading: Reading) -> Header:
+    """The rows of words just above the data, or else the last comment there, unless another line has the names."""
+    block, top = _walk_up(table, above, first)
+    if reading.header is False:
+        start = (block[0].line if block else top).number
+        return Header([], start, start)
+    asked = asked_names(reading)
+    in_rows = _from_block(block, top, table, reading) if any(row.is_names for row in block) else None
+    if in_rows and count_among(in_rows.all_names, asked):
+        return in_rows
+    if _names_asked_column(top, table, asked) or (not in_rows and (reading.header or _counts_columns(top, table))):
+        return Header(table.cells(top), top.number, top.next_number)
+    preamble = [line for line in above if line.number < top.number]
+    data_line = in_rows.data_line if in_rows else top.number
+    in_block = {row.line for row in block}
+    in_comment = _last_comment([line for line in preamble if line not in in_block], data_line, table)
+    if in_comment and count_among(in_comment.all_names, asked):
+        return in_comment
+    return _asked_for(preamble, data_line, table, asked) or in_rows or in_comment or Header([], data_line, data_line)
+
+
+def _walk_up(table: Survey, above: Sequence[Line], first: Line) -> tuple[list[_Row], Line]:
+    """The rows of names and units that stand together, from the top, and the first data row."""
+    block: list[_Row] = []
+    top, below, marks = first, first, 0
+    for place, line in reversed(list(enumerate(above))):
+        if is_empty(line.text, table.dialect) or is_comment(line.text, table.dialect):
+            below = line if is_rule(line.text) else below
+            continue
+        touches, below = line.next_number == below.number, line
+        has_names = any(row.is_names for row in block)
+        if (has_names and not touches) or len(block) == _MOST_ROWS:
             break
-    top = rows[first]
-    if forced or _is_numeric_header(top, rows[first + 1 :]):
-        return Header(top.cells, [], top.line, top.line + 1)
-    return _header_in_comment(found, lines, top.line) or Header([], [], top.line, top.line)
-
-
-def _header_from(place: int, titles: list[str], units: list[Row], found: Survey, lines: Mapping[int, str]) -> Header:
-    """A row of titles just above this one either stacks on it, or is the header in its stead."""
-    rows = found.rows
-    upper: list[str] | None = None
-    while place and rows[place - 1].line + 1 == rows[place].line:
-        above = _titles(rows[place - 1], lines[rows[place - 1].line], found)
-        if not above:
+        may_be_data = not block and not marks
+        names = names_in(line, table)
+        if may_be_data and table.dialect.delimiter == SPACES:
+            names = names or names_after_leader(line, table)
+        gives_units = is_units(table.cells(line), table)
+        if may_be_data and place and is_one_word(line.text, table.dialect) and _is_full_row(above[place - 1], table):
+            top = line
+        elif names or (gives_units and not has_names):
+            block.insert(0, _Row(line, names or table.cells(line), bool(names), gives_units))
+        elif may_be_data and _could_be_data(line, table, touches=touches):
+            top = line
+        elif not has_names and marks < _MOST_MARKS and (is_mark(line.text) or len(table.shape(line).strip()) == 1):
+            marks += 1
+        else:
             break
-        if _stacks(above, rows[place], found):
-            upper = above
-            break
-        place, titles = place - 1, above
-    below = place + 1
-    unit_cells = rows[below].cells if rows[below] in units else None
-    while rows[below] in units:
-        below += 1
-    if upper is None:
-        return Header(titles, [], rows[place].line, rows[below].line, unit_cells)
-    is_doubtful = place == 1 and not _spans_columns(upper, found) and not _names_x_and_y(titles)
-    return Header(titles, [upper], rows[place - 1].line, rows[below].line, unit_cells, is_doubtful)
+    return block, top
 
 
-def _may_be_within_table(row: Row, found: Survey) -> bool:
-    return WORD not in _at_numbers(row, found) or VALUE in row.shape or len(row.shape.replace(BLANK, "")) == 1
+def _is_full_row(line: Line, table: Survey) -> bool:
+    shape = table.shape(line)
+    return len(shape) == table.length and table.is_sound(shape) and not is_comment(line.text, table.dialect)
 
 
-def _at_numbers(row: Row, found: Survey) -> str:
-    return "".join(row.shape[place] for place in found.numeric if place < len(row.shape))
-
-
-def _is_sound(row: Row, found: Survey) -> bool:
-    letters = _at_numbers(row, found)
-    fits = len(row.cells) >= found.length and (filled_length(row.cells) <= found.length or bool(found.beside))
-    return fits and VALUE in letters and WORD not in letters and DAMAGED not in letters
-
-
-def _is_data(row: Row, found: Survey) -> bool:
-    letters = _at_numbers(row, found)
-    if len(row.shape) > found.length > 1 and all(row.shape[place - found.length] == VALUE for place in found.numeric):
-        return True  # a row with a separator too many, in its label
-    is_setting = row.cells[0].endswith((":", "=")) or filled_length(row.cells) != found.length
-    if (letters.startswith(WORD) or row.cells[0].endswith(":")) and is_setting:
+def _could_be_data(line: Line, table: Survey, *, touches: bool) -> bool:
+    """`touches` is whether the row below is next to it."""
+    shape = table.shape(line)
+    letters, filled = table.at_numbers(shape), len(shape.rstrip())
+    if table.cells(line)[0].endswith((":", "=")) and not table.cells(table.rows[0])[0].endswith((":", "=")):
         return False
+    if filled > table.length > 1 and not table.beside:
+        is_like_a_row = table.has_split_label(shape) or table.is_sound(shape) or table.starts_with_value(shape)
+        return is_like_a_row and (touches or filled == table.length + 1)
+    if letters.startswith(WORD) and not (touches and filled == table.width):
+        return False
+    if shape in (DAMAGED, QUANTITY) and table.length > 1:
+        return touches and not re.search(r"[^\W\d]{3}", line.text)  # '3 samples' is a title
     return VALUE in letters or (WORD not in letters and bool(letters.strip()))
 
 
-def _is_units(row: Row, found: Survey) -> bool:
-    cells = [cell for place, cell in enumerate(row.cells) if cell and place not in found.beside]
-    known = sum(bool(re.fullmatch(_UNIT, cell)) and cell.lower() not in ("n/a", "#n/a", "#div/0!") for cell in cells)
-    letters = _at_numbers(row, found)
-    if VALUE in letters or _names_x_and_y(cells):
+def _from_block(block: list[_Row], top: Line, table: Survey, reading: Reading) -> Header:
+    """The titles are in the row that has the command's names. Else in the lowest that names most columns."""
+    asked = asked_names(reading)
+    while len(block) > 1 and _is_damaged_row(block[-1], block[-2], table, asked):
+        top, block = block[-1].line, block[:-1]
+
+    def merit(row: _Row) -> tuple[int, ...]:
+        gives_units = row.is_units and row is not block[0]
+        names = count_among(row.cells, asked), not gives_units, count_among(row.cells, reading.mentioned)
+        return row.is_names, *names, _count_names(row, table), row.line.number
+
+    best = max(block, key=merit)
+    place = block.index(best)
+    own = block[max(0, place - 1) :]
+    units = next((row.cells for row in block[place + 1 :] if row.is_units), [])
+    others = [row.cells for row in own if row is not best and row.cells is not units]
+    # Under a full row of names, a second row of words may be data whose every number is damaged.
+    is_settled = names_x_and_y(best.cells) or (place > 0 and count_among(best.cells, asked) > 0)
+    is_doubtful = len(block) == 2 and bool(others) and _is_full(block[0], table) and not is_settled
+    doubtful_line = block[1].line.number if is_doubtful else None
+    return Header(best.cells, own[0].line.number, top.number, others, units, doubtful_line)
+
+
+def _count_names(row: _Row, table: Survey) -> int:
+    """Different ones, over the columns of numbers."""
+    return len({row.cells[place] for place in table.numeric if place < len(row.cells)} - {""})
+
+
+def _is_full(row: _Row, table: Survey) -> bool:
+    named = len(set(row.cells[: table.length]) - {""})
+    return _count_names(row, table) == len(table.numeric) and named >= table.length - 1
+
+
+def _is_damaged_row(row: _Row, upper: _Row, table: Survey, asked: Sequence[str]) -> bool:
+    """Whether words under a header are data, such as ERR,ERR, and not more of the header."""
+    if row.is_units or count_among(row.cells, asked) or not (upper.is_units or _is_full(upper, table)):
         return False
-    if 0 < len(cells) < found.length and all(map(str.isalpha, cells)) and len(cells) == letters.count(WORD):
-        return len(row.cells) >= found.length  # words under some of the columns of numbers, and nothing else
-    return known == len(cells) or (2 * known >= len(cells) and letters.count(WORD) > 1)
+    is_one_name = _count_names(row, table) == 1 and BLANK not in table.at_numbers(table.shape(row.line))
+    return (is_one_name and table.length > 1 and not names_x_and_y(row.cells)) or names_x_and_y(upper.cells)
 
 
-def _is_headed(row: Row, units: Row, lines: Mapping[int, str], found: Survey) -> bool:
-    """Whether `row` names every column of numbers, as it must if units are to follow."""
-    titles = _titles(row, lines[row.line], found)
-    above = row.line + 1 == units.line or is_rule(lines[row.line + 1])
-    return above and bool(titles) and (all(titles[place] for place in found.numeric[1:] if place < len(titles)))
+def _names_asked_column(top: Line, table: Survey, asked: Sequence[str]) -> bool:
+    """Whether a row such as time,0.1,10 is the header, since the command asks for a word that it alone has."""
+    below = [table.cells(row) for row in table.rows[:20] if row.number > top.number] if asked else []
+    words = _cells_with(WORD, top, table)
+    return bool(below and count_among(words, asked)) and not any(word in row for word in words for row in below)
 
 
-def _titles(row: Row, line: str, found: Survey) -> list[str]:
-    """The row's column names, or nothing if it is no header."""
-    letters = _at_numbers(row, found)
-    if found.dialect.delimiter == SPACES:
-        worded = WORD in row.shape and (VALUE not in letters or len(row.cells) != found.length)
-        titles = _split_to_fit(line, found) if worded else []
-        least = 0 if line.startswith('"') else 1  # one bare word is a title
-        one_short = len(row.cells) == found.length - 1 > least and VALUE not in row.shape and has_row_names(found)
-        return titles or (row.cells if worded and one_short else [])
-    named = len(letters.replace(BLANK, "").replace(ABSENT, ""))
-    is_wide = len(row.shape.replace(BLANK, "")) >= min(2, found.length) or (len(row.cells) > 1 and not row.cells[0])
-    if VALUE in letters or WORD not in letters or not is_wide or 2 * named < len(found.numeric):
-        return []
-    return [*row.cells[:-1], re.sub(r"\s#\s+\D.*", "", row.cells[-1]).rstrip()]
-
-
-def has_row_names(found: Survey) -> bool:
-    """Whether the first column only names or counts the rows."""
-    labels = [row.cells[0] for row in found.body]
-    counted = all(label.isdecimal() and len(label) < 19 for label in labels)
-    return len(set(labels)) == len(labels) and (counted or 0 not in found.numeric)
-
-
-def _split_to_fit(line: str, found: Survey) -> list[str]:
-    """Names may hold spaces or follow a marker: try the ways of splitting until one gives a name for each column."""
-    lengths = {len(row.cells) for row in found.body if len(row.cells) >= found.length}
-    for text in (line, re.sub(r"\s#\s.*", "", re.sub(_LEADER, "", line))):
-        if re.match(found.dialect.comment, text):
-            continue
-        for cells in (
-            _split(text, found.dialect._replace(joins_times=False)),
-            re.split(r"\s{2,}|\t", text.strip()),
-            re.split(r"(?<!\s)\s++(?![\[(])", text.strip()),
-            [cell.strip() for cell in text.split(",")],
-        ):
-            if len(cells) in lengths and not any(re.fullmatch(r"[-+.\d]+|.*[:,]", cell) for cell in cells):
-                return cells
-    return []
-
-
-def _split(text: str, dialect: Dialect) -> list[str]:
-    if text.count('"') % 2:
-        return []
-    return [cell.strip() for record in records(text, 1, dialect, "the header") for cell in record.cells]
-
-
-def _stacks(upper: list[str], lower: Row, found: Survey) -> bool:
-    """Whether two rows of words are both header. If not, the lower is data whose numbers are all damaged."""
-    names = [lower.cells[place] for place in found.numeric if place < len(lower.cells)]
-    is_worded = len(set(names)) > 1 or (found.length == 1 and lower.cells[0][0].isalpha())
-    return _spans_columns(upper, found) or (is_worded and not _names_x_and_y(upper))
-
-
-def _spans_columns(titles: list[str], found: Survey) -> bool:
-    """Whether a row has too few names to be the columns' own, as one of groups or a title has."""
-    over_numbers = set(titles[found.numeric[0] :]) - {""}
-    return len(over_numbers) < len(found.numeric) or len(set(titles[: found.length]) - {""}) < found.length - 1
-
-
-def _names_x_and_y(cells: list[str]) -> bool:
-    return {"x", "y"} <= {cell.lower() for cell in cells}
-
-
-def _is_numeric_header(row: Row, below: list[Row]) -> bool:
-    """Columns are also named by years, after a word, and by their own numbers, after an empty corner."""
-    names = [cell for cell, letter in zip(row.cells, row.shape, strict=True) if letter == VALUE]
-    if not below or row.shape[0] == VALUE or not names:
+def _counts_columns(top: Line, table: Survey) -> bool:
+    """Whether a row is a header of years after a word, or of 0, 1, 2 after an empty corner."""
+    shape, numbers = table.shape(top), _cells_with(VALUE, top, table)
+    if shape[0] in (VALUE, ABSENT) or len(set(numbers)) != len(numbers) or len(numbers) < 2:
         return False
-    if row.shape[0] == BLANK and len(names) > 1 and names[0] in ("0", "1"):
-        return names == [str(int(names[0]) + step) for step in range(len(names))] and all(r.cells[0] for r in below)
-    is_year = re.compile(r"(?:19|20)\d\d").fullmatch
-    place = row.shape.index(VALUE)
-    years_below = any(is_year(other.cells[place]) for other in below if place < len(other.cells))
-    return all(map(is_year, names)) and len(set(names)) == len(names) > 1 and not years_below
+    below = [table.cells(row) for row in table.rows[:20] if row.number > top.number]
+    if shape[0] == BLANK and numbers[0] in ("0", "1"):
+        in_order = numbers == [str(int(numbers[0]) + step) for step in range(len(numbers))]
+        return bool(below) and in_order and all(row[0] for row in below)
+    is_year, place = re.compile(r"(?:19|20)\d\d").fullmatch, shape.index(VALUE)
+    has_years_below = any(is_year(row[place]) for row in below if place < len(row))
+    return bool(below) and all(map(is_year, numbers)) and not has_years_below
 
 
-def _header_in_comment(found: Survey, lines: Mapping[int, str], data_line: int) -> Header | None:
+def _cells_with(letter: str, line: Line, table: Survey) -> list[str]:
+    return [cell for cell, own in zip(table.cells(line), table.shape(line), strict=True) if own == letter]
+
+
+def _asked_for(preamble: Sequence[Line], data_line: int, table: Survey, asked: Sequence[str]) -> Header | None:
+    """The nearest line, however far up, that fits the rows and has names that the command asks for."""
+    for line in reversed(preamble if asked else ()):
+        after_leader = names_after_leader(line, table)
+        names = after_leader or names_in(line, table)
+        if table.numeric[-1] < len(names) <= table.length and count_among(names, asked) >= min(2, len(asked)):
+            # Under a plain header, any line with a value may be a damaged row.
+            below = [each for each in preamble if each.number > line.number and not after_leader]
+            rows = [each.number for each in below if VALUE in table.at_numbers(table.shape(each))]
+            return Header(names, line.number, min([data_line, *rows]))
+    return None
+
+
+def _last_comment(preamble: Sequence[Line], data_line: int, table: Survey) -> Header | None:
     """The last comment that says anything, or the one above it if that gives units."""
     header = None
-    for number in range(data_line - 1, min(lines) - 1, -1):
-        text = re.sub(_LEADER, "", lines[number])
-        if not text.strip() or is_rule(text):
+    for line in reversed(preamble):
+        if is_empty(line.text.strip().lstrip("#%/"), table.dialect):
             continue
-        titles = _split_to_fit(text, found) if re.match(r"\s*(?:[#%]|//)", lines[number]) else []
-        if not titles or header:
-            return Header(titles, [], number, data_line, header and header.titles) if titles else header
-        # The marker may be part of the first name, as in '# of cells'.
-        header = Header(
-            titles, [], number, data_line, marked=lines[number][: lines[number].find(titles[0])] + titles[0]
-        )
-        if not all(re.fullmatch(_UNIT, title) for title in titles):
+        names = names_after_leader(line, table) if re.match(r"\s*(?:#(?!#)|%|//)", line.text) else []
+        if not names:
+            break
+        marked = line.text[: line.text.find(names[0])] + names[0]
+        header = Header(names, line.number, data_line, units=header.titles if header else (), marked=marked)
+        if header.units or not is_units(names, table):
             break
     return header

@@ -1,169 +1,183 @@
-"""The layout of a text table, worked out once from its first lines."""
+"""The layout of one table: its separator, its header and its columns."""
 
 import re
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from lsqfit.data.cells import is_number
-from lsqfit.data.table import MAX_COLUMNS
-from lsqfit.data.text.chunks import Chunk, not_text
-from lsqfit.data.text.header import Header, find_header, has_row_names
-from lsqfit.data.text.records import SPACES, Dialect, comment_pattern, filled_length, records
-from lsqfit.data.text.survey import Survey, has_glued_numbers, is_ragged, survey
-from lsqfit.errors import DataError, quoted
+from lsqfit.data.cells import UNIT, is_number
+from lsqfit.data.date_formats import STAMP
+from lsqfit.data.table import unique_names
+from lsqfit.data.text.header import Header, find_header
+from lsqfit.data.text.lines import Line
+from lsqfit.data.text.names import column_spans, has_row_names
+from lsqfit.data.text.records import SPACES, Dialect, comment_pattern, filled_length
+from lsqfit.data.text.shapes import VALUE
+from lsqfit.data.text.survey import Survey, survey
 from lsqfit.options import Reading
 
-_SAMPLE_LINES, _SAMPLE_CHARACTERS, _LEAST_LINES = 300, 40_000, 12
+SEPARATORS = "\t;|│,"
+_LINES_FOR_SEPARATOR, _LINES_FOR_COLUMNS = 20, 300
+# Between spaces, each of these may be one cell: a date and its time, a number and its unit, a name of several words.
+_JOINS = (STAMP, rf"[-+]?[\d.,]+ (?:{UNIT})", r"[^\W\d]\S*(?: (?!NA\b|NaN\b|nan\b)[(&]?[^\W\d]\S*)+")
 
 
 class Layout(NamedTuple):
-    dialect: Dialect
+    survey: Survey
     header: Header
     titles: list[str]  # one for each column
-    numeric: list[int]
     margins: list[int]  # the columns of row names, row numbers and settings
-    sample: list[list[str]]  # the first data rows
     spans: list[tuple[int, int]]  # where the columns stand, if spaces align them
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.survey.dialect
 
     @property
     def width(self) -> int:
         return len(self.titles)
 
+    @property
+    def names(self) -> list[str]:
+        return unique_names([" ".join(title.split()) for title in self.titles])
 
-def find_layout(head: Chunk, reading: Reading, source: str) -> Layout:
-    lines = dict(_sample(head))
-    if sum(line.count("\0") for line in lines.values()) > 2 + sum(map(len, lines.values())) // 50:
-        raise not_text(source)
-    first = next((number for number, line in lines.items() if line.strip()), None)
-    if first is None:
-        raise DataError(f"{source} is empty{' after --skip' if reading.skip else ''}.")
-    if max(lines[number].count(mark) for number in list(lines)[-3:] for mark in ",;\t|") >= MAX_COLUMNS:
-        raise DataError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns.")
-    if hint := re.fullmatch(r'"?sep=(.)"?\1*', lines[first]):
-        lines[first], reading = "", reading._replace(delimiter=reading.delimiter or hint[1])
+    @property
+    def units(self) -> dict[str, str]:
+        return {name: unit for name, unit in zip(self.names, self.header.units, strict=False) if unit}
 
-    best = _best_survey(lines, comment_pattern(reading.missing), reading, source)
-    if best is None or 0 not in best[0].numeric:
-        # The first column holds labels, which may look like '#3' or, on every row, like '#ff0000'.
-        best = _best_survey(lines, comment_pattern(reading.missing, r"\w" if best is None else r"\d"), reading, source)
-    if best is None:
-        if any('"' in line for line in lines.values()):  # an open quote may have swallowed the rows
-            list(
-                records(
-                    "\n".join(lines.values()),
-                    min(lines),
-                    Dialect(reading.delimiter or ",", comment_pattern(())),
-                    source,
-                )
-            )
-        last = max(number for number, line in lines.items() if line.strip() or number == first)
-        raise DataError(
-            f"{source} has no rows of numbers up to line {last}, which is {quoted(lines[last])}. "
-            "Cells must hold numbers alone, without units. If the table comes later or has an unusual separator, "
-            "give --skip or --delimiter."
+    def is_read_like(self, other: "Layout") -> bool:
+        return (self.dialect, self.titles) == (other.dialect, other.titles)
+
+
+class _Candidate(NamedTuple):
+    table: Survey
+    header: Header
+
+    @property
+    def fits_header(self) -> bool:
+        return self.table.length in (len(self.header.titles), filled_length(self.header.titles))
+
+    @property
+    def explained(self) -> int:
+        """How many characters it reads as values."""
+        rows = zip(map(self.table.cells, self.table.rows), self.table.shapes, strict=True)
+        pairs = (pair for cells, shape in rows for pair in zip(cells, shape, strict=True))
+        return sum(len(cell) - cell.count(" ") for cell, letter in pairs if letter == self.table.value)
+
+    @property
+    def is_ragged(self) -> bool:
+        return len({len(shape.rstrip()) for shape in self.table.shapes}) > 1
+
+    @property
+    def has_glued_numbers(self) -> bool:
+        """Whether some cell is several numbers with spaces between them, a sign of the wrong separator."""
+        return any(
+            len(parts := cell.split()) > 1 and all(map(is_number, parts))
+            for row, shape in zip(self.table.rows, self.table.shapes, strict=True)
+            for cell, letter in zip(self.table.cells(row), shape, strict=True)
+            if letter != VALUE or self.table.dialect.delimiter == ","
         )
-    found, header = best
-    _refuse_split_numbers(found, header, lines, reading, source)
-    return _laid_out(found, header, lines)
 
 
-def _sample(head: Chunk) -> Iterator[tuple[int, str]]:
-    """The first lines. Comments do not count against the limits, since a file may open with any number of them."""
-    comment, start, counted, characters = re.compile(comment_pattern(())), 0, 0, 0
-    for number in range(head.first_line, head.first_line + head.lines):
-        end = head.data.index(b"\n", start)
-        line, start = head.data[start:end].decode(errors="surrogateescape").rstrip("\r"), end + 1
-        yield number, line
-        if line.strip() and not comment.match(line):
-            counted, characters = counted + 1, characters + len(line)
-        if counted >= _SAMPLE_LINES or (counted >= _LEAST_LINES and characters >= _SAMPLE_CHARACTERS):
-            return
+def find_layout(
+    ahead: Callable[[], Iterator[Line]], above: Sequence[Line], plain: Dialect, reading: Reading
+) -> Layout | None:
+    """Of the table that has the first line `ahead` for a sound row, if there is one."""
+    lines = list(islice(ahead(), _LINES_FOR_SEPARATOR))
+    best = _best_candidate(lines, above, plain, reading)
+    if best is None or not best.table.is_sound(best.table.shapes[0]) or len(best.table.shapes[0]) != best.table.length:
+        return None
+    dialect = best.table.dialect
+    if best.table.is_labelled and dialect.comment == comment_pattern(reading.missing):
+        dialect = dialect._replace(comment=comment_pattern(reading.missing, r"\d"))  # '#3' is a label here
+    rows = list(islice(ahead(), _LINES_FOR_COLUMNS))
+    table = survey(rows, dialect, best.header.titles) or best.table
+    header = find_header(table, above, rows[0], reading)
+    # The rows above the first sound one count too, and a header of numbers does not.
+    rows = [line for line in (*above, *rows) if line.number >= header.data_line]
+    if rows and rows[0] != table.rows[0]:
+        whole = survey(rows, dialect, header.titles)
+        table = whole if whole and whole.rows[-1].number >= table.rows[-1].number else table
+    return laid_out(table, header, above)
 
 
-def _best_survey(lines: Mapping[int, str], comment: str, reading: Reading, source: str) -> tuple[Survey, Header] | None:
+def _best_candidate(lines: list[Line], above: Sequence[Line], plain: Dialect, reading: Reading) -> _Candidate | None:
     """A separator character wins over spaces, unless spaces make better sense of the rows."""
-    texts = list(lines.values())
-    text = "\n".join(line for line in texts if not re.match(comment, line))
+    text = "\n".join(line.text for line in lines)
 
-    def tried(delimiter: str) -> list[tuple[Survey, Header]]:
-        joining = [True, False] if delimiter == SPACES and re.search(r"\d \d\d?:\d\d", text) else [False]
-        surveys = (survey(texts, min(lines), Dialect(delimiter, comment, joins), reading, source) for joins in joining)
-        return [(found, find_header(found, lines, reading.header)) for found in surveys if found]
+    def tried(delimiters: Iterable[str], least: int = 2) -> list[_Candidate]:
+        dialects = [
+            plain._replace(delimiter=delimiter, joins=joins)
+            for delimiter in delimiters
+            for joins in (_joins(text) if delimiter == SPACES else [""])
+        ]
+        tables = [table for dialect in dialects if (table := survey(lines, dialect)) and table.length >= least]
+        return [_Candidate(table, find_header(table, above, lines[0], reading)) for table in tables]
 
-    def fits_header(candidate: tuple[Survey, Header]) -> bool:
-        return candidate[0].length in (len(candidate[1].titles), filled_length(candidate[1].titles))
+    def evenness(each: _Candidate) -> tuple[bool, bool]:
+        return each.fits_header, not each.is_ragged
 
-    if reading.delimiter is not None:
-        return max(tried(reading.delimiter), key=fits_header, default=None)
-    commas = "," if reading.decimal != "," or re.search('",|,"', text) else ""
-    marked = [each for mark in "\t;|" + commas if mark in text for each in tried(mark) if each[0].length > 1]
-    spaced = [each for each in tried(SPACES) if each[0].length > 1] if re.search(r"\S[ \t]+\S", text) else []
-    best = max(marked, key=lambda each: each[0].score, default=None)
-    rival = max(spaced, key=fits_header, default=None)
-    is_settled = best and best[0].dialect.delimiter in ";|" and fits_header(best)
-    if best and rival and rival[0].score >= best[0].score and not is_settled:
-        better_header = fits_header(rival) and not fits_header(best)
-        aligned_by_tabs = best[0].dialect.delimiter == "\t" and is_ragged(best[0]) and not is_ragged(rival[0])
-        if has_glued_numbers(best[0]) or better_header or (aligned_by_tabs and not fits_header(best)):
+    if plain.delimiter:
+        return max(tried(plain.delimiter, least=1), key=evenness, default=None)
+    marks = SEPARATORS if reading.decimal != "," or re.search('",|,"', text) else SEPARATORS.replace(",", "")
+    marked = tried(mark for mark in marks if mark in text)
+    best = max(marked, key=lambda each: each.explained, default=None)
+    is_settled = best and best.table.dialect.delimiter in ";|" and best.fits_header
+    spaced = tried(SPACES) if not is_settled and re.search(r"\S[ \t]+\S", text) else []
+    rival = max(spaced, key=evenness, default=None)
+    if best and rival and rival.explained >= best.explained:
+        is_aligned_by_tabs = best.table.dialect.delimiter == "\t" and best.is_ragged and not rival.is_ragged
+        if best.has_glued_numbers or (not best.fits_header and (rival.fits_header or is_aligned_by_tabs)):
             return rival
-    return best or rival or max(tried(commas or ";"), default=None)
+    return best or rival or next(iter(tried(marks[-1] if "," in marks else ";", least=1)), None)
 
 
-def _refuse_split_numbers(
-    found: Survey, header: Header, lines: Mapping[int, str], reading: Reading, source: str
-) -> None:
-    """One name above rows such as 1,5 may head one column of decimal commas, or be a title above two."""
-    above = [row for row in found.rows if row.line == header.data_line - 1]
-    if header.titles or not above or found.length == 1 or reading.delimiter or (reading.decimal == "."):
-        return
-    if len(above[0].cells) == 1 and all(is_number(lines[row.line].strip()) for row in found.body):
-        raise DataError(
-            f"{source}, line {header.data_line}: {quoted(lines[header.data_line])} may be one number or several. "
-            f"For one column, give --decimal , or --delimiter ';'. For several, give --skip {header.data_line - 1}."
-        )
+def _joins(text: str) -> list[str]:
+    """The ways to split between spaces, in the order in which they win a tie."""
+    stamp, quantity, words = (pattern if re.search(rf"(?<!\S)(?:{pattern})(?!\S)", text) else "" for pattern in _JOINS)
+    return list(dict.fromkeys([stamp, "", *("|".join(filter(None, [stamp, each])) for each in (quantity, words))]))
 
 
-def _laid_out(found: Survey, header: Header, lines: Mapping[int, str]) -> Layout:
-    rows = [row for row in found.rows if row.line >= header.data_line]
-    usual = max(filled_length(row.cells) for row in found.body if len(row.cells) == found.length)
+def laid_out(table: Survey, header: Header, above: Sequence[Line]) -> Layout:
+    filled = sorted(len(shape.rstrip()) for shape in table.shapes)
     titles = list(header.titles)
-    if titles and len(titles) == usual - 1 and has_row_names(found) and _names_are_marked(found, header, lines):
+    if titles and len(titles) == table.width - 1 and has_row_names(table) and _lacks_first_name(table, header, above):
         titles.insert(0, "")
-    if found.beside:
-        width = max(filled_length(titles), *(filled_length(row.cells) for row in found.body))
+    if table.beside:
+        width = max(filled_length(titles), filled[-1])
     elif titles:
-        filled = sorted(filled_length(row.cells) for row in found.body)
         width = max(filled_length(titles), min(len(titles), filled[len(filled) // 2]))
     else:
-        width = usual
-    titles = [*titles, *[""] * width][:width]
-    margins = list(found.beside)
+        width = table.width
+    titles = _over_replicates([*titles, *[""] * width][:width], table)
+    margins = list(table.beside)
     if header.titles and width > 1 and re.fullmatch(r"|#|Unnamed: 0", titles[0]):
-        labels = [row.cells[0] for row in rows if is_number(row.cells[0])]
+        labels = [label for row in table.rows if is_number(label := table.cells(row)[0])]
         margins += [0] if all(map(str.isdecimal, labels)) and len(set(labels)) == len(labels) else []
-    sample = [[*row.cells, *[""] * (width - len(row.cells))][:width] for row in rows]
-    full = [lines[row.line] for row in rows if len(row.cells) == width]
-    spans = _spans(full, width) if found.dialect.delimiter == SPACES else []
-    return Layout(
-        found.dialect, header, titles, [place for place in found.numeric if place < width], margins, sample, spans
-    )
+    spans = column_spans(table) if table.dialect.delimiter == SPACES and table.length == width else []
+    return Layout(table, header, titles, margins, spans)
 
 
-def _names_are_marked(found: Survey, header: Header, lines: Mapping[int, str]) -> bool:
-    """Whether the first cells are row names beyond doubt. In 1,2,5 under x,y the comma may be a decimal one."""
-    is_indented = found.dialect.delimiter == SPACES and lines[header.line].startswith("  ")
-    if 0 not in found.numeric or is_indented or lines[found.body[0].line].lstrip().startswith('"'):
+def _over_replicates(titles: list[str], table: Survey) -> list[str]:
+    """In dose,Control,,Treated, each name stands over the untitled columns of numbers after it too."""
+    numeric = set(table.numeric)
+    spread = list(titles)
+    for place in range(1, len(titles)):
+        if not titles[place] and {place - 1, place} <= numeric:
+            spread[place] = spread[place - 1]
+    return spread if sum(map(str.__ne__, titles, spread)) > 1 and sum(map(bool, titles)) > 1 else titles
+
+
+def _lacks_first_name(table: Survey, header: Header, above: Sequence[Line]) -> bool:
+    """Whether a header that is one short leaves out row names, and not a note at the end or a decimal comma."""
+    is_spaced = table.dialect.delimiter == SPACES
+    is_indented = is_spaced and any(line.number == header.line and line.text.startswith("  ") for line in above)
+    if table.numeric[-1] < len(header.titles) and not table.rows[0].text.startswith('"'):
+        return False
+    if 0 not in table.numeric or is_indented or table.rows[0].text.lstrip().startswith('"'):
         return True
-    labels = [row.cells[0] for row in found.body]
+    rows = [table.cells(row) for row in table.rows]
+    labels = [row[0] for row in rows]
     in_order = any(labels == [str(first + number) for number in range(len(labels))] for first in (0, 1))
-    whole = all(cell.lstrip("-").isdecimal() for row in found.body for cell in row.cells[1:])
-    return in_order and not (whole and found.dialect.delimiter == ",")
-
-
-def _spans(lines: list[str], width: int) -> list[tuple[int, int]]:
-    """The stretch of each column, if no line strays into another's."""
-    tokens = [[match.span() for match in re.finditer(r"\S+", line.expandtabs())] for line in lines]
-    columns = zip(*(spans for spans in tokens if len(spans) == width), strict=True)
-    spans = [(min(start for start, _ in column), max(end for _, end in column)) for column in columns]
-    return spans if all(left[1] < right[0] for left, right in pairwise(spans)) else []
+    are_whole = all(cell.lstrip("-").isdecimal() for row in rows for cell in row[1:])
+    return in_order and not (are_whole and table.dialect.delimiter == ",")

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lsqfit.data.cells import MISSING, SPREADSHEET_ERRORS, is_number
-from lsqfit.data.date_formats import STAMP
 from lsqfit.errors import DataError
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
@@ -18,7 +17,10 @@ _TOKEN = r'"((?:[^"]|"")*)"(?=[ \t\n]|$)|({}[^ \t\n]+)'
 class Dialect(NamedTuple):
     delimiter: str
     comment: str  # a pattern for the start of a comment line
-    joins_times: bool = False  # between spaces, a date and the time after it are one cell
+    joins: str = ""  # a pattern for what is one cell though it holds spaces, such as a date and its time
+    missing: tuple[str, ...] = ()
+    date_format: str | None = None
+    fractions: bool = False  # whether 1/3 is a number, as in a matrix
 
 
 class Record(NamedTuple):
@@ -30,7 +32,7 @@ def comment_pattern(missing: Sequence[str], labels: str | None = None) -> str:
     """A missing value that starts with # is no comment. Nor is a row's label: `labels` matches what follows its #."""
     marks = [re.escape(text[1:]) for text in (*SPREADSHEET_ERRORS, *missing) if re.match("#.", text)]
     hashed = "#(?!" + "|".join([*marks, "##+[,;|][^,;|]", *filter(None, [labels])]) + ")"
-    return rf"[ \t]*{hashed}" if labels else rf"[ \t]*(?:{hashed}|%[%\s]|//)"
+    return rf"[ \t]*{hashed}" if labels else rf"[ \t]*(?:{hashed}|%[%\s]|//|@\s)"
 
 
 def records(text: str, first_line: int, dialect: Dialect, source: str) -> Iterator[Record]:
@@ -44,7 +46,7 @@ def records(text: str, first_line: int, dialect: Dialect, source: str) -> Iterat
 
 def simple_rows(text: str, dialect: Dialect) -> list[list[str]] | None:
     """One row for each line, several times as fast as `records`, if the text has no quotes or comments."""
-    if dialect.delimiter == SPACES or any(mark in text for mark in ('"', "#", "%", "//")):
+    if dialect.delimiter == SPACES or any(mark in text for mark in ('"', "#", "%", "//", "@ ")):
         return None
     try:
         return list(csv.reader(text.split("\n")[:-1], delimiter=dialect.delimiter, skipinitialspace=True))
@@ -53,10 +55,10 @@ def simple_rows(text: str, dialect: Dialect) -> list[list[str]] | None:
 
 
 def split_spaces(line: str, dialect: Dialect) -> list[str]:
-    if line.isascii() and '"' not in line and not dialect.joins_times:
+    if line.isascii() and '"' not in line and not dialect.joins:
         return line.split()
-    stamp = rf"{STAMP}(?=\s|$)|" if dialect.joins_times else ""
-    return [bare or inner.replace('""', '"') for inner, bare in re.findall(_TOKEN.format(stamp), line)]
+    joined = rf"(?:{dialect.joins})(?=\s|$)|" if dialect.joins else ""
+    return [bare or inner.replace('""', '"') for inner, bare in re.findall(_TOKEN.format(joined), line)]
 
 
 def _delimited(
@@ -114,9 +116,3 @@ def filled_length(cells: list[str]) -> int:
     while length and not cells[length - 1].strip():
         length -= 1
     return length
-
-
-def is_rule(line: str) -> bool:
-    """Whether a line is only drawn, as under a header."""
-    line = line.strip()
-    return not line.strip("-=_+:| \t") and bool(re.search(r"[-=_]{4}|\| ?:?---", line))

@@ -26,7 +26,7 @@ class Scan:
         if not self.data or not self.delimiter.isascii():
             raise RefusedError
         if self.delimiter == SPACES:
-            if self.is_quoted or b"#" in self.data or _UNIT_SEPARATOR in self.data or layout.dialect.joins_times:
+            if self.is_quoted or b"#" in self.data or _UNIT_SEPARATOR in self.data or layout.dialect.joins:
                 raise RefusedError
             self.data, self.delimiter = _with_separators(self.data), chr(_UNIT_SEPARATOR)
         self._codes: Any = np.frombuffer(self.data, np.uint8)
@@ -111,7 +111,7 @@ class Scan:
 
 def _without_comment_lines(data: bytes, pattern: str) -> bytes:
     """Empty each comment line, which keeps the line numbers."""
-    marks = [mark for mark in b"#%/" if mark in data]
+    marks = [mark for mark in b"#%/@" if mark in data]
     if not marks:
         return data
     codes, comment = np.frombuffer(data, np.uint8), re.compile(pattern.encode())

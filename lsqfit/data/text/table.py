@@ -1,79 +1,96 @@
-"""A text table: its columns, found from its head, and its chunks, each given to a reader."""
+"""The chosen table of a text or a sheet: its columns, found from its first rows, and its blocks."""
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
+from lsqfit.data.cells import is_number
 from lsqfit.data.conventions import Conventions, Evidence, Samples
-from lsqfit.data.source import Source
-from lsqfit.data.table import Block, Column, Kind, Part, Request, unique_names
-from lsqfit.data.text.chunks import Chunk, chunks, encoding_of
-from lsqfit.data.text.doubts import doubts
-from lsqfit.data.text.footer import without_footer
-from lsqfit.data.text.layout import find_layout
-from lsqfit.data.text.reader import GeneralReader
-from lsqfit.errors import counted
+from lsqfit.data.source import HEAD, Source
+from lsqfit.data.table import Block, Column, Kind, Part, Request
+from lsqfit.data.text.chunks import Chunk, slices
+from lsqfit.data.text.lines import cells_of, lines_from, says_nothing
+from lsqfit.data.text.passing import Pass, Turn
+from lsqfit.data.text.portions import Portion
+from lsqfit.data.text.reader import read_block, read_columns
+from lsqfit.data.text.search import FIRST_SLICE, Located, Text, locate
+from lsqfit.errors import DataError, counted, quoted
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
 
 if TYPE_CHECKING:
     from lsqfit.data.text.arrow import ArrowReader
+    from lsqfit.data.typed.workbook import Sheet
 
 _ARROW_PAYS_FROM = 200_000  # bytes; below this, loading Arrow takes longer than reading without it
-_BLOCK_ROWS = 130_000
+_BLOCK_ROWS, _BLOCK_CELLS = 130_000, 4_000_000
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS, _FEWEST_ROWS = 300, 40_000, 12
+
+
+def text_table(source: Source, reading: Reading) -> TextTable:
+    return TextTable(locate(source.name, [Text.of(source, reading)], reading)[0])
+
+
+def sheet_tables(name: str, sheets: Iterable[Sheet], reading: Reading) -> list[TextTable]:
+    """Several only for --table all."""
+    texts = (Text.of(sheet.source, sheet.reading, sheet) for sheet in sheets)
+    return [TextTable(located) for located in locate(name, texts, reading)]
 
 
 class TextTable:
-    row_word = "line"
+    def __init__(self, located: Located) -> None:
+        self._located, self._text, self._found = located, located.text, located.entry.table
+        self._reading, sheet = self._text.reading, self._text.sheet
+        self._reads_all = self._reading.table == "all"
+        self.name = self._text.source.name + (f", sheet {quoted(sheet.name)}" if sheet and self._reads_all else "")
+        self.row_word = "row" if sheet else "line"
+        self.layout = layout = self._found.layout
+        self._names = layout.names
+        self._head = located.head.chunk()
+        self._is_whole = located.is_whole and located.lines is not None and not self._reads_all
+        self.rows = located.lines if self._reads_all else self._found.rows if self._found.is_closed else None
+        self._last_pass: Pass | None = None
+        self._refuse_split_numbers()
 
-    def __init__(self, source: Source, reading: Reading) -> None:
-        self.name, self.reading, self._source = source.name, reading, source
-        self._encoding = reading.encoding or encoding_of(source.head(), self.name)
-        head = self._head(reading.skip)
-        self.layout = layout = find_layout(head, reading, self.name)
-        self.rows = head.lines if head.last else None
-        self._size = len(head.data) if head.last else math.inf
-        self._line_bytes = max(4, len(head.data) / head.lines)
-        titles = [" ".join(title.split()) for title in layout.titles]
-        self.names = unique_names(titles)
-        self._general = GeneralReader(self.name, layout, self.names, is_matrix=reading.matrix)
-        samples = self._by_column(layout.sample)
-        units = dict(zip(self.names, layout.header.units or (), strict=False))
-        has_marks = bool(re.search(rb"[.,]\d", head.data))
-        evidence = Evidence(samples, self._whole_head, head.last, has_marks, layout.dialect.delimiter, units)
-        self.conventions = Conventions(self.name, evidence, reading)
-        seen_all = head.last and head.lines <= len(layout.sample) + layout.header.data_line + 10
-        other_rows = [*layout.header.others, layout.header.units or [], [layout.header.marked]]
+        sample = self._first_rows()
+        self._sample: dict[str, list[str]] = {name: [] for name in self._names}
+        for row in sample:
+            for name, cell in zip(self._names, row, strict=False):
+                self._sample[name].append(cell)
+        self._has_seen_all = self._is_whole and len(sample) >= self._found.rows
+        has_marks = not self._is_whole or bool(re.search(rb"[.,]\d", self._head.data))
+        evidence = Evidence(
+            self._sample, self._longer_sample, self._is_whole, has_marks, layout.dialect.delimiter, layout.units
+        )
+        self.conventions = Conventions(self.name, evidence, self._reading)
+        header_rows = [*layout.header.others, layout.header.units, [layout.header.marked]]
         # A first row of words is reported as faulty data. Its words find their columns, so that the report is reached.
-        other_rows += [row for row in layout.sample[:1] if all(row[place][:1].isalpha() for place in layout.numeric)]
+        numeric = layout.survey.numeric
+        header_rows += [row for row in sample[:1] if all("".join(row[at : at + 1])[:1].isalpha() for at in numeric)]
         self.columns = tuple(
-            Column(
-                name,
-                title,
-                self._kind(place, seen_all),
-                tuple(filter(None, (row[place] for row in other_rows if row[place:]))),
-            )
-            for place, (name, title) in enumerate(zip(self.names, titles, strict=True))
+            Column(name, " ".join(title.split()), self._kind(place), _cells_at(place, header_rows))
+            for place, (name, title) in enumerate(zip(self._names, layout.titles, strict=True))
         )
 
     def describe(self, used: Sequence[str]) -> Input:
-        header = self.layout.header
+        header, sheet, encoding = self.layout.header, self._text.sheet, self._text.encoding
         skipped = header.line - 1
-        notes = [f"{counted(skipped, 'line')} skipped"] if skipped else []
-        notes += ["two header rows"] if header.others else []
+        notes = [*(sheet.notes if sheet else ()), *self._extent(skipped)]
+        notes += [f"{len(header.others) + 1} header rows".replace("2", "two")] if header.others else []
         notes += ["units row skipped"] if header.units else []
-        notes += [self._encoding] if self._encoding != "utf-8" else []
+        notes += [encoding] if encoding != "utf-8" else []
         return Input(
             (self.name,),
-            self._encoding,
-            self.layout.dialect.delimiter,
+            None if sheet else encoding,
+            None if sheet else self.layout.dialect.delimiter,
             self.conventions.decimal,
             bool(header.titles),
             skipped,
+            sheet.name if sheet else None,
             notes=(*notes, *self.conventions.notes(used)),
         )
 
@@ -82,48 +99,129 @@ class TextTable:
 
     def parts(self, request: Request) -> Iterator[Part]:
         styles = [self.conventions.style(name) for name in request.numbers]  # settled before the threads ask
-        is_small = request.exact or self._size < _ARROW_PAYS_FROM
-        arrow = None if is_small else self.arrow_reader()
+        is_small = len(self._head.data if self._is_whole else self._text.source.head()) < _ARROW_PAYS_FROM
+        arrow = None if is_small or request.exact else self.arrow_reader()
+        if self._is_whole:
+            notices = self._located.head.notices
+            for chunk in self._within_cell_limit([self._head], request):
+                portion = Portion(self._found, [(chunk.first_line, chunk.data)], notices)
+                yield Part(partial(self._read_rows, [portion], request, arrow), 1.0)
+                notices = []
+            return
         # Each block costs the square of its columns to carry back, so wide tables come in longer blocks.
-        size = min(6 << 20, max(2_200_000, len(request.numbers) * 140_000), round(self._line_bytes * _BLOCK_ROWS))
+        line_bytes = max(4, len(self._head.data) / max(1, self._head.lines))
+        size = min(6 << 20, max(2_200_000, len(request.numbers) * 140_000), round(line_bytes * _BLOCK_ROWS))
         if request.echo or request.exact or not all(style.plain for style in styles):
             size = 3 << 17  # their cells are held as text, at several times the size
-        read = 0
-        for chunk in chunks(self._source.pieces(size), self._encoding, self.name, self.layout.header.data_line - 1):
+        self._last_pass = current = Pass(self._located)
+        read, total = 0, self._text.source.size
+        for chunk in self._within_cell_limit(_with_short_start(self._text.chunks(size)), request):
             read += len(chunk.data)
-            yield Part(
-                partial(self._read, chunk, request, arrow), read / self._source.size if self._source.size else None
-            )
+            task = partial(self._read_in_turn, current, current.next_turn(), chunk, request, arrow)
+            yield Part(task, min(1.0, read / total) if total else None)
 
     def arrow_reader(self) -> ArrowReader:
         from lsqfit.data.text.arrow import ArrowReader
 
-        return ArrowReader(self.layout, self.names, self.conventions)
-
-    def _read(self, chunk: Chunk, request: Request, arrow: ArrowReader | None) -> Block:
-        chunk, notices = without_footer(chunk, self.layout, self.reading, self.name) if chunk.last else (chunk, ())
-        block = (arrow and arrow.read(chunk, request)) or self.read_generally(chunk, request)
-        return block._replace(notices=(*doubts(chunk, self.layout, self.name), *notices))
+        return ArrowReader(self.layout, self._names, self.conventions)
 
     def read_generally(self, chunk: Chunk, request: Request) -> Block:
-        return self._general.read(chunk, request, self.conventions)
+        return read_block(self.name, [(self.layout, chunk)], self._names, request, self.conventions)
 
-    def _head(self, skip: int) -> Chunk:
-        return next(chunks(self._source.pieces(peek=True), self._encoding, self.name, skip))
+    def _read_in_turn(
+        self, current: Pass, turn: Turn, chunk: Chunk, request: Request, arrow: ArrowReader | None
+    ) -> Block:
+        found = current.read(
+            chunk, turn, lambda whole: arrow.read(whole, request) if arrow and request.numbers else None
+        )
+        return found if isinstance(found, Block) else self._read_rows(found, request, arrow)
 
-    def _whole_head(self) -> Samples:
-        if self.rows is not None and self.rows <= len(self.layout.sample) + self.layout.header.data_line:
-            return self._by_column(self.layout.sample)
-        head = self._head(self.layout.header.data_line - 1)
-        head = without_footer(head, self.layout, self.reading, self.name)[0] if head.last else head
-        return self._by_column(self._general.rows(head)[1])
+    def _read_rows(self, found: list[Portion], request: Request, arrow: ArrowReader | None) -> Block:
+        block = None
+        if arrow and all(portion.table.layout.is_read_like(self.layout) for portion in found):
+            stretches = [stretch for portion in found for stretch in portion.stretches]
+            block = arrow.read(Portion(self._found, stretches, []).chunk(), request)
+        if block is None:
+            pieces = [(portion.table.layout, portion.chunk()) for portion in found]
+            block = read_block(self.name, pieces, self._names, request, self.conventions)
+        return block._replace(notices=tuple(notice for portion in found for notice in portion.notices))
 
-    def _by_column(self, rows: list[list[str]]) -> Samples:
-        return {name: [row[place] for row in rows] for place, name in enumerate(self.names)}
+    def _within_cell_limit(self, chunks: Iterable[Chunk], request: Request) -> Iterator[Chunk]:
+        """Short rows under a wide header hold far more cells than bytes."""
+        columns = len(self._names) if request.echo else len(request.numbers) + len(request.labels)
+        for chunk in chunks:
+            cells = chunk.lines * columns
+            is_dense = cells <= max(_BLOCK_CELLS, len(chunk.data))
+            yield from [chunk] if is_dense else slices(chunk, len(chunk.data) * _BLOCK_CELLS // cells)
 
-    def _kind(self, place: int, seen_all: bool) -> Kind:
+    def _extent(self, skipped: int) -> list[str]:
+        """Which lines were read, if others were not."""
+        tables = (self._last_pass and self._last_pass.tables) or [self._found]
+        first, last, count = tables[0], tables[-1], self._last_pass.count if self._last_pass else 1
+        if not (first.has_lines_left_out or last.has_lines_left_out or count > 1 or self._located.entry.number > 1):
+            return [f"{counted(skipped, self.row_word)} skipped"] if skipped else []
+        lines = f"{self.row_word}s {first.first_line} to {last.last_line if last.is_closed else 'the end'}"
+        return [f"{count:,} tables in {lines}" if count > 1 else f"only {lines}"]
+
+    def _first_rows(self) -> list[list[str]]:
+        rows: list[list[str]] = []
+        characters = 0
+        for line in lines_from(self._head.data, 0, self._head.first_line):
+            if len(rows) == _SAMPLE_ROWS or (characters > _SAMPLE_CHARACTERS and len(rows) >= _FEWEST_ROWS):
+                break
+            if not says_nothing(line.text, self.layout.dialect):
+                rows.append(cells_of(line.text, self.layout.dialect))
+                characters += len(line.text)
+        return rows
+
+    def _longer_sample(self) -> Samples:
+        """The table's first megabyte, if need be read again."""
+        if self._has_seen_all:
+            return self._sample
+        head = self._located.head
+        if not self._located.is_whole:
+            head, again = Portion(self._found, [], []), Pass(self._located._replace(lines=0))
+            for chunk in self._text.chunks(peek=True):
+                for portion in again.split(chunk):
+                    if portion.table is again.tables[0]:
+                        head.extend(portion)
+                if head.size > HEAD // 2:
+                    break
+        filled = [name for name, cells in self._sample.items() if cells]
+        return dict.fromkeys(self._names, ()) | read_columns(self.name, [(self.layout, head.chunk())], filled)[1]
+
+    def _kind(self, place: int) -> Kind:
         if place in self.layout.margins:
             return "margin"
-        kind = self.conventions.kinds[self.names[place]]
+        kind = self.conventions.kinds[self._names[place]]
         # A titled column that starts empty may fill later, so no default may overlook it.
-        return "number" if kind == "empty" and self.layout.titles[place] and not seen_all else kind
+        return "number" if kind == "empty" and self.layout.titles[place] and not self._has_seen_all else kind
+
+    def _refuse_split_numbers(self) -> None:
+        """One name above rows such as 1,5 may head one column of decimal commas, or be a title above two."""
+        table, title, first = self.layout.survey, self._found.title, self._found.first_line
+        if self.layout.header.titles or table.length == 1 or self._reading.delimiter or self._reading.decimal == ".":
+            return
+        is_name = title and title.next_number == first and len(table.cells(title)) == 1
+        if (
+            is_name
+            and title
+            and not says_nothing(title.text, table.dialect)
+            and all(is_number(row.text.strip()) for row in table.rows)
+        ):
+            raise DataError(
+                f"{self.name}, line {first}: {quoted(table.rows[0].text)} may be one number or several. "
+                f"For one column, give --decimal , or --delimiter ';'. For several, give --skip {first - 1}."
+            )
+
+
+def _cells_at(place: int, rows: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(row[place] for row in rows if place < len(row) and row[place])
+
+
+def _with_short_start(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """The chunk with the header must be split before it is parsed, so the less of it the better."""
+    first = next(chunks)
+    start = next(slices(first, FIRST_SLICE))
+    rest = Chunk(first.data[len(start.data) :], start.first_line + start.lines, first.lines - start.lines, first.last)
+    return chain([start, rest] if rest.data else [start], chunks)

@@ -4,7 +4,7 @@ import csv
 import io
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple, TypeAlias
 from zipfile import ZipFile, is_zipfile
@@ -13,11 +13,9 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 
 from lsqfit.data.conventions import evident_decimal
 from lsqfit.data.source import Source
-from lsqfit.data.text.table import TextTable
 from lsqfit.data.typed import sheet_outline
 from lsqfit.errors import DataError, LsqfitError, listing, quoted
 from lsqfit.options import TIME_UNITS, Reading
-from lsqfit.results.base import Input
 
 _WIDEST_GAP = 50  # of empty columns; a wider one is narrowed, or a stray cell would widen every row
 _Rows: TypeAlias = dict[int, dict[int, Any]]  # the filled cells, by row and then by column, from 0
@@ -28,27 +26,6 @@ class Sheet(NamedTuple):
     source: Source  # CSV, with a line for each row
     reading: Reading
     notes: tuple[str, ...]
-
-
-class WorkbookTable(TextTable):
-    row_word = "row"
-
-    def __init__(self, sheet: Sheet) -> None:
-        super().__init__(sheet.source, sheet.reading)
-        self._sheet = sheet
-
-    def describe(self, used: Sequence[str]) -> Input:
-        text, sheet = super().describe(used), self._sheet
-        return text._replace(encoding=None, delimiter=None, sheet=sheet.name, notes=(*sheet.notes, *text.notes))
-
-
-def open_workbook(source: Source, reading: Reading) -> WorkbookTable:
-    """Without --sheet, the first visible sheet that has a table of several rows."""
-    for sheet in sheets(source, reading):
-        with suppress(DataError):
-            if len((found := WorkbookTable(sheet)).layout.sample) > 1:
-                return found
-    return WorkbookTable(next(sheets(source, reading)))
 
 
 def sheets(source: Source, reading: Reading) -> Iterator[Sheet]:

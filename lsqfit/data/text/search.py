@@ -1,0 +1,131 @@
+"""Look through a text, or the sheets of a workbook, for the table that a command means."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from lsqfit.data.source import HEAD, Source
+from lsqfit.data.text.choice import Choice, Entry
+from lsqfit.data.text.chunks import Chunk, chunks, encoding_of, not_text, slices
+from lsqfit.data.text.found import FoundTable
+from lsqfit.data.text.names import asked_names
+from lsqfit.data.text.portions import Portion
+from lsqfit.data.text.splitter import Splitter
+from lsqfit.errors import DataError, quoted
+from lsqfit.options import Reading
+
+if TYPE_CHECKING:
+    from lsqfit.data.typed.workbook import Sheet
+
+FIRST_SLICE = 1 << 16  # bytes; a table that is longer, and has what is asked for, ends the search
+
+
+class Text(NamedTuple):
+    """A file of text, or a sheet that has been turned into one."""
+
+    source: Source
+    reading: Reading
+    encoding: str
+    sheet: Sheet | None = None
+    is_lenient: bool = False
+
+    @staticmethod
+    def of(source: Source, reading: Reading, sheet: Sheet | None = None) -> Text:
+        return Text(source, reading, reading.encoding or encoding_of(source.head(), source.name), sheet)
+
+    def chunks(self, size: int = HEAD, *, peek: bool = False) -> Iterator[Chunk]:
+        return chunks(self.source.pieces(size, peek=peek), self.encoding, self.source.name, self.reading.skip)
+
+    def splitter(self) -> Splitter:
+        return Splitter(self.source.name, self.reading, is_lenient=self.is_lenient)
+
+
+class Located(NamedTuple):
+    text: Text
+    entry: Entry
+    head: Portion  # its first rows
+    is_whole: bool  # whether those are all
+    lines: int | None  # of the text, if the search went to its end
+
+
+def locate(name: str, texts: Iterable[Text], reading: Reading) -> list[Located]:
+    """One table, or for --table all the first in each sheet that has any."""
+    choice = Choice(name, reading)
+    found: dict[FoundTable, Located] = {}
+    failure = None
+    for text in texts:
+        try:
+            found |= _search(text, choice)
+        except _NoTableError as error:
+            failure = failure or error
+        found = {entry.table: found[entry.table] for entry in choice.best}
+        names_nothing = not (asked_names(reading) or reading.mentioned or reading.table)
+        if names_nothing and any(not entry.is_minor and entry.table.rows > 1 for entry in choice.best):
+            break  # the first sheet with a table is meant
+    if failure and not choice.has_seen_any:
+        raise DataError(str(failure))
+    return [found[entry.table] for entry in choice.chosen()]
+
+
+class _NoTableError(Exception):
+    pass
+
+
+def _search(text: Text, choice: Choice) -> dict[FoundTable, Located]:
+    """Show the text's tables to `choice`, and give those that it keeps."""
+    splitter, sheet = text.splitter(), text.sheet and text.sheet.name
+    heads: dict[FoundTable, Portion] = {}
+    sizes: dict[FoundTable, int] = {}
+    lines = None
+    for chunk, may_stop in _in_slices(text):
+        for portion in splitter.feed(chunk):
+            table = portion.table
+            head, size = heads.setdefault(table, Portion(table, [], [])), sizes.get(table, 0)
+            if size <= 2 * HEAD:
+                head.extend(portion)
+            sizes[table] = size + portion.size
+            if table.is_closed:
+                choice.see(table, sheet)
+        kept = [*(entry.table for entry in choice.best), splitter.table]
+        heads = {table: heads[table] for table in kept if table in heads}
+        sizes = {table: sizes[table] for table in heads}
+        lines = chunk.first_line + chunk.lines if chunk.last else None
+        last = splitter.table
+        if may_stop and last and not last.is_closed and sizes[last] > FIRST_SLICE and choice.is_enough(last):
+            choice.see(last, sheet)
+            break
+        if text.is_lenient and last is None:
+            break
+    if splitter.table is None:
+        if text.is_lenient:
+            raise _NoTableError(_why_none(text, splitter))
+        return _search(text._replace(is_lenient=True), choice)
+    return {
+        each.table: Located(
+            text, each, heads[each.table], each.table.is_closed and sizes[each.table] <= 2 * HEAD, lines
+        )
+        for each in choice.best
+        if each.table in heads
+    }
+
+
+def _in_slices(text: Text) -> Iterator[tuple[Chunk, bool]]:
+    """And whether the search may stop there. What is in memory anyway is searched to its end."""
+    for chunk in text.chunks(peek=True):
+        if chunk.last or text.sheet:
+            yield chunk, False
+        else:
+            yield from ((piece, True) for piece in slices(chunk, 2 * FIRST_SLICE))
+
+
+def _why_none(text: Text, splitter: Splitter) -> str:
+    name, last = text.source.name, splitter.last_text
+    if last is None:
+        return f"{name} is empty{' after --skip' if text.reading.skip else ''}, or has only comments."
+    if "\0" in last.text:
+        return str(not_text(name))
+    return (
+        f"{name} has no rows of numbers: line {last.number}, for one, is {quoted(last.text)}. "
+        "If its separator is none of tab, semicolon, bar, comma and space, give it with --delimiter."
+    )
