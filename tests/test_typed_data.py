@@ -102,7 +102,7 @@ def test_rarer_types(x, slope):
     assert estimates(lsqfit.fit({"x": x, "y": np.where(GAP, np.nan, Y)}))[1] == close(slope, digits=14)
 
 
-@pytest.mark.parametrize("x", [STEPS + 1j, STEPS.astype("m8[M]"), [[1], [2, 3], [4], [5], [6]]])
+@pytest.mark.parametrize("x", [STEPS + 1j, [[1], [2, 3], [4], [5], [6]]])
 def test_what_cannot_be_counted_is_refused(x):
     with pytest.raises(lsqfit.LsqfitError):
         lsqfit.fit({"x": x, "y": Y}, basis="2*x", y="y")

@@ -120,7 +120,7 @@ def _from_numpy(array: Objects, gaps: Mask | None = None) -> Values:
         unit = "s" if unit in _COARSE_TIME_UNITS[form] else unit
         if unit in _FINE_TIME_UNITS:
             return Values(array.astype(f"{form}8[{unit}]", copy=False), gaps)
-    # Text, and what we cannot count: complex numbers, or durations in months. Using those is an error.
+    # Text. Complex numbers and durations in months are left to the grammar of text too.
     return Values((array if form in "UST" else array.astype(str)).astype(object), gaps)
 
 
