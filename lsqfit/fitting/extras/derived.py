@@ -20,7 +20,7 @@ _RESIDUAL_SD = parameter("residual SD")  # no coefficient of a formula can have 
 
 def check_derived(problem: Problem) -> None:
     """A typo should not cost a pass over the rows."""
-    if not getattr(problem.model, "plan", None):  # or only the rows will tell what the coefficients are
+    if not problem.model.plan:  # or only the rows will tell what the coefficients are
         _expressions(problem, problem.model)
 
 
@@ -34,8 +34,7 @@ def with_derived(problem: Problem, batch: Batch) -> Batch:
 def _expressions(problem: Problem, model: Linear | Formula) -> dict[str, Node]:
     """In terms of the coefficients. Each that is asked for may use the shape's figures, and those before it."""
     known = {"residual_sd": _RESIDUAL_SD, **model.figures}
-    may_be_a_line = model is problem.model and problem.spec.degree == "auto"
-    if model.degree == 1 or may_be_a_line:
+    if model.degree == 1:
         known["slope"] = parameter(model.names[-1])
     known |= {name: parameter(name) for name in model.names}
     found = {}
