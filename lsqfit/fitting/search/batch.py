@@ -16,8 +16,10 @@ from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.draws import Draws
 from lsqfit.fitting.search.explore import has_wave, promising
 from lsqfit.fitting.search.finish import Endpoints, all_polished, inverse_products
-from lsqfit.fitting.search.objective import Objective, Shape, Trials, normalise, squares
+from lsqfit.fitting.search.objective import Objective, Shape, squares
 from lsqfit.fitting.search.optimum import as_good
+from lsqfit.fitting.search.projection import normalise
+from lsqfit.fitting.search.trials import Trials
 from lsqfit.fitting.search.twins import conventional, rival_twins
 from lsqfit.numerics.arrays import Floats, Mask
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from lsqfit.fitting.search.objective import Objective, Trials, least_squares, normalise, ranks
+from lsqfit.fitting.search.objective import Objective
+from lsqfit.fitting.search.projection import least_squares, normalise
+from lsqfit.fitting.search.trials import Trials, ranks
 from lsqfit.models.curves import usable_slopes
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 

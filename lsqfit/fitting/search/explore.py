@@ -10,8 +10,9 @@ from lsqfit.fitting.search.breaks import breaks
 from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.draws import PERIODIC, Draws, parameters_in
 from lsqfit.fitting.search.gaps import in_best_gaps
-from lsqfit.fitting.search.objective import Objective, Shape, Trials, ranks
+from lsqfit.fitting.search.objective import Objective, Shape
 from lsqfit.fitting.search.periodogram import Periodogram
+from lsqfit.fitting.search.trials import Trials, ranks
 from lsqfit.fitting.search.unwrap import unwrapped
 from lsqfit.numerics.arrays import Floats, Integers, spread_rows
 from lsqfit.options import Progress

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.fitting.search.breaks import Pins
-from lsqfit.fitting.search.objective import Objective, normalise, squares
+from lsqfit.fitting.search.objective import Objective, squares
+from lsqfit.fitting.search.projection import normalise
 from lsqfit.numerics.arrays import EPSILON, Floats, Mask
 
 SINGULAR = 1e-12  # the relative rounding that a Jacobian's columns are allowed

@@ -9,7 +9,9 @@ from lsqfit.expressions.calculus import derivative, step_parameters
 from lsqfit.expressions.tree import Node
 from lsqfit.fitting.search.breaks import breaks, crossings, nearest_rows
 from lsqfit.fitting.search.descent import descend
-from lsqfit.fitting.search.objective import Objective, Trials, normalise, squares
+from lsqfit.fitting.search.objective import Objective, squares
+from lsqfit.fitting.search.projection import normalise
+from lsqfit.fitting.search.trials import Trials
 from lsqfit.numerics.arrays import Floats, Integers
 
 _NEAR_ROWS = 60_000

@@ -11,9 +11,9 @@ import numpy as np
 from lsqfit.expressions.calculus import derivative, linear_parameters
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.tree import ONE, ZERO, Node, in_order, leaves, parameter, substituted
-from lsqfit.models.curves import usable_slopes
+from lsqfit.fitting.search.projection import fit_linear
+from lsqfit.fitting.search.trials import Trials
 from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask, triangle
-from lsqfit.numerics.norms import lengths
 
 _TILE = 1 << 15  # values in one array, so that intermediate results stay in the cache
 _PART = 1 << 13  # rows
@@ -64,35 +64,6 @@ class Shape(NamedTuple):
             return at_bounds
         pull = (jacobian @ residuals[:, :, None])[:, :, 0]
         return np.where(pull < 0, parameters <= self.low, parameters >= self.high)
-
-
-class Trials(NamedTuple):
-    """Sets of parameters, as rows, each tried on one group of the data. An undefined one has an infinite SSE."""
-
-    parameters: Floats
-    sse: Floats
-    groups: Integers
-
-    def take(self, chosen: Integers | Mask | slice) -> Trials:
-        return Trials(self.parameters[chosen], self.sse[chosen], self.groups[chosen])
-
-    def ranked(self) -> Trials:
-        """The defined trials, group by group, and the best of each group first."""
-        order = np.lexsort((self.sse, self.groups))
-        return self.take(order[np.isfinite(self.sse[order])])
-
-    def best(self, count: int = 1) -> Trials:
-        """The first of each group's ranked trials."""
-        return self.take(ranks(self.groups) < count)
-
-    @staticmethod
-    def joined(parts: Sequence[Trials]) -> Trials:
-        return Trials(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def ranks(groups: Integers) -> Integers:
-    """For sorted group numbers, the place of each within its group."""
-    return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
 class Source(NamedTuple):
@@ -234,7 +205,8 @@ class Objective(NamedTuple):
         residuals, columns = found[:, 0], found[:, 1:]
         if shape.linear:
             is_set = np.zeros(columns.shape[:2], bool) if held is None else held[:, shape.linear]
-            parameters[:, shape.linear] = _fit_linear(shape, columns, residuals, parameters[:, shape.linear], is_set)
+            bounds = shape.low[shape.linear], shape.high[shape.linear]
+            parameters[:, shape.linear] = fit_linear(columns, residuals, parameters[:, shape.linear], is_set, *bounds)
         sse = squares(residuals)
         sse[~np.isfinite(sse + parameters.sum(axis=1))] = np.inf
         return parameters, sse
@@ -263,46 +235,6 @@ def _joined_triangles(one: Floats, other: Floats) -> Floats:
     return triangle(np.concatenate([one, other], axis=-2))
 
 
-def _fit_linear(shape: Shape, columns: Floats, residuals: Floats, values: Floats, is_set: Mask) -> Floats:
-    """The linear parameters' values. Their share is taken out of `residuals`, and `columns` are scaled, in place."""
-    low, high, sizes = shape.low[shape.linear], shape.high[shape.linear], normalise(columns)
-    is_done = np.zeros_like(is_set)
-    while True:
-        if is_set.any():
-            residuals -= (np.where(is_set, values * sizes, 0)[:, None] @ columns)[:, 0]
-            columns[is_set], is_done = 0, is_done | is_set
-        shares = least_squares(columns, residuals[:, None])[:, :, 0]
-        best = np.where(is_done, values, shares / sizes)
-        # One that would pass a bound is set there, and the others are fitted again.
-        if not (is_set := (best < low) | (best > high)).any():
-            residuals -= (shares[:, None] @ columns)[:, 0]
-            return best
-        values = np.clip(best, low, high)
-
-
 def squares(values: Floats) -> Floats:
     """The sum of squares along the last axis."""
     return np.asarray(np.einsum("...i,...i->...", values, values))
-
-
-def normalise(columns: Floats) -> Floats:
-    """Scale each column, along the last axis, to unit length, and return the lengths. A zero column stays."""
-    sizes = np.sqrt(squares(columns))
-    if not 1e-140 < sizes.min(initial=1) <= sizes.max(initial=1) < 1e140:
-        is_extreme = ~((sizes > 1e-140) & (sizes < 1e140))
-        sizes[is_extreme] = lengths(columns[is_extreme], -1)
-    columns *= (1 / sizes)[..., None]
-    return sizes
-
-
-def least_squares(columns: Floats, targets: Floats) -> Floats:
-    """For each trial, the fit of each target to unit columns. A slight ridge lets dependent columns pass."""
-    count, pulls = columns.shape[1], columns @ targets.mT
-    if count == 1:
-        return pulls
-    products = columns @ columns.mT
-    products.reshape(len(products), count**2)[:, :: count + 1] = 1 + 1e-14
-    try:
-        return np.linalg.solve(products, pulls)
-    except np.linalg.LinAlgError:
-        return np.asarray(np.linalg.pinv(usable_slopes(products), hermitian=True) @ pulls)

@@ -11,9 +11,10 @@ from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.explore import explore
 from lsqfit.fitting.search.finish import Endpoint, by_trust_region, polished
 from lsqfit.fitting.search.gaps import Step
-from lsqfit.fitting.search.objective import Objective, Trials
+from lsqfit.fitting.search.objective import Objective
 from lsqfit.fitting.search.runaway import runaway
 from lsqfit.fitting.search.settle import settled, with_steps_placed
+from lsqfit.fitting.search.trials import Trials
 from lsqfit.fitting.search.twins import conventional, rival_twins
 from lsqfit.numerics.arrays import Floats, spread_rows
 from lsqfit.options import Progress

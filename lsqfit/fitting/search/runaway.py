@@ -6,7 +6,8 @@ from lsqfit.fitting.search.breaks import breaks
 from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.draws import some_draws
 from lsqfit.fitting.search.finish import Endpoint
-from lsqfit.fitting.search.objective import Objective, normalise
+from lsqfit.fitting.search.objective import Objective
+from lsqfit.fitting.search.projection import normalise
 from lsqfit.fitting.search.trades import merged_trades
 from lsqfit.numerics.arrays import Floats, Mask, spread_rows
 
