@@ -77,3 +77,9 @@ def test_top_stays_above_bottom(slope):
 def test_a_delay_lies_within_the_first_period(hour):
     fit = fitted("a*cos(2*pi*(x-t)/6)", np.cos(2 * np.pi * (X - hour) / 6))
     assert estimates(fit) == close([1, hour], digits=2)
+
+
+@pytest.mark.parametrize("scale", [0.01, 0.3, 50])
+def test_the_sign_of_a_logarithm_does_not_sway_the_choice(scale):
+    fit = fitted("exp(s)*ka/(ka-ke)*(exp(-ke*x)-exp(-ka*x))", absorbed(1.5, 4 / scale, 0.1))
+    assert (estimates(fit)[1:], codes(fit)) == (close([1.5, 0.1], digits=0.5), ["rival-minimum"])

@@ -13,8 +13,6 @@ from lsqfit.fitting.search.tangent import tangent_batch
 from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.results.base import Key
 
-__all__ = ["fit_nonlinear", "setting_of"]
-
 
 def fit_nonlinear(passes: Passes) -> Solved:
     return Solved.of(passes.each_group(passes.fold(Sample.of), partial(_fitted_alone, passes)))

@@ -106,7 +106,7 @@ def _needs_an_origin(problem: Problem, objective: Objective) -> Mask:
 def _may_have_a_pole(objective: Objective, parameters: Floats) -> Mask:
     divisors = [node.args[1] for node in in_order(objective.shape.formula) if node.op == "/"]
     values = objective.values(divisors, parameters)
-    return np.asarray(((values < 0).any(axis=2) & (values > 0).any(axis=2)).any(axis=1))
+    return np.asarray(np.any((values.min(axis=2) < 0) & (values.max(axis=2) > 0), axis=1))
 
 
 def _notices(shape: Shape, move: Moved, parameters: Floats, twins: Floats) -> Notices:

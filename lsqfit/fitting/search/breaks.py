@@ -102,12 +102,12 @@ class Pins(NamedTuple):
             levels, normals = self._linearised(parameters)
             scales = np.where(parameters == 0, 1, np.abs(parameters))
             margins = 4 * EPSILON * self.sides * (np.abs(normals) @ np.abs(parameters))
-            parameters = parameters + scales * (np.linalg.pinv(normals * scales) @ (margins - levels))
+            parameters = parameters + scales * (np.linalg.pinv(usable_slopes(normals * scales)) @ (margins - levels))
         return np.asarray(parameters[None])
 
     def along(self, trials: Floats, jacobian: Floats, lengths: Floats) -> Floats:
         """The Jacobian's unit columns, without the directions that would move a switch."""
-        normals = self._linearised(trials[0])[1] / lengths
+        normals = usable_slopes(self._linearised(trials[0])[1] / lengths)
         normals /= np.abs(normals).max(axis=1, keepdims=True) + 1e-300
         return np.asarray(jacobian - (np.linalg.pinv(normals) @ normals) @ jacobian)
 

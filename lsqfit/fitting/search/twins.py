@@ -9,7 +9,9 @@ from itertools import combinations
 
 import numpy as np
 
+from lsqfit.expressions.tree import in_order
 from lsqfit.fitting.search.descent import descend
+from lsqfit.fitting.search.draws import has_data
 from lsqfit.fitting.search.objective import Objective, Shape, squares
 from lsqfit.fitting.search.phases import phases, wrapped
 from lsqfit.fitting.search.trades import Trade, position, trades
@@ -72,9 +74,8 @@ def _faults(curves: Objective, twins: Floats, start: Mapping[int, float]) -> Ite
         started[..., list(start)] = list(start.values())
         yield ((where - positions(started)) ** 2).sum(axis=0)
         # A change of sign outweighs any change of size.
-        distances = (
-            1e6 * (twins * started < 0) + np.nan_to_num(np.log(np.abs(twins / started)), posinf=0, neginf=0) ** 2
-        )
+        log_ratios = np.nan_to_num(np.log(np.abs(twins / started)), posinf=0, neginf=0)
+        distances = 1e6 * (twins * started < 0) + log_ratios**2
         yield distances[..., _signed(shape)].sum(axis=2)
         yield distances[..., shape.linear].sum(axis=2)
     yield _upside_down(shape, twins)
@@ -82,6 +83,7 @@ def _faults(curves: Objective, twins: Floats, start: Mapping[int, float]) -> Ite
     yield (twins[..., shape.linear] < 0).sum(axis=2)
     at = dict(zip(terms, where, strict=True))
     yield np.sum([at[first] - at[second] > 1e-9 * np.abs(at[first]) for first, second in pairs], axis=0)
+    # What is left is a tie, to be broken alike in every group.
     yield np.sum([twins[..., each.places[0]] > twins[..., each.others[0]] for each in trades(shape)], axis=0)
     yield np.sum([np.abs(twins[..., each.place] - start.get(each.place, 0)) for each in phases(shape)], axis=0)
 
@@ -120,7 +122,9 @@ def _traded(curves: Objective, parameters: Floats, trade: Trade) -> Floats:
 
 def _means_something_else(curves: Objective, parameters: Floats, twins: Floats, trade: Trade) -> Mask:
     """Whether a twin is more than the same terms in another order, and has no more negative values."""
-    is_other: Mask = np.isfinite(twins).all(axis=1) & ((twins < 0).sum(axis=1) <= (parameters < 0).sum(axis=1))
+    signed = _signed(curves.shape) + curves.shape.linear
+    is_other: Mask = (twins[:, signed] < 0).sum(axis=1) <= (parameters[:, signed] < 0).sum(axis=1)
+    is_other &= np.isfinite(twins).all(axis=1)
     is_other &= ~np.isclose(twins, parameters, rtol=1e-3, atol=0).all(axis=1)
     for first, second in trade.terms if is_other.any() else ():
         before, after = curves.values([first.whole], parameters)[:, 0], curves.values([second.whole], twins)[:, 0]
@@ -140,5 +144,7 @@ def _upside_down(shape: Shape, parameters: Floats) -> Floats:
 
 
 def _signed(shape: Shape) -> list[int]:
-    """The non-linear parameters whose sign has a meaning."""
-    return sorted(set(shape.nonlinear) - {phase.place for phase in phases(shape)})
+    """The non-linear parameters whose sign has a meaning. That of a phase or of a logarithm has none."""
+    exponentials = [node for node in in_order(shape.formula) if node.op == "exp" and not has_data(node)]
+    logarithms, turning = set(in_order(*exponentials)), {phase.place for phase in phases(shape)}
+    return [place for place in shape.nonlinear if place not in turning and shape.parameters[place] not in logarithms]
