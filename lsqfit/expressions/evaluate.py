@@ -57,6 +57,11 @@ def some_rows(points: Columns, rows: Mask | Integers | slice) -> Points:
     )
 
 
+def _float_power(base: Any, exponent: Any) -> Any:
+    """numpy's power is far slower than multiplying for bases of 0 or below, and splines are made of such cubes."""
+    return base * base * base if np.ndim(exponent) == 0 and exponent == 3 else base**exponent
+
+
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -69,7 +74,8 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "and": lambda *parts: reduce(np.logical_and, [part == 1 for part in parts]),
     "or": lambda *parts: reduce(np.logical_or, parts),
 }
-_FLOAT = {name: row.value for name, row in FUNCTIONS.items()} | _OPERATORS | {"pi": lambda: np.float64(np.pi)}
+_FLOAT = {name: row.value for name, row in FUNCTIONS.items()} | _OPERATORS
+_FLOAT |= {"^": _float_power, "pi": lambda: np.float64(np.pi)}
 _WIDE = {name: np.frompyfunc(row.wide, row.arity, 1) for name, row in FUNCTIONS.items()} | _OPERATORS | {"pi": arb.pi}
 
 
