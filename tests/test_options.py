@@ -1,12 +1,14 @@
 """Options mean the same on the command line and in Python, and none is silently lost."""
 
 import inspect
+import re
 import sys
 
 import pytest
 
 import lsqfit
 from lsqfit import options
+from lsqfit.models.named import FORMULAS
 from lsqfit.options.table import Printing, options_of
 from tests.support import saved, table
 
@@ -28,6 +30,10 @@ def test_the_typed_keywords_are_the_commands_options(command, function, keywords
     of_tables = {"missing", "not_missing", "date_format"} if command in ("solve", "cond") else set()
     in_python = (keywords.__optional_keys__ | named) - {"progress"} - of_tables
     assert in_python == options_of(command).keys() - Printing.rows.keys()
+
+
+def test_help_lists_every_named_model():
+    assert set(FORMULAS) <= set(re.findall(r"[\w-]+", options_of("fit")["model"].help))
 
 
 def test_each_where_narrows_the_rows(run):
