@@ -5,7 +5,8 @@ import numpy as np
 from lsqfit.expressions.calculus import rounding_error
 from lsqfit.expressions.tree import ONE, column, minus, plus, times
 from lsqfit.fitting.search.descent import descend
-from lsqfit.fitting.search.objective import Objective, Shape, Trials, squares
+from lsqfit.fitting.search.objective import Objective, Shape, squares
+from lsqfit.fitting.search.trials import Trials
 from lsqfit.fitting.uncertainty.profiling.region import Ends, Region
 from lsqfit.numerics.arrays import EPSILON, Floats, Mask
 
