@@ -13,6 +13,7 @@ from lsqfit.numerics.arrays import EPSILON, Floats, Mask
 _STEPS = 25
 _TOLERANCE = 1e-7
 _PULLS = 5
+_STALLING_NOISE = 1e-17  # of the rise; slopes are lost to rounding long before the SSE is
 _STIFFNESS = 30  # a function then falls short of its value by about 1/30² of the stride
 _EXTRA_ROW = column("")  # 1 in the row that holds a function of the parameters, and 0 in the data
 
@@ -38,14 +39,15 @@ def held_at(region: Region, ends: Ends, values: Floats, starts: Floats, strides:
 
 
 def _pull_back(region: Region, ends: Ends, objective: Objective, found: Trials, held: Mask) -> None:
-    """Mend, in place, the refits that ran so far along a valley that they fit the formula's rounding errors.
+    """Mend, in place, the refits that ran so far along a valley that rounding errors stall them, or pass for a fit.
 
     The parameter that ran furthest is held half as many decades out, where the SSE is already at its limit.
     """
     shape, held = region.objective.shape, held.copy()
     for _ in range(_PULLS):
         errors = region.objective.of_groups(ends.group).values([rounding_error(shape.formula)], found.parameters)
-        noisy = np.flatnonzero(EPSILON**2 * np.nansum(errors[:, 0] ** 2, axis=1) > _TOLERANCE * ends.rise)
+        noise = EPSILON**2 * np.nansum(errors[:, 0] ** 2, axis=1) / ends.rise
+        noisy = np.flatnonzero(noise > _STALLING_NOISE)
         optimum = region.optimum[ends.group[noisy]]
         decades = np.log10(np.abs(found.parameters[noisy] / optimum))
         is_own = np.arange(held.shape[1]) == region.places(ends.quantity[noisy])[:, None]
@@ -59,7 +61,11 @@ def _pull_back(region: Region, ends: Ends, objective: Objective, found: Trials, 
         starts[rows, furthest] /= 10 ** (decades[rows, furthest] / 2)
         held[noisy, furthest] = True
         again = descend(objective, starts, _STEPS, groups=found.groups[noisy], held=held[noisy], tolerance=_TOLERANCE)
-        found.parameters[noisy], found.sse[noisy] = again.parameters, again.sse
+        is_better = (again.sse < found.sse[noisy]) | (noise[noisy] > _TOLERANCE)
+        mended = noisy[is_better]
+        found.parameters[mended], found.sse[mended] = again.parameters[is_better], again.sse[is_better]
+        if not len(mended):
+            return
 
 
 def _with_extra_row(region: Region, ends: Ends, values: Floats, pulls: Floats) -> Objective:
