@@ -63,6 +63,7 @@ class Linear(NamedTuple):
     figures: Mapping[str, Node] = {}  # values that follow from them, such as a peak's area
     plan: Plan | None = None  # if there is one, the design only stands in for the terms that it will give
     effects: tuple[Effect, ...] = ()
+    pooled_levels: Mapping[str, Sequence[str]] = {}  # of each category, in this group or any other
     knots: tuple[float, ...] = ()
     total_degree: int | None = None  # of a surface
     restated: Callable[[], Restated] | None = None
@@ -95,6 +96,7 @@ class Formula(NamedTuple):
     figures: Mapping[str, Node] = {}
     doses: Node | None = None  # an input that must be a plain dose, not its logarithm
     plan: None = None
+    pooled_levels: Mapping[str, Sequence[str]] = {}
     effects: tuple[Effect, ...] = ()
 
 

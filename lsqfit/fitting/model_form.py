@@ -23,11 +23,14 @@ def model_form(
         return own_model(spec, formula, xs)
     if categories := categories_in(terms or xs, columns):
         if takes_one_x or spec.degree not in (None, 1):
+            name = quoted(next(iter(categories.values())).name)
             raise UsageError(
-                f"This model needs numbers, and {quoted(categories[0].name)} is text or a category. "
-                f"For a curve for each level, give --by {quoted(categories[0].name)}; or list the terms with --basis."
+                f"This model needs numbers, and {name} is text or a category. "
+                f"For a curve for each level, give --by {name}; or list the terms with --basis."
             )
-        return with_categories("basis" if terms else "multiple", terms or xs, columns, spec)
+        return with_categories("basis" if terms else "multiple", terms or xs, categories, spec)
+    for term in terms or xs:
+        refuse_factor(term.node)
     if terms:
         return forms.combination("basis", terms, spec)
     if len(xs) > 1 and (takes_one_x or spec.degree == 0):

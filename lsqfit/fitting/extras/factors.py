@@ -19,6 +19,8 @@ from lsqfit.numerics.wide import wide
 from lsqfit.results.figures import ByName
 from lsqfit.results.fits import Factor
 
+_Test = tuple[float | None, int, float | None]  # F, its degrees of freedom, and p
+
 
 def with_factor_tests(_problem: Problem, batch: Batch) -> Batch:
     if not batch.model.effects:
@@ -32,13 +34,14 @@ def with_factor_tests(_problem: Problem, batch: Batch) -> Batch:
     return batch.with_figures(factors=list(map(ByName, found)))
 
 
-def _tests(batch: Batch, contrasts: Sequence[Node]) -> list[tuple[float | None, int, float | None]]:
-    """F, its degrees of freedom and p, for each group."""
+def _tests(batch: Batch, contrasts: Sequence[Node]) -> list[_Test]:
+    """One for each group."""
     values, slopes, _ = Linearised.of(batch.parameters, contrasts)
     if slopes is None:
         slopes = np.broadcast_to(np.eye(len(contrasts)), (len(values), len(contrasts), len(contrasts)))
     testable = _testable(slopes[0].astype(float), batch.parameters.null_vectors)
-    count, tests = testable.nrows(), []
+    count = testable.nrows()
+    tests: list[_Test] = []
     for place, dof in enumerate(batch.errors.dof.tolist()):
         outer, differences = testable * wide(slopes[place]), testable * wide(values[place][:, None])
         covariance = outer * wide(batch.errors.covariance[place]) * outer.transpose()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -27,6 +27,14 @@ class _Term(NamedTuple):
     factors: Mapping[Category, Node]  # each with the node that stands for it
     numbers: frozenset[tuple[int, Node]]  # the other multipliers
 
+    @staticmethod
+    def of(written: Choice, categories: Mapping[Node, Category]) -> _Term:
+        parts = multipliers(written.node)
+        numbers = frozenset((exponent, node) for exponent, node in parts if exponent != 1 or node not in categories)
+        for _, node in numbers:
+            refuse_factor(node, categories)
+        return _Term(written, {categories[node]: node for _, node in parts if node in categories}, numbers)
+
     def at(self, levels: Mapping[Category, str]) -> Choice:
         if not levels:
             return self.written
@@ -44,49 +52,39 @@ class _Cell(NamedTuple):
     column: Choice
 
 
-def categories_in(terms: Sequence[Choice], columns: Sequence[Column]) -> list[Category]:
-    by_name = {each.name: each for each in columns}
-    return list(dict.fromkeys(factor for term in terms for factor in _term(term, by_name).factors))
+def categories_in(terms: Sequence[Choice], columns: Sequence[Column]) -> dict[Node, Category]:
+    """Each text column or factor() that a term is multiplied by. `lot` and `factor(lot)` are the same category."""
+    nodes = [node for term in terms for exponent, node in multipliers(term.node) if exponent == 1]
+    names = {node: _column_of(node) for node in nodes if node.op in ("column", "factor")}
+    declared = {name for node, name in names.items() if node.op == "factor"}
+    declared |= {each.name for each in columns if each.is_category}
+    kinds = {each.name: each.kind for each in columns}
+    return {
+        node: Category(name, is_text=kinds.get(name) in ("text", "date"), is_declared=name in declared)
+        for node, name in names.items()
+        if node.op == "factor" or kinds.get(name) == "text"
+    }
 
 
-def with_categories(kind: str, terms: Sequence[Choice], columns: Sequence[Column], spec: Spec) -> Linear:
-    by_name = {each.name: each for each in columns}
-    plan = _Categories(kind, [_term(term, by_name) for term in terms], categories_in(terms, columns), spec)
-    reads = [
-        substituted(term.written.node, {node: factor.leaf for factor, node in term.factors.items()})
-        for term in plan.terms
-    ]
-    return forms.planned(kind, reads, plan)
+def with_categories(kind: str, terms: Sequence[Choice], categories: Mapping[Node, Category], spec: Spec) -> Linear:
+    split = [_Term.of(term, categories) for term in terms]
+    reads = [substituted(term.written.node, {node: each.leaf for each, node in term.factors.items()}) for term in split]
+    return forms.planned(kind, reads, _Categories(kind, split, list(dict.fromkeys(categories.values())), spec))
 
 
-def refuse_factor(node: Node) -> None:
-    if any(part.op == "factor" for part in in_order(node)):
+def refuse_factor(node: Node, categories: Collection[Node] = ()) -> None:
+    if any(part.op == "factor" or part in categories for part in in_order(node)):
         raise UsageError(
             f"{quoted(write(node))} computes with a category. It can only be a term of --basis, or multiply one, "
             "as in --basis 'x, factor(lot), x*factor(lot)'. For a curve of its own for each level, give --by."
         )
 
 
-def _term(written: Choice, columns: Mapping[str, Column]) -> _Term:
-    factors, numbers = {}, []
-    for exponent, node in multipliers(written.node):
-        if exponent == 1 and (factor := _as_factor(node, columns)):
-            factors[factor] = node
-        else:
-            refuse_factor(node)
-            numbers.append((exponent, node))
-    return _Term(written, factors, frozenset(numbers))
-
-
-def _as_factor(node: Node, columns: Mapping[str, Column]) -> Category | None:
-    if node.op == "factor":
-        if (leaf := node.args[0]).op not in ("column", "label"):
-            raise UsageError(f"factor takes the name of one column, not {quoted(write(leaf))}.")
-        is_text = leaf.text in columns and columns[leaf.text].kind in ("text", "date")
-        return Category(leaf.text, is_text, is_declared=True)
-    if node.op == "column" and node.text in columns and columns[node.text].kind == "text":
-        return Category(node.text, is_text=True, is_declared=columns[node.text].is_category)
-    return None
+def _column_of(node: Node) -> str:
+    leaf = node.args[0] if node.op == "factor" else node
+    if leaf.op != "column":
+        raise UsageError(f"factor takes the name of one column, not {quoted(write(leaf))}.")
+    return leaf.text
 
 
 class _Categories(NamedTuple):

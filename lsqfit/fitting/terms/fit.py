@@ -59,7 +59,7 @@ def fit_planned(passes: Passes) -> Solved:
         (model,), (summary,) = models.values[key], summaries.each
         return _finished(problem, solve_linear(problem, model, key, summary), summary)
 
-    return _with_references_compared(Solved.of(passes.each_group(_summarised(passes, models), solved)))
+    return _among_other_groups(Solved.of(passes.each_group(_summarised(passes, models), solved)))
 
 
 def settled(problem: Problem, observations: Observations) -> Linear:
@@ -109,10 +109,10 @@ def _finished(problem: Problem, batch: Batch, summary: Summary) -> Batch:
     return batch._replace(equations=[write(predictor.equation)], textbook=errors, errors=errors)
 
 
-def _with_references_compared(solved: Solved) -> Solved:
+def _among_other_groups(solved: Solved) -> Solved:
     """A group that lacks the usual reference level has coefficients of the same names with another meaning."""
-    effects = [effect for batch in solved.batches for effect in batch.model.effects if effect.reference]
-    usual = {name: in_level_order(levels)[0] for name, levels in pooled({e.name: e.levels} for e in effects).items()}
+    levels = pooled(batch.textbook.predictors[0].levels for batch in solved.batches)
+    usual = {name: in_level_order(texts)[0] for name, texts in levels.items()}
 
     def compared(batch: Batch) -> Batch:
         notices = [
@@ -124,6 +124,6 @@ def _with_references_compared(solved: Solved) -> Solved:
             for effect in batch.model.effects
             if effect.reference and effect.reference != usual[effect.name]
         ]
-        return batch.with_notices({0: notices})
+        return batch._replace(model=batch.model._replace(pooled_levels=levels)).with_notices({0: notices})
 
     return solved.each(compared)
