@@ -1,9 +1,7 @@
 """Which form the options ask for. Splines and surfaces are loaded on need."""
 
-from collections.abc import Sequence
-
 from lsqfit.data.columns import Choice
-from lsqfit.data.table import Column
+from lsqfit.data.table import Table
 from lsqfit.errors import UsageError, quoted
 from lsqfit.expressions.tree import Node
 from lsqfit.fitting import forms
@@ -14,14 +12,14 @@ from lsqfit.options import Spec
 
 
 def model_form(
-    spec: Spec, xs: list[Choice], terms: list[Choice], formula: Node | None, columns: Sequence[Column]
+    spec: Spec, xs: list[Choice], terms: list[Choice], formula: Node | None, table: Table
 ) -> Linear | Formula:
     spec = plainly_spelled(spec)
     takes_one_x = is_named(spec) or spec.model == "spline"
     if formula is not None:
         refuse_factor(formula)
         return own_model(spec, formula, xs)
-    if categories := categories_in(terms or xs, columns):
+    if categories := categories_in(terms or xs, table):
         if takes_one_x or spec.degree not in (None, 1):
             name = quoted(next(iter(categories.values())).name)
             raise UsageError(

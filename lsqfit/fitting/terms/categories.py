@@ -9,7 +9,7 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from lsqfit.data.columns import Choice
-from lsqfit.data.table import Block, Column
+from lsqfit.data.table import Block, Table
 from lsqfit.errors import DataError, UsageError, listing, quoted
 from lsqfit.expressions.tree import ONE, Node, in_order, minus, parameter, substituted
 from lsqfit.expressions.tree import factors as multipliers
@@ -52,8 +52,9 @@ class _Cell(NamedTuple):
     column: Choice
 
 
-def categories_in(terms: Sequence[Choice], columns: Sequence[Column]) -> dict[Node, Category]:
+def categories_in(terms: Sequence[Choice], table: Table) -> dict[Node, Category]:
     """Each text column or factor() that a term is multiplied by. `lot` and `factor(lot)` are the same category."""
+    columns = getattr(table, "columns", table)
     nodes = [node for term in terms for exponent, node in multipliers(term.node) if exponent == 1]
     names = {node: _column_of(node) for node in nodes if node.op in ("column", "factor")}
     declared = {name for node, name in names.items() if node.op == "factor"}
