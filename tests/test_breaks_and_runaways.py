@@ -80,6 +80,7 @@ def test_a_minimum_where_two_rates_meet_is_no_runaway():
     [
         ("a*x/(b + x)", 2 * X, {}),
         ("a*x/(b + x)", X + 0.01 * X**2 + noise(0, 0.1), {"bounds": "a=1:,b=1:"}),
+        ("a*x/(b + x)", 1e200 * X, {}),
         ("logistic", 1.0 * (X > 9), {}),
         *(
             ("logistic", (X > 9) + 0.4 * (X == 9) - 0.1 * (X == 8) + 0.1 * (X == 10) + noise(n, 0.02), {})

@@ -15,11 +15,14 @@ _PROBE_ROWS = 2000
 
 
 class UndefinedError(FitError):
-    def __init__(self) -> None:
-        super().__init__(
-            "The formula is undefined or overflows on this data for every set of parameters that was tried. "
-            "Check it, give --start values, or shift a large x, as in (t - 1.7e9)."
-        )
+    """No trial had a finite SSE. Whoever has the rows' lines may find a better cause, with `require_defined`."""
+
+
+def undefined() -> UndefinedError:
+    return UndefinedError(
+        "The formula is undefined or overflows on this data for every set of parameters that was tried. "
+        "Check it, give --start values, or shift a large x, as in (t - 1.7e9)."
+    )
 
 
 def without_cancellation(formula: Node) -> Node:

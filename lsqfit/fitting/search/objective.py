@@ -182,7 +182,8 @@ class Objective(NamedTuple):
 
     def scatter(self) -> Floats:
         """The residuals of the best constant."""
-        return np.asarray((self.y - np.average(self.y, -1, self.roots**2, keepdims=True)) * self.roots)
+        weights = (self.roots / self.roots.max(axis=-1, keepdims=True)) ** 2
+        return np.asarray((self.y - np.average(self.y, -1, weights, keepdims=True)) * self.roots)
 
     def size(self) -> Floats:
         """For each group, the sum of the squares of its weighted y."""

@@ -40,7 +40,7 @@ def find_optimum(objective: Objective, start: Mapping[int, float], progress: Pro
     if objective.source and np.isfinite(best.sse):
         best, trials = _on_all_rows(objective, best, trials)
     if not np.isfinite(best.sse):
-        raise failures.UndefinedError
+        raise failures.undefined()
     if best.drifting is not None:
         raise failures.not_converging(objective, best.parameters, best.drifting)
     best, jumps = with_steps_placed(objective, best)
@@ -69,7 +69,7 @@ def _best_endpoint(
     if started and (not len(trials.sse) or (started.drifting is None and started.sse <= enough)):
         return started, trials, False
     if not len(trials.sse):
-        raise failures.UndefinedError
+        raise failures.undefined()
     searched = _first_settled(objective, trials, start)
     if started and started.drifting is None and started.sse <= as_good(objective, searched.sse):
         return started, trials, False
