@@ -36,3 +36,8 @@ def test_the_one_undefined_row_is_named():
     x = X - X[123_456]
     with pytest.raises(lsqfit.DataError, match=r"123,?45[67].*0/0"):
         lsqfit.fit(x=x, y=np.sinc(x) + NOISE, model="a*sin(k*x)/(k*x)")
+
+
+def test_the_ends_of_the_range_are_not_lost_in_the_sample():
+    fit = lsqfit.fit(x=X[1:-1], y=(5 * np.exp(-X) + NOISE)[1:-1], model="a*exp(-k*x)", errors="classical")
+    assert fit.predict([X[1], X[-2]]).warnings == ()

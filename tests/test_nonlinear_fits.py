@@ -34,12 +34,12 @@ def test_awkward_problems_need_no_start(problem):
 def test_named_models_have_conventional_signs_and_scipys_errors(name):
     (function, truth), x = NAMED[name], np.linspace(0, 10, 60)
     y = noisy(function, truth, x)
-    fit = lsqfit.fit(x=x, y=y, model=name)
+    fit = lsqfit.fit(x=x, y=y, model=name, errors="classical")
     values, covariance = curve_fit(function, x, y, truth, ftol=1e-14, xtol=1e-14)
     assert estimates(fit) == close(values, digits=6)
     assert std_errors(fit) == close(np.sqrt(covariance.diagonal()), digits=4)
     assert (fit.warnings, fit.model.linearised) == ((), True)
-    assert fit == lsqfit.fit(x=x, y=y, model=name)
+    assert fit == lsqfit.fit(x=x, y=y, model=name, errors="classical")
 
 
 @pytest.mark.parametrize("name", ["sine", "decay"])
@@ -156,3 +156,11 @@ def test_a_test_of_text_acts_as_a_column_of_zeros_and_ones():
         lsqfit.fit(rows, y="y", model=f"(v + d*{test})*x/(k + x)") for test in ('(state == "treated")', "flag")
     )
     assert (estimates(by_text), std_errors(by_text)) == (estimates(by_number), std_errors(by_number))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_amplitudes_inside_a_root_need_no_start(seed):
+    formula = "sqrt(1 + a*x^2/(x^2-p) + b*x^2/(x^2-q) + c*x^2/(x^2-r))"
+    glass = hard_fits.Problem("glass", formula, "a=1.04 p=0.006 b=0.23 q=0.02 c=1.01 r=104", 0.31, 2.5, 24, 2e-5)
+    ((_, outcome, _),) = hard_fits.outcomes([glass], range(seed, seed + 1))
+    assert outcome == "solved"
