@@ -13,12 +13,13 @@ from lsqfit.fitting.coefficients import Linearised
 from lsqfit.fitting.forms import Linear, PlainTerm, Restated
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Conditioning
+from lsqfit.fitting.statistics import variance_inflation
 from lsqfit.fitting.summary import Summary
 from lsqfit.models.digits import equation_tolerance, floats_suffice
 from lsqfit.models.equation import rounded
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.either import batch_of_one, diagonals
-from lsqfit.numerics.wide import snapped, wide
+from lsqfit.numerics.wide import objects, snapped, wide
 
 
 def in_users_terms(problem: Problem, batch: Batch, restated: Restated, summary: Summary) -> tuple[Batch, Node | None]:
@@ -29,10 +30,8 @@ def in_users_terms(problem: Problem, batch: Batch, restated: Restated, summary: 
     def filled(node: Node) -> Node:
         return substituted(node, held) if held else node
 
-    batch = _with_own_rounding(batch, summary.gram.rounding.grain)._replace(
-        model=batch.model._replace(names=tuple(restated.coefficients)),
-        coefficients={name: filled(node) for name, node in restated.coefficients.items()},
-    )
+    batch = _with_own_rounding(batch, summary.gram.rounding.grain)
+    batch = batch._replace(coefficients={name: filled(node) for name, node in restated.coefficients.items()})
     # The values at the knots can be well determined where the slopes between them are not, as across a gap in x.
     if isinstance(batch.model, Linear) and batch.model.knots and not batch.parameters.null_vectors:
         batch = _with_conditioning_as_reported(batch)
@@ -58,7 +57,7 @@ def _with_conditioning_as_reported(batch: Batch) -> Batch:
     conditioning = Conditioning(
         batch_of_one(spectrum.condition_number(products, inverse)),
         batch_of_one(scaled.number),
-        batch.conditioning.inflation,
+        variance_inflation(objects(products)[None], objects(inverse)[None], None),
     )
     notices = diagnosis.ill_conditioned(batch.model.names, scaled, is_polynomial=False)
     return batch._replace(conditioning=conditioning, notices={0: notices})

@@ -95,7 +95,8 @@ class _Spline(NamedTuple):
         return [self._model(sample.knots(count)) for count in counts if count <= distinct]
 
     def _model(self, knots: Sequence[float]) -> Linear:
-        names = ("height", *(f"slope {piece}" for piece in range(1, len(knots))))
+        """Its columns are a constant and the steps. Their coefficients go by the names that they will end up with."""
+        names = tuple(f"at {self.x.label}={write(constant(knot))}" for knot in knots)
         return Linear(
             "spline",
             Design(tuple(_steps(self.x.node, knots)), None),
@@ -103,7 +104,7 @@ class _Spline(NamedTuple):
             fixed={},
             names=names,
             knots=tuple(knots),
-            restated=partial(_restated, self.x, knots, names),
+            restated=partial(_restated, self.x.node, knots, names),
         )
 
 
@@ -137,7 +138,7 @@ def _steps(x: Node, knots: Sequence[float]) -> list[Node]:
     ]
 
 
-def _restated(x: Choice, knots: Sequence[float], names: Sequence[str]) -> Restated:
+def _restated(x: Node, knots: Sequence[float], names: Sequence[str]) -> Restated:
     """Each array here has a row of weights on the fitted parameters, for each knot or piece."""
     widths = np.diff([Fraction(repr(knot)) for knot in knots])[:, None]
     parameters = np.eye(len(names), dtype=object) * Fraction(1)
@@ -152,12 +153,11 @@ def _restated(x: Choice, knots: Sequence[float], names: Sequence[str]) -> Restat
     def expression(weights: Objects) -> Node:
         return weighted_sum(dict(zip(names, weights, strict=True)))
 
-    span, beyond = knots[-1] - knots[0], [minus(x.node, constant(knot)) for knot in knots]
+    span, beyond = knots[-1] - knots[0], [minus(x, constant(knot)) for knot in knots]
     terms = [PlainTerm(expression(values[0]), [], 1.0), PlainTerm(expression(slopes[0]), beyond[:1], span)]
     # Every cube is given the digits for the whole span, so that they still cancel beyond the last knot.
     terms += [
         PlainTerm(expression(weights), [power(call("max", distance, ZERO), _THREE)], span * span * span)
         for weights, distance in zip(cubes, beyond, strict=True)
     ]
-    labels = [f"at {x.label}={write(constant(knot))}" for knot in knots]
-    return Restated(dict(zip(labels, map(expression, values), strict=True)), terms)
+    return Restated(dict(zip(names, map(expression, values), strict=True)), terms)
