@@ -178,7 +178,7 @@ def outcomes(problems: list[Problem], seeds: range) -> Iterator[tuple[Problem, s
             x, y, target = sample(problem, seed)
             started = time.perf_counter()
             try:
-                fit = lsqfit.fit({"x": x, "y": y}, model=problem.formula)
+                fit = lsqfit.fit({"x": x, "y": y}, model=problem.formula, errors="classical")
                 outcome = "solved" if is_solved(fit.sse, target) else f"a worse minimum ({fit.sse / target:.3g}x)"
             except lsqfit.FitError:
                 outcome = "refused"

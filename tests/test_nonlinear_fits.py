@@ -161,6 +161,6 @@ def test_a_test_of_text_acts_as_a_column_of_zeros_and_ones():
 @pytest.mark.parametrize("seed", range(3))
 def test_amplitudes_inside_a_root_need_no_start(seed):
     formula = "sqrt(1 + a*x^2/(x^2-p) + b*x^2/(x^2-q) + c*x^2/(x^2-r))"
-    glass = hard_fits.Problem("glass", formula, "a=1.04 p=0.006 b=0.23 q=0.02 c=1.01 r=104", 0.31, 2.5, 24, 2e-5)
+    glass = hard_fits.Problem("glass", formula, "a=1.04 p=0.006 b=0.23 q=0.02 c=1.01 r=104", 0.25, 2.5, 24, 1e-4)
     ((_, outcome, _),) = hard_fits.outcomes([glass], range(seed, seed + 1))
     assert outcome == "solved"
