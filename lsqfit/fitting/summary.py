@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from lsqfit.expressions.tree import Node, column, leaves, times
 from lsqfit.fitting.forms import Linear
 from lsqfit.fitting.observations import Observations, require_finite
 from lsqfit.fitting.problem import Problem
-from lsqfit.fitting.uncertainty.evidence import Evidence, Sample
+from lsqfit.fitting.uncertainty.evidence import Evidence
 from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.exact import Exact, exact_gram
 from lsqfit.numerics.gram import ROUNDING, Gram
@@ -68,7 +68,13 @@ def _summary(problem: Problem, model: Linear, observations: Observations) -> Sum
         gram = gram._replace(rounding=gram.rounding._replace(inherited=np.array([0, *inherited, 0])))
     if problem.spec.errors == "classical":
         return Summary(gram, ranges, heaviest)
-    return Summary(gram, ranges, heaviest, Evidence(Sample.of(observations), (gram,)))
+    gram_of = partial(_float_gram, model) if problem.by else None
+    return Summary(gram, ranges, heaviest, Evidence.of(observations, gram, gram_of))
+
+
+def _float_gram(model: Linear, observations: Observations) -> Gram:
+    block, y, roots = observations
+    return float_gram([*float_columns(model.design.terms, block), y], roots, model.design.degree)
 
 
 def _range(values: Floats, node: Node, block: Block) -> tuple[float, float]:

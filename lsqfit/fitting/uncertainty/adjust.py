@@ -44,7 +44,7 @@ class _Checking:
     def checked(self, sets: Iterable[FitRows]) -> Batch:
         for rows in sets:
             rows = rows.take(self._is_resolved(rows))
-            if len(rows.places) and rows.basis.shape[1]:
+            if len(rows.places) and self._batch.rank[rows.places[0]]:
                 self._check(rows)
         if self._problem.has_absolute_errors:
             self._check_scatter()
@@ -66,6 +66,8 @@ class _Checking:
         scaled = misfit / sd[:, None]
         mismatch = np.abs(dot(scaled, scaled) / self._dof[rows.places] - 1)
         is_sound = (mismatch < (np.inf if rows.segments else 0.02)) & np.isfinite(rows.basis).all(axis=(1, 2))
+        if self._problem.has_absolute_errors:
+            is_sound &= sd > 1e-100  # or the square of 1/SD would overflow
         return np.asarray(is_sound & (sd > 30 * EPSILON * np.abs(rows.y * rows.roots).mean(axis=1)))
 
     def _check(self, rows: FitRows) -> None:
@@ -97,11 +99,13 @@ class _Checking:
         p = rows.segments.drift_p(int(self._dof[place]))
         self._figures.record_drift(place, p)
         drifts = p < _DRIFT
-        if drifts or self._found:
+        if np.isfinite(p) and (drifts or self._found):
             self._findings.add_segments(place, rows.segments, drifts=drifts)
 
     def _check_scatter(self) -> None:
-        places: Integers = np.flatnonzero(checks.scatter_p(self._sd**2, self._dof) < _SCATTER)
+        places: Integers = np.flatnonzero(
+            (checks.scatter_p(self._sd**2, self._dof) < _SCATTER) & np.isfinite(self._sd) & (self._batch.rank > 0)
+        )
         if len(places):
             self._findings.add_scatter(places, self._sd[places])
 

@@ -61,42 +61,43 @@ def share_p(share: Floats, trace: Floats, trace_of_square: Floats, dof: int) -> 
 
 def correlation(residuals: Residuals, order: Order) -> Correlation:
     values, basis = reordered(residuals.values, order.rows), reordered(residuals.basis, order.rows)
-    rows, dof = residuals.rows, residuals.dof
-    steps, basis_steps = np.diff(values), np.diff(basis)
-    durbin_watson = dot(steps, steps) / dot(values, values)
+    rows, dof, sse = residuals.rows, residuals.dof, dot(values, values)
+    steps = values[:, 1:] - values[:, :-1]
+    durbin_watson = dot(steps, steps) / sse
+    trace, trace_of_square = _durbin_watson_traces(basis)
+    forms = [(1 - durbin_watson / 4, dof - trace / 4, dof - trace / 2 + trace_of_square / 16)]
 
-    # Durbin and Watson's exact moments, with A the matrix of the sum of squared steps.
-    products, bends = basis_steps @ basis_steps.mT, np.diff(basis_steps)
-    bent = dot(bends, bends).sum(axis=1) + (basis_steps[..., [0, -1]] ** 2).sum(axis=(1, 2))
-    trace = 2 * (rows - 1) - np.trace(products, axis1=1, axis2=2)
-    trace_of_square = 6 * rows - 8 - 2 * bent + (products**2).sum(axis=(1, 2))
-    p = share_p(1 - durbin_watson / 4, dof - trace / 4, dof - trace / 2 + trace_of_square / 16, dof)
-    found = (durbin_watson, p, _drift_p(values, basis, dof), (trace / dof - durbin_watson) / 2)
-    return Correlation(*(np.where(order.applies, each, np.nan) for each in found))
-
-
-def _drift_p(values: Floats, basis: Floats, dof: int) -> Floats:
-    rows, found = values.shape[1], [np.full(len(values), np.nan)]
     count = _FEWEST_STRETCHES
     while rows >= count * _SHORTEST_STRETCH:
-        starts = np.arange(count) * rows // count
-        scale = np.diff(starts, append=rows) ** -0.5
-        sums, basis_sums = (np.add.reduceat(each, starts, axis=-1) * scale for each in (values, basis))
-        found.append(stretches_p(dot(sums, sums) / dot(values, values), basis_sums, dof))
+        edges = np.arange(count + 1) * rows // count
+        scale = (edges[1:] - edges[:-1]) ** -0.5
+        sums, basis_sums = (np.add.reduceat(each, edges[:-1], axis=-1) * scale for each in (values, basis))
+        forms.append((dot(sums, sums) / sse, *stretch_traces(basis_sums)))
         count *= 4
-    return least_p(found)
+    shares, traces, traces_of_squares = np.array(forms).swapaxes(0, 1)
+    p = share_p(shares, traces, traces_of_squares, dof)
+    found = np.array([durbin_watson, p[0], least_p(p[1:]), (trace / dof - durbin_watson) / 2])
+    return Correlation(*np.where(order.applies, found, np.nan))
 
 
-def stretches_p(share: Floats, basis_sums: Floats, dof: int) -> Floats:
-    """For the share of the SSE that is in the means of stretches of rows. Each sum is over the root of its weight."""
+def _durbin_watson_traces(basis: Floats) -> tuple[Floats, Floats]:
+    """Their exact formulas, for the matrix that gives the sum of squared steps."""
+    rows, steps = basis.shape[2], basis[..., 1:] - basis[..., :-1]
+    products, bends = steps @ steps.mT, steps[..., 1:] - steps[..., :-1]
+    bent = (dot(bends, bends) + steps[..., 0] ** 2 + steps[..., -1] ** 2).sum(axis=1)
+    return 2 * (rows - 1) - products.trace(0, 1, 2), 6 * rows - 8 - 2 * bent + (products**2).sum(axis=(1, 2))
+
+
+def stretch_traces(basis_sums: Floats) -> tuple[Floats, Floats]:
+    """For the part of the SSE that is in the means of stretches of rows. Each sum is over the root of its weight."""
     count, products = basis_sums.shape[2], basis_sums @ basis_sums.mT
-    trace = count - np.trace(products, axis1=1, axis2=2)
-    return share_p(share, trace, 2 * trace - count + (products**2).sum(axis=(1, 2)), dof)
+    trace = count - products.trace(0, 1, 2)
+    return trace, 2 * trace - count + (products**2).sum(axis=(1, 2))
 
 
-def least_p(p_values: list[Floats]) -> Floats:
-    """The smallest, times the number of tests that were made."""
-    return np.asarray(np.minimum(np.fmin.reduce(p_values) * np.isfinite(p_values).sum(axis=0), 1))
+def least_p(p_values: Floats) -> Floats:
+    """Along the first axis: the smallest, times the number of tests that were made."""
+    return np.asarray(np.minimum(np.fmin.reduce(p_values, initial=np.nan) * np.isfinite(p_values).sum(axis=0), 1))
 
 
 def unit_range(values: Floats) -> Floats:
@@ -129,7 +130,7 @@ def trial_columns(residuals: Residuals, axis: Floats | None) -> Floats:
 
 
 def curve(residuals: Residuals, columns: Floats) -> Curve:
-    weighted = columns * residuals.roots[:, None]
+    weighted = columns * residuals.relative_roots[:, None]
     new = beside(residuals.basis, weighted)
     sizes = dot(new, new)
     is_new = sizes > 1e-10 * dot(weighted, weighted)
@@ -165,7 +166,7 @@ def sums_by(settings: Integers, values: Floats) -> Floats:
 
 def lack_of_fit(residuals: Residuals, settings: Integers) -> LackOfFit:
     """The F test of the replicates' means against the curve, beside their scatter among themselves."""
-    count, roots = settings.max(axis=1) + 1, residuals.roots
+    count, roots = settings.max(axis=1) + 1, residuals.relative_roots
     between_dof, within_dof = count - residuals.rank, residuals.rows - count
     applies = (between_dof > 0) & (within_dof > 0)
     if not applies.any():
@@ -191,9 +192,9 @@ def size_trend_p(residuals: Residuals) -> Floats:
     rows, total = residuals.rows, dot(sizes, sizes)
     found = np.full((len(sizes), residuals.inputs.shape[1] + 2), np.nan)
     for number, driver in enumerate(drivers(residuals)):
-        line = driver - driver[:, :1]
-        if not line.any():
+        if not (driver != driver[:, :1]).any():
             continue
+        line = unit_range(driver)
         line -= line.mean(axis=1, keepdims=True)
         line /= np.sqrt(dot(line, line))[:, None]
         square = line * line

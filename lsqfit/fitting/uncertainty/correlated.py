@@ -88,7 +88,7 @@ def _spectra(rows: int) -> _Spectra:
 
 def between_replicates(residuals: Residuals, settings: Integers) -> Shared:
     """Each setting of the inputs has an error of its own, which all its rows share."""
-    roots, rows = residuals.roots, residuals.rows
+    roots, rows = residuals.relative_roots, residuals.rows
     shares = roots / np.sqrt(reordered(sums_by(settings, roots * roots), settings))
 
     def components(columns: Floats) -> Floats:

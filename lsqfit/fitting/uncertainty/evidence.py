@@ -6,7 +6,7 @@ segments, which the fit has made anyway.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ ALL_ROWS = 16_384  # up to here, the checks see every row
 _STREAMED_ROWS = 4096  # about how many are left of rows that could not all be held
 _MOST_PIECES = 32
 _RUN = 32
-_FEWEST_SEGMENTS, _MOST_SEGMENTS = 12, 48
+_SEGMENTS_OF_A_GROUP, _FEWEST_SEGMENTS, _MOST_SEGMENTS = 10, 12, 48
 _MOST_PRODUCTS = 500_000  # in all segments of a wide model
 
 
@@ -65,13 +65,15 @@ class Sample(NamedTuple):
         return Sample(self.pieces + other.pieces, self.rows + other.rows)
 
     def merged(self, other: Sample) -> Sample:
-        both = self.extended(other)
-        # Thinning has a fixed cost, so the short pieces of a group wait until there are enough of them.
-        if sum(len(piece.observations.y) for piece in both.pieces if piece.tickets is None) <= ALL_ROWS:
-            return both
-        share = _STREAMED_ROWS / both.rows
-        pieces = _with_tickets(both.pieces, share)
-        return Sample(pieces if len(pieces) <= _MOST_PIECES else (_pooled(pieces, share),), both.rows)
+        return self.extended(other).bounded()
+
+    def bounded(self) -> Sample:
+        """Thinning has a fixed cost, so the short pieces of a group wait until there are enough of them."""
+        if sum(len(piece.observations.y) for piece in self.pieces if piece.tickets is None) <= ALL_ROWS:
+            return self
+        share = _STREAMED_ROWS / self.rows
+        pieces = _with_tickets(self.pieces, share)
+        return Sample(pieces if len(pieces) <= _MOST_PIECES else (_pooled(pieces, share),), self.rows)
 
     def observations(self) -> Observations:
         """Those that the checks look at."""
@@ -81,27 +83,44 @@ class Sample(NamedTuple):
 
 
 class Evidence(NamedTuple):
+    """A single fit holds all its rows until it has enough segments. Groups may be many, and cannot wait for that."""
+
     sample: Sample
     segments: tuple[Gram, ...]
+    gram_of: Callable[[Observations], Gram] | None  # for a group, whose rows are cut into segments when they must go
+
+    @staticmethod
+    def of(observations: Observations, gram: Gram, gram_of: Callable[[Observations], Gram] | None) -> Evidence:
+        return Evidence(Sample.of(observations), (gram,), gram_of)._bounded()
 
     def merged(self, other: Evidence) -> Evidence:
-        """All rows are held until there are enough segments to stand in for them."""
         segments = [*self.segments, *other.segments]
-        is_held = len(segments) < _FEWEST_SEGMENTS
         most = min(max(_MOST_PRODUCTS // (segments[0].width + 1) ** 2, _FEWEST_SEGMENTS), _MOST_SEGMENTS)
         while len(segments) > most:
             sizes = [one.rows + following.rows for one, following in pairwise(segments)]
             first = sizes.index(min(sizes))
             segments[first : first + 2] = [segments[first].merged(segments[first + 1])]
-        sample = self.sample.extended(other.sample) if is_held else self.sample.merged(other.sample)
-        return Evidence(sample, tuple(segments))
+        return Evidence(self.sample.extended(other.sample), tuple(segments), self.gram_of)._bounded()
+
+    def _bounded(self) -> Evidence:
+        sample, segments, gram_of = self
+        if sample.rows <= ALL_ROWS:
+            return self
+        if len(segments) < _FEWEST_SEGMENTS and sample.is_whole:
+            if gram_of is None:
+                return self
+            whole, step = _joined(sample.parts), -(-sample.rows // _SEGMENTS_OF_A_GROUP)
+            segments = tuple(gram_of(whole.take(slice(start, start + step))) for start in range(0, sample.rows, step))
+        return Evidence(sample.bounded(), segments, gram_of)
 
 
 def _with_tickets(pieces: Sequence[_Piece], share: float) -> tuple[_Piece, ...]:
     """Those that are still whole are thinned; short ones together."""
     found: list[_Piece] = []
     for is_short, run in groupby(pieces, lambda piece: piece.tickets is None and len(piece.observations.y) < ALL_ROWS):
-        chosen = [_Piece(_joined([piece.observations for piece in run]))] if is_short else run
+        chosen = list(run)
+        if is_short:
+            chosen = [_Piece(_joined([piece.observations for piece in chosen]))]
         found += [piece.thinned(share) if piece.tickets is None else piece for piece in chosen]
     return tuple(found)
 

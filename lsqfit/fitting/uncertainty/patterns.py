@@ -25,7 +25,9 @@ class Allowance(NamedTuple):
 
     def at_least(self, other: Allowance) -> Allowance:
         """No smaller than either in any direction. The larger of the two sets the degrees of freedom."""
-        sizes, directions = np.linalg.eigh(other.covariance - self.covariance)
+        difference = other.covariance - self.covariance
+        is_known = np.isfinite(difference).all(axis=(1, 2), keepdims=True)
+        sizes, directions = np.linalg.eigh(np.where(is_known, difference, 0))
         gain = (directions * np.maximum(sizes, 0)[:, None]) @ directions.mT
         return Allowance(self.covariance + gain, np.where(sizes.sum(axis=1) > 0, other.dof, self.dof))
 

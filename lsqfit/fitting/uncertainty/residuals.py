@@ -47,12 +47,17 @@ class Residuals(NamedTuple):
     def dof(self) -> int:
         return self.rows - self.rank
 
+    @property
+    def relative_roots(self) -> Floats:
+        """Of a size whose square cannot overflow."""
+        return self.roots / self.roots[:, :1]
+
     def take(self, fits: Mask | Integers | slice) -> Residuals:
         return Residuals(*(part[fits] for part in self))
 
     def with_column(self, column: Floats) -> Residuals:
         """As if the model had one more."""
-        new = beside(self.basis, (column * self.roots)[:, None])
+        new = beside(self.basis, (column * self.relative_roots)[:, None])
         new /= np.sqrt(dot(new, new))[..., None]
         basis = np.concatenate([self.basis, new], axis=1)
         return self._replace(basis=basis, values=beside(new, self.values[:, None])[:, 0], influence=basis)

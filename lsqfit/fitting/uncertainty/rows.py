@@ -122,15 +122,7 @@ def _segments(batch: Batch, sample: Sample, *, hc3: bool) -> Segments:
     if sample.is_whole:
         return reduce(Segments.merged, (from_rows(curve, sd, sample.rows, part, hc3=hc3) for part in sample.parts))
     assert isinstance(curve, LinearCurve)
-    return from_grams(curve, sd, batch.evidence.evidence.segments, by_column(batch.model, batch.parameters.factor()[0]))
-
-
-def by_column(model: Linear | Formula, values: Floats) -> Floats:
-    """From a row for each free coefficient to one for each column of a linear design, with zeros for the rest."""
-    assert isinstance(model, Linear)
-    spread = np.zeros((model.design.width, values.shape[1]), values.dtype)
-    spread[[slot for _, slot in model.free]] = values
-    return spread
+    return from_grams(curve, sd, batch.evidence.evidence.segments)
 
 
 def _alone(batch: Batch, sample: Sample, segments: Segments | None) -> FitRows:

@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb_mat
+from flint import arb
 
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.uncertainty import checks
 from lsqfit.fitting.uncertainty.patterns import Allowance, own_variances
 from lsqfit.models.curves import Curve, LinearCurve
-from lsqfit.numerics.arrays import Floats, Objects
+from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.gram import Gram
-from lsqfit.numerics.wide import Precision, floats
+from lsqfit.numerics.wide import Precision, floats, wide
 
 _WANTED = 200
 _ROWS_AT_A_TIME = 16_384
@@ -43,8 +43,8 @@ class Segments(NamedTuple):
         found = []
         for count in {min(each, self.sums.shape[1]) for each in (10, _WANTED)}:
             means, basis = self.pooled(count)._means()
-            found.append(checks.stretches_p(np.array([means @ means / dof]), basis[None], dof))
-        return float(checks.least_p(found)[0])
+            found.append(checks.share_p(np.array([means @ means / dof]), *checks.stretch_traces(basis[None]), dof))
+        return float(checks.least_p(np.array(found))[0])
 
     def allowance(self, *, is_correlated: bool) -> Allowance:
         segments = self.pooled(_WANTED)
@@ -86,15 +86,14 @@ def from_rows(curve: Curve, sd: float, rows: int, part: Observations, *, hc3: bo
     return found
 
 
-def from_grams(curve: LinearCurve, sd: float, grams: Sequence[Gram], factor: Objects) -> Segments:
-    """`factor` has a row for each of the curve's columns. The Grams may have more, of degrees that were not chosen."""
-    unused = grams[0].width - len(curve.coefficients)
+def from_grams(curve: LinearCurve, sd: float, grams: Sequence[Gram]) -> Segments:
+    """The Grams may have more columns than the curve, of degrees that were not chosen."""
+    width = len(curve.coefficients)
     with Precision(curve.bits):
-        # Combinations of the columns of [1 A y].
-        constant = [1, *[0] * grams[0].width]
-        residual = [*(-each for each in curve.coefficients), *[0] * unused, 1]
-        basis = [[*column, *[0] * (unused + 1)] for column in factor.T]
-        left, right = arb_mat([constant, residual]), arb_mat([constant, residual, *basis]).transpose()
-        products = [row for gram in grams for row in (left * arb_mat(gram.products) / gram.denominator).tolist()]
-        sums, pulls = floats(arb_mat(products) * right).reshape(len(grams), 2, -1).transpose(1, 2, 0)
+        # Combinations of the columns of [1 A y]: the constant, the residual, and then the orthonormal basis.
+        combinations = np.full((grams[0].width + 1, 2 + curve.rank), arb(0), object)
+        combinations[0, 0] = combinations[-1, 1] = arb(1)
+        combinations[:width, 1], combinations[:width, 2:] = [-each for each in curve.coefficients], curve.factor()
+        products = np.array([gram.sums.times(each) for each in combinations.T[:2] for gram in grams])
+        sums, pulls = np.split(floats(wide(products) * wide(combinations)).T, 2, axis=1)
     return Segments(np.vstack([sums[0], sums[1] / sd, sums[2:], pulls[2:] / sd]))

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqfit.fitting.coefficients import Linearised
+from lsqfit.fitting.forms import Linear
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch
 from lsqfit.fitting.uncertainty.patterns import Allowance
-from lsqfit.fitting.uncertainty.rows import by_column
 from lsqfit.fitting.uncertainty.wording import Cause, factor_text
 from lsqfit.models.curves import Curve, FormulaCurve
 from lsqfit.models.noise import Noise
@@ -30,32 +30,38 @@ class Finding(NamedTuple):
     causes: Sequence[Cause]
 
 
+class _Change(NamedTuple):
+    """To one predictor."""
+
+    factor: Numbers  # see Parameters
+    ratio: Floats  # as a Finding's covariance
+    sd: float
+    dof: int
+    noise: Noise
+
+
 def widened(problem: Problem, batch: Batch, findings: Mapping[int, Finding]) -> Batch:
     """Call this under the batch's precision."""
     places, demanded, textbook = np.array(list(findings)), problem.spec.errors, batch.textbook
-    covariances = np.array([each.covariance for each in findings.values()])
-    dof, identity = np.array([each.dof for each in findings.values()]), np.eye(covariances.shape[1])
-    variances = batch.sums.variance(batch.dof)[places][:, None, None]
-    # Findings are over the residual variance. The textbook's errors are too, unless the noise was given.
-    scales = variances.astype(float) if problem.has_absolute_errors else np.ones(variances.shape)
-    ratios = covariances * scales
+    ratios = np.array([each.covariance for each in findings.values()])
+    dof, sds = np.array([each.dof for each in findings.values()]), batch.residual_sd()[places]
+    # Findings are in units of the residual SD. In those, σ that were given allow for 1/SD.
+    floors = 1 / sds if problem.has_absolute_errors else np.ones(len(sds))
     if demanded != "hc3":
-        ratios = Allowance(ratios, dof).at_least(Allowance(identity, dof)).covariance
+        ratios = Allowance(ratios, dof).at_least(Allowance(np.eye(ratios.shape[1]) * floors[:, None, None] ** 2, dof))[
+            0
+        ]
     factors = batch.parameters.factor()[places]
-    gains = sandwich(factors, ratios - identity)
 
     covariance, all_dof, kinds = textbook.covariance.copy(), textbook.dof.copy(), list(textbook.kind)
-    covariance[places] += gains if problem.has_absolute_errors else gains * variances
+    covariance[places] = sandwich(factors, ratios) * batch.sums.variance(batch.dof)[places][:, None, None]
     all_dof[places] = np.clip(np.round(dof), 1, batch.dof[places])
     changes = {}
-    for place, finding, factor, ratio, scale in zip(findings, findings.values(), factors, ratios, scales, strict=True):
-        causes = "+".join(dict.fromkeys(each.kind for each in finding.causes))
-        kinds[place] = causes if demanded == "auto" else demanded
-        noise_factors = finding.noise.factors * scale.item() ** 0.5
-        noise = finding.noise._replace(
-            factors=noise_factors if len(noise_factors) > 1 else np.maximum(noise_factors, 1)
-        )
-        changes[place] = (factor, ratio, {"noise": noise, "dof": int(all_dof[place])})
+    for each, (place, (_, _, noise, causes)) in enumerate(findings.items()):
+        kinds[place] = "+".join(dict.fromkeys(cause.kind for cause in causes)) if demanded == "auto" else demanded
+        if len(noise.factors) == 1 and noise.factors[0] < floors[each]:
+            noise = Noise.constant(floors[each], noise.dof)
+        changes[place] = _Change(factors[each], ratios[each], float(sds[each]), int(all_dof[place]), noise)
     errors = batch.errors._replace(
         kind=kinds, covariance=covariance, dof=all_dof, predictors=_Predictors(batch, changes)
     )
@@ -89,7 +95,7 @@ def _notices(finding: Finding, factor: float | None) -> list[Notice]:
 class _Predictors(Sequence[Predictor]):
     """Made on need: most runs over thousands of groups never predict."""
 
-    def __init__(self, batch: Batch, changes: Mapping[int, tuple[Numbers, Floats, dict[str, Any]]]) -> None:
+    def __init__(self, batch: Batch, changes: Mapping[int, _Change]) -> None:
         self._textbook, self._model, self._changes = batch.textbook.predictors, batch.model, changes
         self._made: dict[int, Predictor] = {}
 
@@ -100,8 +106,10 @@ class _Predictors(Sequence[Predictor]):
         if place not in self._changes:
             return self._textbook[place]
         if place not in self._made:
-            predictor, (factor, ratio, fields) = self._textbook[place], self._changes[place]
-            self._made[place] = predictor._replace(curve=self._widened(predictor.curve, factor, ratio), **fields)
+            predictor, (factor, ratio, sd, dof, noise) = self._textbook[place], self._changes[place]
+            self._made[place] = predictor._replace(
+                curve=self._widened(predictor.curve, factor, ratio), sd=sd, dof=dof, noise=noise
+            )
         return self._made[place]
 
     def _widened(self, curve: Curve, factor: Numbers, ratio: Floats) -> Curve:
@@ -109,6 +117,9 @@ class _Predictors(Sequence[Predictor]):
         root = directions * np.sqrt(np.maximum(sizes, 1e-14 * sizes[-1]))  # the curve's rank must stay as it is
         if isinstance(curve, FormulaCurve):
             return curve._replace(factor=factor.astype(float) @ root)
+        assert isinstance(self._model, Linear)
+        by_column = np.zeros((curve.design.width, len(root)), factor.dtype)  # a fixed coefficient has no error
+        by_column[[slot for _, slot in self._model.free]] = factor
         with Precision(curve.bits):
-            new = wide(by_column(self._model, factor)) * wide(root)
+            new = wide(by_column) * wide(root)
             return replace(curve, inverse=new * new.transpose())

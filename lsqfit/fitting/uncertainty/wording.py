@@ -10,9 +10,9 @@ import numpy as np
 from lsqfit.expressions.tree import ONE, Node, constant, over, power
 from lsqfit.expressions.write import write
 from lsqfit.fitting.forms import Formula, Linear
-from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.problem import FITTED, Problem
 from lsqfit.fitting.uncertainty.checks import trial_terms
-from lsqfit.fitting.uncertainty.residuals import Order, order_name
+from lsqfit.fitting.uncertainty.residuals import Order
 from lsqfit.fitting.uncertainty.rows import inputs_of
 from lsqfit.fitting.uncertainty.unequal import NoiseTable
 from lsqfit.models.noise import Driver
@@ -70,9 +70,10 @@ class Wording:
         )
 
     def correlated(self, order: Order, excess: float) -> Cause:
-        along = "in file order" if order.along == "file" else f"along {order_name(order, self._inputs)}"
+        along = f"along {_name('fit' if isinstance(order.along, str) else self._inputs[order.along])}"
+        along = "in file order" if order.along == "file" else along
         seen = (
-            f"neighbouring residuals {along} are correlated ({excess:.2f})"
+            f"neighbouring residuals {along} are correlated ({min(excess, 0.99):.2f})"
             if excess > 0.1
             else f"the residuals drift {along}"
         )
@@ -83,11 +84,10 @@ class Wording:
         sd = np.interp(values, table.at, table.sd)
         if len(inputs) == 1 and driver == "fit":
             driver, values = self._inputs[0], inputs[0]
-        name = {"fit": "the fitted value", "weight": "the weight"}[driver] if isinstance(driver, str) else write(driver)
         ratio, ends = sd.max() / sd.min(), sd[values.argmax()] / sd[values.argmin()]
         trend = "grows" if ends > ratio**0.7 else "falls" if ends < ratio**-0.7 else "varies"
         left = "that the weights leave " * bool(self._problem.weighting)
-        seen = f"the noise {left}{trend} with {name} (by a factor of {factor_text(ratio)})"
+        seen = f"the noise {left}{trend} with {_name(driver)} (by a factor of {factor_text(ratio)})"
         return Cause("unequal", seen, self._better_weights(driver, values, sd, fitted))
 
     def _better_weights(self, driver: Driver, values: Floats, sd: Floats, fitted: Floats) -> str:
@@ -97,21 +97,30 @@ class Wording:
             is_steady_in_y = np.ptp(np.log(sd) + fitted) < np.ptp(np.log(sd))
             if is_steady_in_y:
                 return "try --direct, which fits y and not its logarithm"
-        elif not isinstance(driver, str) and (weights := _power_weights(driver, values, sd)):
-            return f"try --weights '{write(weights)}'"
+        else:
+            drivers = [(FITTED, fitted)] if isinstance(driver, str) else [(driver, values), (FITTED, fitted)]
+            if options := list(filter(None, (_power_weights(*each, sd) for each in drivers))):
+                # The input's are simpler, and are kept unless the others are clearly better.
+                _, weights = options[-1] if options[-1][0] < options[0][0] / 2 else options[0]
+                return f"try --weights '{write(weights)}'"
         return "--weights or --sigma that follow the noise would narrow them"
 
 
-def _power_weights(driver: Node, values: Floats, sd: Floats) -> Node | None:
-    """1/driver^k for a whole k, if every row would have a weight and the noise would become much more even."""
+def _name(driver: Driver) -> str:
+    return {"fit": "the fitted value", "weight": "the weight"}[driver] if isinstance(driver, str) else write(driver)
+
+
+def _power_weights(driver: Node, values: Floats, sd: Floats) -> tuple[float, Node] | None:
+    """1/driver^k for a whole k, with the unevenness that it leaves; if all rows get a weight, and it helps much."""
     if values.min() <= 0 or "'" in write(driver):
         return None
     logs, log_variances = np.log(values) - np.log(values).mean(), 2 * np.log(sd)
-    exponent = round(1.15 * float(logs @ log_variances / (logs @ logs)))  # averaging over patterns flattens it
-    if not 0 < abs(exponent) <= 4 or np.std(log_variances - exponent * logs) > 0.7 * np.std(log_variances):
+    exponent = np.round(1.15 * (logs @ log_variances) / (logs @ logs))  # averaging over shapes flattens the slope
+    left = float(np.std(log_variances - exponent * logs) / np.std(log_variances))
+    if not (0 < abs(exponent) <= 4 and left < 0.7):
         return None
-    raised = power(driver, constant(abs(exponent)))
-    return over(ONE, raised) if exponent > 0 else raised
+    raised = power(driver, constant(int(abs(exponent))))
+    return max(left, 0.2), over(ONE, raised) if exponent > 0 else raised
 
 
 def scatter(excess: float) -> Cause:
