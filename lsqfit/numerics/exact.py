@@ -17,6 +17,7 @@ from lsqfit.errors import DataError
 from lsqfit.numerics.arrays import Floats, Mask, Objects, among
 from lsqfit.numerics.dominance import MOST_SPLITS, dwarfed_rows
 from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
+from lsqfit.numerics.products import Fractions
 from lsqfit.numerics.wide import dyadic
 
 FUNCTION_BITS = 320  # the precision at which expressions are evaluated
@@ -97,11 +98,15 @@ def design_columns(terms: Sequence[Exact], degree: int | None, rows: int) -> lis
     columns = [Exact([1] * rows, 1)]
     if degree is None:
         return [*columns, *terms]
-    if degree * max(max(terms[0].integers), -min(terms[0].integers)).bit_length() > _MOST_POWER_BITS:
-        raise DataError(f"x spans too many orders of magnitude for degree {degree}. Lower the degree, or fit log(x).")
+    _check_powers(terms[0], degree)
     for _ in range(degree):
         columns.append(terms[0].times(columns[-1]))
     return columns
+
+
+def _check_powers(x: Exact, degree: int) -> None:
+    if degree * max(max(x.integers), -min(x.integers)).bit_length() > _MOST_POWER_BITS:
+        raise DataError(f"x spans too many orders of magnitude for degree {degree}. Lower the degree, or fit log(x).")
 
 
 def stacked(columns: Sequence[Exact]) -> tuple[fmpz_mat, fmpz_mat, int]:
@@ -129,16 +134,38 @@ def exact_gram(
             return small.merged(large)
     *terms, response = given
     rows = len(response.integers)
-    columns = [*design_columns(terms, degree, rows), response]
+    roots = None if root_weights is None else Exact.of_floats(root_weights)
     # Powers of x are independent exactly when x has enough distinct values, however x was rounded.
-    relative = [max(column.rounding, column.grain) for column in columns]
-    rounding = Rounding(np.array(relative), np.zeros(len(columns)), max(column.grain for column in given))
-    if root_weights is not None:
-        roots = Exact.of_floats(root_weights)
-        columns = [column.times(roots) for column in columns]
-    integers, scales, denominator = stacked(columns)
-    products = scales * (integers * integers.transpose()) * scales
-    return Gram.of(products, fmpz(denominator) ** 2, rows, log_weights(root_weights), rounding)
+    relative = [max(column.rounding, column.grain) for column in (given if degree is None else [response])]
+    relative = [0.0] * (1 + (degree or 0)) + relative
+    rounding = Rounding(np.array(relative), np.zeros(len(relative)), max(column.grain for column in given))
+    if degree is None:
+        products = _products([*design_columns(terms, None, rows), response], roots)
+    else:
+        products = _power_products(terms[0], response, roots, degree)
+    return Gram.of(*products, rows, log_weights(root_weights), rounding)
+
+
+def _products(columns: Sequence[Exact], roots: Exact | None) -> Fractions:
+    integers, scales, denominator = stacked([column.times(roots) for column in columns] if roots else columns)
+    return scales * (integers * integers.transpose()) * scales, fmpz(denominator) ** 2
+
+
+def _power_products(x: Exact, y: Exact, roots: Exact | None, degree: int) -> Fractions:
+    """The product of xⁱ and xʲ depends on i + j alone, so a few sums fill the whole matrix."""
+    _check_powers(x, degree)
+    weights = roots.times(roots) if roots else Exact([1] * len(x.integers), 1)
+    x_below, y_below = fmpz(x.denominator), fmpz(y.denominator)
+    powers, of_x, with_y = weights.integers, [], []
+    for order in range(2 * degree + 1):
+        powers = list(map(mul, powers, x.integers)) if order else powers
+        scale = x_below ** (2 * degree - order) * y_below
+        of_x.append(sum(powers) * scale * y_below)
+        if order <= degree:
+            with_y.append(sum(map(mul, powers, y.integers)) * scale)
+    of_y = sum(weights.times(y).times(y).integers) * x_below ** (2 * degree)
+    rows = [[*of_x[order : order + degree + 1], with_y[order]] for order in range(degree + 1)]
+    return fmpz_mat([*rows, [*with_y, of_y]]), weights.denominator * x_below ** (2 * degree) * y_below**2
 
 
 def exact_cost(rows: int, width: int, degree: int | None) -> float:

@@ -22,7 +22,7 @@ from lsqfit.numerics.symmetric import MANY_COLUMNS
 _TILE = 2048  # sums over more rows than this gather rounding
 _PRODUCTS_SUFFICE = 1e4  # limits on the squared condition number of a block
 _QR_SUFFICES = 1e10
-_FEW_ROWS = 64
+_FEW_ROWS = 64  # exact arithmetic is as quick on these, and at a high degree on more
 
 
 def float_gram(given: Sequence[Floats], root_weights: Floats | None, degree: int | None) -> Gram:
@@ -46,7 +46,7 @@ def _checked_gram(
                 part(large, for_large, dwarfs_others=dwarfs_others or split.has_gap)
             )
         # What we round in the large rows could outweigh all that the small ones hold.
-        if dwarfs_others or block.rows <= _FEW_ROWS:
+        if dwarfs_others or block.rows <= max(_FEW_ROWS, (degree or 0) ** 2 // 2):
             exact = exact_gram(list(map(Exact.of_floats, given)), root_weights, degree)
             return exact._replace(rounding=rounding)
         if degree is not None and block.spread > _QR_SUFFICES:
