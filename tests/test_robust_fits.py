@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import lsqfit
-from tests.support import close, estimates
+from tests.support import close, estimates, table
+from tests.test_cluster import local_cluster
 
 CURVES = {
     "line": lambda x: 1 + 2 * x,
@@ -102,3 +103,30 @@ def test_counts_are_judged_by_the_weights_of_their_curve():
     counts[5] = 90  # far out for its mean of 7, yet within the noise of the largest counts
     fit = lsqfit.fit(x=x, y=counts, basis="x^2", sigma="sqrt(fit)", robust=True)
     assert [each.line for each in fit.discounted] == [6]
+
+
+def test_a_level_that_the_sample_lacks_is_not_taken_for_outliers(monkeypatch):
+    monkeypatch.setattr("lsqfit.fitting.methods.robust._ENOUGH_ROWS", 300)
+    monkeypatch.setattr("lsqfit.fitting.search.sample.MOST_ROWS", 2000)
+    rng = np.random.default_rng(0)
+    kind, x = rng.choice(["a", "b"], 20_000), rng.uniform(0, 100, 20_000)
+    kind[[700, 9000, 15_000]], x[[700, 9000, 15_000]] = "c", 30
+    y = x + 5 * (kind == "b") + 40 * (kind == "c") + rng.uniform(-1, 1, len(x))
+    y[123] += 9
+    fit = lsqfit.fit({"kind": kind, "x": x, "y": y}, x="x,kind", y="y", robust=True)
+    assert [each.line for each in fit.discounted] == [124]
+    assert estimates(fit) == pytest.approx([0, 1, 5, 40], abs=1)
+
+
+def test_a_cluster_finds_the_same_outliers(monkeypatch):
+    monkeypatch.setattr("lsqfit.fitting.search.sample.MOST_ROWS", 2000)
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 9, (2, 3000))
+    y = x**2 + rng.uniform(size=x.shape)
+    y[:, ::500] += 30
+    files = [table(f"{number}.csv", x=x[number], y=y[number]) for number in range(2)]
+    with local_cluster() as cluster:
+        for model in ({"degree": 2}, {"model": "a*x^b+c"}):
+            fit = lsqfit.fit(files, robust=True, scheduler=cluster.scheduler_address, **model)
+            assert fit.discounted == tuple((name, line) for name in files for line in range(2, 3000, 500))
+            assert estimates(fit) == close(estimates(lsqfit.fit(files, robust=True, **model)), digits=8)

@@ -246,6 +246,12 @@ def test_the_verdict_gives_the_growth_that_an_error_can_reach(size):
     assert "can grow up to 2,001 times on its way to x, most of all in columns c" in result.explanation
 
 
+def test_a_tall_matrix_is_redone_exactly_if_float64_keeps_few_digits():
+    powers = np.vander(np.tile(np.arange(1000, 1030), 500), 5)
+    solution = lsqfit.solve(powers, powers.sum(axis=1))
+    assert (solution.x, solution.arithmetic) == ((1, 1, 1, 1, 1), "exact")
+
+
 def test_the_verdict_counts_the_residual_of_a_least_squares_problem():
     a, b = np.array([[1, 0], [0, 0.01], [0, 0]]), [1, 0, 1]
     result, nudged = lsqfit.solve(a, b), lsqfit.solve(a + np.array([[0, 0], [0, 0], [0, 1e-8]]), b)

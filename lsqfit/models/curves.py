@@ -69,7 +69,9 @@ class LinearCurve:
         """For a cluster's workers: flint's numbers do not pickle."""
         rows = [self.coefficients, *self.inverse.tolist(), *self.null_vectors]
         pairs = [[tuple(map(int, value.mid().man_exp())) for value in row] for row in rows]
-        return _restored, (self.design, self.ranges, pairs, self.rank, self.bits)
+        # Another machine's LAPACK might turn the factor's columns round.
+        cached = {"_rounded_factor": self._rounded_factor}
+        return _restored, (self.design, self.ranges, pairs, self.rank, self.bits), cached
 
     def evaluate(self, points: Columns, *, precise: bool = False) -> Estimate:
         """`precise` works from the points' decimal text, at some microseconds a row."""

@@ -1,8 +1,10 @@
 """Choose the arithmetic for a system, and move to a wider one if float64 falls short."""
 
+import math
 from contextlib import suppress
 
 from lsqfit.errors import DataError, UsageError
+from lsqfit.numerics.wide import Precision
 from lsqfit.options import SystemSpec
 from lsqfit.systems.dense_engine import DenseEngine
 from lsqfit.systems.engine import Engine, leading_digits, x_digits
@@ -23,15 +25,22 @@ def engine_for(equations: Equations, spec: SystemSpec) -> Engine:
     columns, rows = len(equations.columns), equations.matrix.rows
     if spec.exact and columns > MOST_WIDE_COLUMNS:
         raise UsageError(f"Exact arithmetic takes at most {MOST_WIDE_COLUMNS} columns; this matrix has {columns:,}.")
-    is_small = rows is not None and rows * columns <= _EXACT_ENTRIES
-    if spec.exact or columns <= _ALWAYS_WIDE_COLUMNS:
-        return WideEngine(equations, spec, exact=spec.exact or is_small)
+    entries = math.inf if rows is None else rows * columns
+    if spec.exact or (columns <= _ALWAYS_WIDE_COLUMNS and entries <= _EXACT_ENTRIES):
+        return WideEngine(equations, spec, exact=True)
+    if columns <= _ALWAYS_WIDE_COLUMNS and entries > _STREAMED_FROM_ENTRIES:
+        return WideEngine(equations, spec, exact=False)  # in one pass, so that a long pipe need not be kept
     equations.expect_another_pass()
-    augmented = equations.dense(_STREAMED_FROM_ENTRIES if columns <= MOST_WIDE_COLUMNS else None)
-    if augmented is None:
+    engine: Engine
+    if columns <= _ALWAYS_WIDE_COLUMNS:
+        engine = WideEngine(equations, spec, exact=False)
+    elif (augmented := equations.dense(_STREAMED_FROM_ENTRIES if columns <= MOST_WIDE_COLUMNS else None)) is None:
         return WideEngine(equations, spec, exact=False)
-    engine = DenseEngine(augmented, spec, has_b=equations.has_b)
-    if _needs_exact(engine, columns):
+    else:
+        engine = DenseEngine(augmented, spec, has_b=equations.has_b)
+    with Precision(engine.bits):
+        needs_exact = _needs_exact(engine, columns)
+    if needs_exact:
         with suppress(DataError):  # too much work: the result then warns of its few digits
             return WideEngine(equations, spec, exact=True)
     return engine
