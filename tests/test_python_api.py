@@ -11,7 +11,7 @@ import pytest
 import threadpoolctl
 
 import lsqfit
-from tests.support import ENVIRONMENT, SAMPLES, estimates, table
+from tests.support import ENVIRONMENT, SAMPLES, close, estimates, table
 
 
 def test_every_kind_of_data_gives_the_commands_answer(run_json):
@@ -145,3 +145,9 @@ def test_a_pickled_fit_predicts_and_leaves_its_rows_behind():
     pickled = pickle.dumps(fit)
     assert (pickle.loads(pickled), len(pickled) < 20_000) == (fit, True)
     assert pickle.loads(pickled).predict([3])["fit"] == fit.predict([3])["fit"]
+
+
+def test_durations_are_predicted_in_the_unit_that_was_fitted():
+    times = pd.to_timedelta([10, 30, 50], "h")
+    fit = lsqfit.fit({"t": times, "y": [1, 3, 5]}, time_unit="hour")
+    assert fit.predict({"t": times})["fit"] == close([1, 3, 5], digits=12)

@@ -72,9 +72,9 @@ def _result(call: Call, passes: Passes, solved: Solved) -> Fit | Groups:
 
 
 def _write_residuals(passes: Passes, solved: Solved, stream: IO[bytes]) -> None:
-    from lsqfit.fitting.extras.residuals import COLUMNS, residual_rows
+    from lsqfit.fitting.extras.residuals import column_names, residual_rows
     from lsqfit.render.csv_blocks import csv_block, csv_header
 
-    stream.write(csv_header(passes.dataset.titles(), COLUMNS))
+    stream.write(csv_header(passes.dataset.titles(), column_names(passes.problem)))
     for block in residual_rows(passes, solved, csv_block):
         stream.write(block)

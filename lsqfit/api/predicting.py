@@ -46,7 +46,7 @@ def forecast(fitted: FittedModel, data: Any, keywords: PredictKeywords, *, echo:
     spec = options.spec_from(given)
     inverse = given.get("inverse", False)
     names = [*spec.x, *filter(None, [spec.y])] or ([fitted.y] if inverse else list(fitted.first.inputs))
-    reading = options.reading_from(given)._replace(mentioned=(*names, *fitted.by))
+    reading = options.reading_from(given)._replace(mentioned=(*names, *fitted.by), time_unit=fitted.time_unit)
     with Dataset(data, reading) as dataset:
         yield Forecast(_at_level(fitted, given), dataset, inverse=inverse, x=spec.x, y=spec.y, echo=echo)
 

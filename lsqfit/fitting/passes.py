@@ -56,9 +56,7 @@ class ByGroup(NamedTuple, Generic[_T]):
     dropped: dict[Key, Tally]  # has every group, in order of first appearance
 
 
-Outliers: TypeAlias = (
-    Integers | Mapping[Key, Integers]
-)  # the places of rows that are set aside, in all groups or in each
+Outliers: TypeAlias = Mapping[Key, Integers]  # the places of each group's rows that are set aside
 Reducer: TypeAlias = Callable[[Key, Observations], _A | None]
 Totals: TypeAlias = tuple[dict[Key, Total[_A]], list[Seen]]
 
@@ -168,9 +166,8 @@ class Passes:
 
     def observed(self, key: Key, block: Block) -> tuple[Observations, Integers]:
         """A group's observations, and the places of its rows that lack a value."""
-        if self.outliers is not None:
-            outliers = self.outliers.get(key, block.places[:0]) if isinstance(self.outliers, Mapping) else self.outliers
-            block = block.take(~np.isin(block.places, outliers))
+        if self.outliers and key in self.outliers:
+            block = block.take(~np.isin(block.places, self.outliers[key]))
         return observed(self.problem, key, block)
 
     def _read(self, function: Callable[[Block], _T], seen: list[Seen], only: int | None = None) -> Iterator[_T]:

@@ -74,7 +74,7 @@ class Problem(NamedTuple):
         return Predictor(curve, equation, ranges, sd if dof else None, dof, self.weighting, 0)
 
     def model_of(self, predictors: Mapping[Key, Predictor], *, by: tuple[str, ...]) -> FittedModel:
-        return FittedModel(self.y.label, self.spec.level, self.request.clock, by, predictors)
+        return FittedModel(self.y.label, self.spec.level, self.request.clock, by, predictors, self.spec.time_unit)
 
 
 def terms_of(model: Linear | Formula) -> tuple[Node, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,26 +45,27 @@ class Extent(NamedTuple):
 
     @staticmethod
     def of(values: Floats, places: Integers) -> Extent:
-        codes: dict[float, Tally] = {}
-        while True:
-            low, high = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
-            if (code := next(filter(_looks_like_a_code, (low, high)), None)) is None:
-                return Extent(low, high, codes)
-            codes[code] = Tally.of(places[values == code])
-            values, places = values[values != code], places[values != code]
+        low, high = float(np.fmin.reduce(values, initial=math.inf)), float(np.fmax.reduce(values, initial=-math.inf))
+        for code in filter(_looks_like_a_code, (low, high)):
+            is_code = values == code
+            rest = Extent.of(values[~is_code], places[~is_code])
+            return rest._replace(codes={**rest.codes, code: Tally.of(places[is_code])})
+        return Extent(low, high, {})
 
     def merged(self, other: Extent) -> Extent:
-        codes = {
-            code: self.codes.get(code, Tally()).merged(other.codes.get(code, Tally()))
-            for code in (*self.codes, *other.codes)
-        }
-        return Extent(float(np.fmin(self.low, other.low)), float(np.fmax(self.high, other.high)), codes)
+        codes = {code: tally.merged(self.codes.get(code, Tally())) for code, tally in other.codes.items()}
+        return Extent(min(self.low, other.low), max(self.high, other.high), {**self.codes, **codes})
 
     def stands_apart(self, code: float) -> bool:
+        if self.low > self.high:  # the column has no other value
+            return False
         span, gap = self.high - self.low, max(self.low - code, code - self.high)
         if code < 0 <= self.low:
             return gap > span / 4
         return gap > span * (1 if code < 0 else 3) and abs(code) > 2 * max(-self.low, self.high)
+
+
+_EMPTY = Extent(math.inf, -math.inf, {})
 
 
 class Seen(NamedTuple):
@@ -77,7 +79,7 @@ class Seen(NamedTuple):
     @staticmethod
     def of(problem: Problem, block: Block, chosen: Block) -> Seen:
         """`chosen` is what --where keeps of the block."""
-        fitted = leaves("column", *problem.expressions, *(y.node for y in problem.series))
+        fitted = _fitted_columns((*problem.expressions, *(y.node for y in problem.series)))
         extents = {name: Extent.of(values, chosen.places) for name, values in chosen.numbers.items() if name in fitted}
         texts: dict[str, frozenset[str]] = {}
         for name, text in _compared_texts(problem):
@@ -89,11 +91,9 @@ class Seen(NamedTuple):
         return Seen(block.notices, extents, texts, ties)
 
     def merged(self, other: Seen) -> Seen:
-        extents = {
-            name: each.merged(self.extents.get(name, each._replace(codes={}))) for name, each in other.extents.items()
-        }
+        extents = {name: each.merged(other.extents.get(name, _EMPTY)) for name, each in self.extents.items()}
         texts = {name: each | self.texts.get(name, frozenset()) for name, each in other.texts.items()}
-        return Seen(self.notices + other.notices, {**self.extents, **extents}, texts, self.ties.merged(other.ties))
+        return Seen(self.notices + other.notices, {**other.extents, **extents}, texts, self.ties.merged(other.ties))
 
     def verdict(self, problem: Problem, dataset: Dataset) -> list[Notice]:
         """Stop where two readings are likely, and otherwise return the warnings about the input."""
@@ -111,6 +111,11 @@ class Seen(NamedTuple):
             (name, text) for name, text in _compared_texts(problem) if text not in self.texts.get(name, [text])
         ]
         return [*self.notices, *(_unmatched(name, text, self.texts[name]) for name, text in unmatched)]
+
+
+@lru_cache(maxsize=16)
+def _fitted_columns(expressions: tuple[Node, ...]) -> frozenset[str]:
+    return frozenset(leaves("column", *expressions))
 
 
 def _looks_like_a_code(value: float) -> bool:

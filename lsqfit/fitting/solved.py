@@ -16,7 +16,7 @@ from lsqfit.data.places import Tally
 from lsqfit.errors import LsqfitError
 from lsqfit.expressions.tree import Node
 from lsqfit.fitting.forms import Formula, Linear
-from lsqfit.fitting.passes import ByGroup
+from lsqfit.fitting.passes import ByGroup, Outliers
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.statistics import Likelihood, Sums
 from lsqfit.models.predictor import Predictor
@@ -107,7 +107,7 @@ class Solved(NamedTuple):
     batches: Sequence[Batch]
     failures: Mapping[Key, LsqfitError]
     dropped: Mapping[Key, Tally]  # has every group, in order of first appearance
-    outliers: Integers | None = None  # the places of the rows that --robust set aside
+    outliers: Outliers | None = None  # the rows that --robust set aside
     problem: Problem | None = None  # as it was solved in the end, if a wrapper has changed it
     joint: Mapping[str, Any] = {}  # sections of the result that are about all groups together
 

@@ -25,10 +25,12 @@ class Step(NamedTuple):
 def _suits_arrays(problem: Problem) -> bool:
     """Whether all groups have the same few columns, made from numbers alone, and all of their rows."""
     spec, model = problem.spec, problem.model
-    if not problem.group_columns or spec.exact or spec.robust or problem.weighs_by_fit:
+    if not problem.group_columns or spec.exact or spec.robust or spec.sigma_x or problem.weighs_by_fit:
         return False
-    if leaves("label", *problem.expressions, *(y.node for y in problem.series)) or not isinstance(model, Linear):
+    if leaves("label", *problem.expressions, *(y.node for y in problem.series)):
         return False
+    if not isinstance(model, Linear):
+        return True
     return not (model.fixed or model.logged or model.plan or spec.degree == "auto") and model.design.width <= 24
 
 
