@@ -20,6 +20,7 @@ class FoundTable:
     def __init__(self, layout: Layout, above: Sequence[Line], reading: Reading, origin: FoundTable | None) -> None:
         """`above` are the lines since the table before. This one may be the rest of an `origin`."""
         self.layout, self._survey, self._reading = layout, layout.survey, reading
+        self._unforced = reading if reading.header is None else reading._replace(header=None)
         self.family: object = origin.family if origin else object()  # the same for all that may be parts of one
         self.first_line = self.last_line = layout.header.data_line
         self.rows = 0  # roughly: blank lines that are passed in bulk count too
@@ -65,7 +66,7 @@ class FoundTable:
         shape = self._survey.shape(line)
         if self._survey.is_labelled and self._survey.starts_with_value(shape):
             return not any(first == shape[0] for _, first in self._outlines) or len(shape) != self._survey.length
-        return not any(length == len(shape) for length, _ in self._outlines)
+        return len(shape) not in self._survey.lengths
 
     def is_repeat(self, line: Line) -> bool:
         """Whether a line stood above the table too, as in files that were joined with cat."""
@@ -77,7 +78,7 @@ class FoundTable:
         news = [line for line in gap if not is_empty(line.text, table.dialect) and not self.is_repeat(line)]
         if not news:
             return []
-        if self.is_new_header(find_header(table, news, row, self._reading._replace(header=None))):
+        if self.is_new_header(find_header(table, news, row, self._unforced)):
             return None
         texts = [line for line in news if not is_comment(line.text, table.dialect)]
         repeats_header = any(self.is_repeat(line) and not says_nothing(line.text, table.dialect) for line in gap)

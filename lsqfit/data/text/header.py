@@ -8,7 +8,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lsqfit.data.text.lines import Line, is_comment, is_empty, is_mark, is_one_word, is_rule
-from lsqfit.data.text.names import asked_names, count_among, is_units, names_after_leader, names_in, names_x_and_y
+from lsqfit.data.text.names import (
+    asked_names,
+    count_among,
+    is_units,
+    loose,
+    names_after_leader,
+    names_in,
+    names_x_and_y,
+)
 from lsqfit.data.text.records import SPACES
 from lsqfit.data.text.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, VALUE, WORD
 from lsqfit.data.text.survey import Survey
@@ -179,7 +187,8 @@ def _cells_with(letter: str, line: Line, table: Survey) -> list[str]:
 
 def _asked_for(preamble: Sequence[Line], data_line: int, table: Survey, asked: Sequence[str]) -> Header | None:
     """The nearest line, however far up, that fits the rows and has names that the command asks for."""
-    for line in reversed(preamble if asked else ()):
+    words = [loose(text.split(",")[0]) for text in asked]
+    for line in reversed([line for line in preamble if any(word in loose(line.text) for word in words)]):
         after_leader = names_after_leader(line, table)
         names = after_leader or names_in(line, table)
         if table.numeric[-1] < len(names) <= table.length and count_among(names, asked) >= min(2, len(asked)):

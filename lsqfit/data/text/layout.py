@@ -18,6 +18,7 @@ from lsqfit.options import Reading
 
 SEPARATORS = "\t;|│,"
 _LINES_FOR_SEPARATOR, _LINES_FOR_COLUMNS = 20, 300
+_LONG_LINE = 500  # characters; a few such lines show the separator
 # Between spaces, each of these may be one cell: a date and its time, a number and its unit, a name of several words.
 _JOINS = (STAMP, rf"[-+]?[\d.,]+ (?:{UNIT})", r"[^\W\d]\S*(?: (?!NA\b|NaN\b|nan\b)[(&]?[^\W\d]\S*)+")
 
@@ -25,6 +26,7 @@ _JOINS = (STAMP, rf"[-+]?[\d.,]+ (?:{UNIT})", r"[^\W\d]\S*(?: (?!NA\b|NaN\b|nan\
 class Layout(NamedTuple):
     survey: Survey
     header: Header
+    first_sound_line: int
     titles: list[str]  # one for each column
     margins: list[int]  # the columns of row names, row numbers and settings
     spans: list[tuple[int, int]]  # where the columns stand, if spaces align them
@@ -83,7 +85,7 @@ def find_layout(
     ahead: Callable[[], Iterator[Line]], above: Sequence[Line], plain: Dialect, reading: Reading
 ) -> Layout | None:
     """Of the table that has the first line `ahead` for a sound row, if there is one."""
-    lines = list(islice(ahead(), _LINES_FOR_SEPARATOR))
+    lines = list(islice(ahead(), _LINES_FOR_SEPARATOR if len(next(ahead()).text) < _LONG_LINE else 5))
     best = _best_candidate(lines, above, plain, reading)
     if best is None or not best.table.is_sound(best.table.shapes[0]) or len(best.table.shapes[0]) != best.table.length:
         return None
@@ -98,7 +100,7 @@ def find_layout(
     if rows and rows[0] != table.rows[0]:
         whole = survey(rows, dialect, header.titles)
         table = whole if whole and whole.rows[-1].number >= table.rows[-1].number else table
-    return laid_out(table, header, above)
+    return laid_out(table, header, above, lines[0])
 
 
 def _best_candidate(lines: list[Line], above: Sequence[Line], plain: Dialect, reading: Reading) -> _Candidate | None:
@@ -121,7 +123,7 @@ def _best_candidate(lines: list[Line], above: Sequence[Line], plain: Dialect, re
         return max(tried(plain.delimiter, least=1), key=evenness, default=None)
     marks = SEPARATORS if reading.decimal != "," or re.search('",|,"', text) else SEPARATORS.replace(",", "")
     marked = tried(mark for mark in marks if mark in text)
-    best = max(marked, key=lambda each: each.explained, default=None)
+    best = max(marked, key=lambda each: len(marked) > 1 and each.explained, default=None)
     is_settled = best and best.table.dialect.delimiter in ";|" and best.fits_header
     spaced = tried(SPACES) if not is_settled and re.search(r"\S[ \t]+\S", text) else []
     rival = max(spaced, key=evenness, default=None)
@@ -138,7 +140,7 @@ def _joins(text: str) -> list[str]:
     return list(dict.fromkeys([stamp, "", *("|".join(filter(None, [stamp, each])) for each in (quantity, words))]))
 
 
-def laid_out(table: Survey, header: Header, above: Sequence[Line]) -> Layout:
+def laid_out(table: Survey, header: Header, above: Sequence[Line], first: Line) -> Layout:
     filled = sorted(len(shape.rstrip()) for shape in table.shapes)
     titles = list(header.titles)
     if titles and len(titles) == table.width - 1 and has_row_names(table) and _lacks_first_name(table, header, above):
@@ -155,7 +157,7 @@ def laid_out(table: Survey, header: Header, above: Sequence[Line]) -> Layout:
         labels = [label for row in table.rows if is_number(label := table.cells(row)[0])]
         margins += [0] if all(map(str.isdecimal, labels)) and len(set(labels)) == len(labels) else []
     spans = column_spans(table) if table.dialect.delimiter == SPACES and table.length == width else []
-    return Layout(table, header, titles, margins, spans)
+    return Layout(table, header, first.number, titles, margins, spans)
 
 
 def _over_replicates(titles: list[str], table: Survey) -> list[str]:

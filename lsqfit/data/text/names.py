@@ -142,10 +142,7 @@ def _first_fit(splits: Iterable[list[str]], table: Survey) -> list[str]:
     splits = [
         cells for cells in splits if cells and not any(map(no_name, cells)) and not cells[0].startswith(("#", "@"))
     ]
-    for lengths in (
-        {len(shape) for shape in table.shapes if len(shape) >= table.length},
-        {table.numeric[-1] + 1} - {1},
-    ):
+    for lengths in ({each for each in table.lengths if each >= table.length}, {table.numeric[-1] + 1} - {1}):
         for cells in splits:
             if len(cells) in lengths:
                 return cells

@@ -17,9 +17,12 @@ _OUTLINES_KEPT = 100
 
 
 class Opener:
-    def __init__(self, source: str, reading: Reading, *, is_lenient: bool) -> None:
-        """`is_lenient` is for a text in which nothing else was found: #a1 is a label, and any row is a table."""
-        self._source, self._reading, self._is_lenient = source, reading, is_lenient
+    def __init__(self, source: str, reading: Reading, known: Layout | None, *, is_lenient: bool) -> None:
+        """`is_lenient` is for a text in which nothing else was found: #a1 is a label, and any row is a table.
+
+        A layout that is `known` from an earlier pass need not be worked out again.
+        """
+        self._source, self._reading, self._known, self._is_lenient = source, reading, known, is_lenient
         comment = comment_pattern(reading.missing, r"\w" if is_lenient else None)
         # What is known before a table is seen. Its delimiter is empty unless one was given.
         self.dialect = Dialect(
@@ -41,7 +44,9 @@ class Opener:
             raise self._too_wide(line)
         if not (self._is_lenient or self._may_be_first_row(line, below, gap)):
             return None
-        layout = find_layout(lambda: chain([line], below()), gap, self.dialect, self._reading)
+        layout = self._known
+        if layout is None or layout.first_sound_line != line.number:
+            layout = find_layout(lambda: chain([line], below()), gap, self.dialect, self._reading)
         if layout is None:
             return None
         if layout.width > MAX_COLUMNS:
@@ -50,7 +55,7 @@ class Opener:
         if origin and not origin.is_new_header(layout.header):
             start = layout.header.data_line
             header = origin.layout.header._replace(line=start, data_line=start, doubtful_line=None)
-            layout = laid_out(layout.survey, header, gap)
+            layout = laid_out(layout.survey, header, gap, line)
         self._by_outline[_outline(layout)] = table = FoundTable(layout, gap, self._reading, origin)
         if len(self._by_outline) > _OUTLINES_KEPT:
             del self._by_outline[next(iter(self._by_outline))]
@@ -65,7 +70,9 @@ class Opener:
             shape = shape_of(line.text, dialect)
             if VALUE not in shape and QUANTITY not in shape:
                 continue
-            if WORD not in shape or _are_alike(shape, shape_of(following, dialect)):
+            is_wordy = delimiter == SPACES and shape.count(WORD) > shape.count(VALUE)
+            next_shape = shape_of(following, dialect)
+            if WORD not in shape or (shape == next_shape if is_wordy else _are_alike(shape, next_shape)):
                 return True
             titles = shape_of(above, dialect)
             if len(titles) == len(shape) and VALUE not in titles and not re.search(r"\d", following):

@@ -21,7 +21,7 @@ class Turn(NamedTuple):
 class Pass:
     def __init__(self, located: Located) -> None:
         self._located, self._text = located, located.text
-        self._splitter = self._text.splitter()
+        self._splitter = self._text.splitter(located.entry.table.layout)
         self._choice = Choice(self._text.source.name, self._text.reading)
         self._latest = threading.Event()
         self._latest.set()

@@ -9,7 +9,9 @@ from lsqfit.data.source import HEAD, Source
 from lsqfit.data.text.choice import Choice, Entry
 from lsqfit.data.text.chunks import Chunk, chunks, encoding_of, not_text, slices
 from lsqfit.data.text.found import FoundTable
+from lsqfit.data.text.layout import Layout
 from lsqfit.data.text.names import asked_names
+from lsqfit.data.text.opening import Opener
 from lsqfit.data.text.portions import Portion
 from lsqfit.data.text.splitter import Splitter
 from lsqfit.errors import DataError, quoted
@@ -37,8 +39,9 @@ class Text(NamedTuple):
     def chunks(self, size: int = HEAD, *, peek: bool = False) -> Iterator[Chunk]:
         return chunks(self.source.pieces(size, peek=peek), self.encoding, self.source.name, self.reading.skip)
 
-    def splitter(self) -> Splitter:
-        return Splitter(self.source.name, self.reading, is_lenient=self.is_lenient)
+    def splitter(self, known: Layout | None = None) -> Splitter:
+        name = self.source.name
+        return Splitter(name, self.reading, Opener(name, self.reading, known, is_lenient=self.is_lenient))
 
 
 class Located(NamedTuple):

@@ -10,7 +10,6 @@ from lsqfit.data.text.records import SPACES
 
 _TAIL = 1 << 9  # bytes at the end of a chunk that are looked at line by line, even if the chunk has been parsed
 _STRETCH = 1 << 15  # bytes that are searched for the words of summaries at a time
-_HEADING = 1 << 15  # bytes at the end of a run of remarks that may head a table
 _BLANK_LINES = re.compile(rb"[ \t\r]*+\n[ \t\r\n]*+")
 _RECENT = 1 << 10  # bytes at the end of a run that a total below it may add up
 
@@ -20,11 +19,15 @@ def end_of_blank_lines(data: bytes, start: int) -> int:
     return data.rindex(b"\n", start, blank.end()) + 1 if blank else start
 
 
-def end_of_remarks(data: bytes, start: int, comment: str, *, with_prose: bool) -> int:
-    """A little before the end of a run of comments, empty rows and perhaps lines without digits."""
+def end_of_remarks(data: bytes, start: int, comment: str, keep: int, *, with_prose: bool) -> int:
+    """Up to the last `keep` lines of a run of comments, empty rows and perhaps lines without digits."""
     remark = rf"{comment}[^\n]*+|[,; \t\r]*+" + r"|[^\d\n]*+" * with_prose
     run = re.compile(rf"(?:(?:{remark})\n)*+".encode()).match(data, start)
-    return _line_start(data, run.end() - _HEADING, start) if run else start
+    return (
+        start + len(data[start : run.end()].rsplit(b"\n", keep + 1)[0]) + 1
+        if run and data.count(b"\n", start, run.end()) > keep
+        else start
+    )
 
 
 def _line_start(data: bytes, position: int, least: int) -> int:
@@ -46,7 +49,7 @@ class RowSkipper:
         if end == start:
             run = self._row_pattern.match(data, start, _line_start(data, self._next_summary_word(start), start))
             end = run.end() if run else start
-        recent = _line_start(data, end - _RECENT, start)
+        recent = _line_start(data, end - (_RECENT if self._table.layout.survey.worded else 1), start)
         if 2 * recent > start + len(data):  # count the lines on whichever side is shorter
             number = chunk.first_line + chunk.lines - data.count(b"\n", recent)
         else:
@@ -83,7 +86,7 @@ class RowSkipper:
         if self._next_at.get("summary", -1) < start:
             # Lowering bytes leaves all but ASCII as it is. It goes by stretches, since a word may come soon.
             stretch = self._data[start : start + _STRETCH].lower()
-            spellings = "|".join(dict.fromkeys(each for word in words for each in _spellings(word)))
+            spellings = "|".join(each for word in words for each in _patterns(word))
             found = re.search(rf"(?:{spellings})(?:imum|[se])?(?![a-z])".encode(), stretch)
             self._next_at["summary"] = start + (found.start() if found else len(stretch))
         return self._next_at["summary"]
@@ -111,5 +114,8 @@ class RowSkipper:
         return re.compile(f"(?:{not_comment}{indent}{label}(?:{cell}{separator}){{{first}}}{value}{rest})*+".encode())
 
 
-def _spellings(word: str) -> list[str]:
-    return [word] if word.isascii() else [word, word.title(), word.upper()]
+def _patterns(word: str) -> list[str]:
+    """Each starts with the word itself, which is much faster to search for than what must stand before it."""
+    if not word.isascii():
+        return [word, word.title(), word.upper()]
+    return [word if word in ("total", "summe") else f"{word}(?<![a-z]{word})"]

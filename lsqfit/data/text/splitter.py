@@ -18,24 +18,25 @@ from lsqfit.options import Reading
 MAX_LINES_BETWEEN = 5_000_000  # without a row among them
 _LOOK_AHEAD = 1 << 15  # bytes that must follow the first row of a table, unless the text ends
 _GAP_KEPT = 400  # lines at the end of a long gap
-_SKIPS_FROM = 30  # rows; for fewer, setting up the skipper takes longer than it saves
+_SKIPS_FROM = 100  # cells; for fewer, setting up the skipper takes longer than it saves
 
 
 class Splitter:
-    def __init__(self, source: str, reading: Reading, *, is_lenient: bool = False) -> None:
+    def __init__(self, source: str, reading: Reading, opener: Opener) -> None:
         self._source, self._reading = source, reading
-        self._opener, self._portions = Opener(source, reading, is_lenient=is_lenient), Portions(source)
+        self._opener, self._portions = opener, Portions(source)
         self.table: FoundTable | None = None  # the latest
         self.last_text: Line | None = None
         self.is_intact = False  # whether the last chunk was all rows of one table, but for comments and blank lines
         self._skipper: RowSkipper | None = None
         self._gap: list[Line] = []  # the lines since the last row, but blank ones
+        self._gap_has_text = False  # for the open table: besides comments, and repeats of what stands above it
         self._after_summary = 0  # the number of the line after the last summary row
         self._postponed: Chunk | None = None  # lines that wait for the next chunk
 
     def feed(self, chunk: Chunk, *, is_parsed: bool = False) -> list[Portion]:
         """`is_parsed`: every line but comments is known to have the shape of the open table's rows."""
-        self.is_intact = self._postponed is None and self._open is not None and not self._texts_in_gap()
+        self.is_intact = self._postponed is None and self._open is not None and not self._gap_has_text
         is_parsed &= self.is_intact
         if before := self._postponed:
             chunk = Chunk(before.data + chunk.data, before.first_line, before.lines + chunk.lines, chunk.last)
@@ -79,10 +80,15 @@ class Splitter:
         data, table = chunk.data, self._open
         end = end_of_blank_lines(data, start)
         if end == start and len(self._gap) == _GAP_KEPT:
-            end = end_of_remarks(data, start, self._dialect.comment, with_prose=table is None)
+            end = end_of_remarks(data, start, self._dialect.comment, _GAP_KEPT - 1, with_prose=table is None)
         if end > start:
             return end, number + data.count(b"\n", start, end)
-        if table and self._skipper and table.last_row.next_number == number and table.rows >= _SKIPS_FROM:
+        if (
+            table
+            and self._skipper
+            and table.last_row.next_number == number
+            and table.rows * table.layout.width > _SKIPS_FROM
+        ):
             end, last_rows = self._skipper.run(chunk, start, number, is_parsed=is_parsed)
             if last_rows:
                 self._portions.of(table).stretches.append((number, memoryview(data)[start:end]))
@@ -108,13 +114,14 @@ class Splitter:
         if table := self._opener.table_at(line, below, self._gap, self.table):
             self._begin(table, line, below)
         else:
+            self._gap_has_text |= not (self._open and self._open.is_repeat(line))
             self._hold(line)
         return True
 
     def _continues(self, table: FoundTable, line: Line, below: Below) -> bool:
         """Give the line to the open table, if it is one of its rows or sums some of them up."""
         touches = line.number in (table.last_row.next_number, self._after_summary)
-        follows_text = bool(self._texts_in_gap())
+        follows_text = self._gap_has_text
         if not follows_text and self._leaves_out_summary(table, line, below):
             return True
         if not table.is_row(line, touches=touches):
@@ -130,7 +137,7 @@ class Splitter:
             return True
         self._portions.doubt_comments(table, self._gap)
         self._portions.keep(table, [*sorted({*damaged, *self._holes(self._gap)}), line])
-        self._gap = []
+        self._gap, self._gap_has_text = [], False
         return True
 
     def _holes(self, lines: list[Line]) -> list[Line]:
@@ -150,7 +157,7 @@ class Splitter:
         header, gap = table.layout.header, self._gap
         self._gap = [each for each in gap if each.number < header.line]
         self._close(table)
-        self.table, self._skipper, self._gap = table, RowSkipper(table), []
+        self.table, self._skipper, self._gap, self._gap_has_text = table, RowSkipper(table), [], False
         self._portions.begin(table)
         self._portions.doubt_comments(table, [each for each in gap if each.number > header.line])
         above = [each for each in gap if each.number >= header.data_line]
@@ -185,6 +192,7 @@ class Splitter:
             damaged = table.rows_at_end(self._gap)
             self._portions.keep(table, damaged)
             del self._gap[: len(damaged)]
-            if len(self._gap) > _GAP_KEPT and self._texts_in_gap():
+            self._gap_has_text = bool(self._texts_in_gap())
+            if len(self._gap) > _GAP_KEPT and self._gap_has_text:
                 self._close()
         del self._gap[:-_GAP_KEPT]

@@ -18,6 +18,8 @@ class Survey(NamedTuple):
     rows: list[Line]
     shapes: list[str]
     length: int  # the usual number of cells
+    width: int  # the same, without the empty ones that a separator at the end of each row leaves
+    lengths: set[int]  # every number of cells that a row has
     value: str  # the letter of its values: QUANTITY if none is a bare number
     numeric: list[int]  # the columns that mostly hold values
     worded: list[int]  # the columns that mostly hold words
@@ -27,11 +29,6 @@ class Survey(NamedTuple):
     def is_labelled(self) -> bool:
         """Whether the rows start with a word."""
         return bool(self.worded) and self.worded[0] < self.numeric[0]
-
-    @property
-    def width(self) -> int:
-        """The usual number of cells, without the empty ones that a separator at the end of each row leaves."""
-        return max(len(shape.rstrip()) for shape in self.shapes if len(shape) == self.length)
 
     def shape(self, line: Line) -> str:
         return shape_of(line.text, self.dialect)
@@ -77,7 +74,8 @@ def survey(lines: Iterable[Line], dialect: Dialect, titles: Sequence[str] = ()) 
     numeric = [place for place, letters in own.items() if letters.count(value) >= max(1, _count_words(letters))]
     numeric = numeric or [place for place, letters in enumerate(columns) if value in letters]
     worded = [place for place, letters in own.items() if place not in numeric and WORD in letters]
-    return Survey(dialect, rows, shapes, length, value, numeric, worded, beside)
+    width = max(len(shape.rstrip()) for shape in valued if len(shape) == length)
+    return Survey(dialect, rows, shapes, length, width, set(map(len, shapes)), value, numeric, worded, beside)
 
 
 def _run(lines: Iterable[Line], dialect: Dialect) -> tuple[list[Line], list[str]]:

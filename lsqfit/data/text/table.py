@@ -110,7 +110,7 @@ class TextTable:
             return
         # Each block costs the square of its columns to carry back, so wide tables come in longer blocks.
         line_bytes = max(4, len(self._head.data) / max(1, self._head.lines))
-        size = min(6 << 20, max(2_200_000, len(request.numbers) * 140_000), round(line_bytes * _BLOCK_ROWS))
+        size = min(10 << 20, max(2_200_000, len(request.numbers) * 140_000), round(line_bytes * _BLOCK_ROWS))
         if request.echo or request.exact or not all(style.plain for style in styles):
             size = 3 << 17  # their cells are held as text, at several times the size
         self._last_pass = current = Pass(self._located)
