@@ -84,7 +84,7 @@ class Origin(NamedTuple):
 def _fingerprint(solved: Solved) -> list[float]:
     """Figures that almost any change to the rows would move."""
     figures = [each for batch in solved.batches for each in (batch.rows, *batch.sums, batch.parameters.values)]
-    return [float(each.astype(float).sum()) for each in figures]
+    return [float(np.asinh(np.nan_to_num(each.astype(float))).sum()) for each in figures]
 
 
 def _typed(cells: Any, kind: str) -> Any:

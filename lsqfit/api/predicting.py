@@ -68,7 +68,7 @@ def _as_table(fitted: FittedModel, data: Any, *, inverse: bool) -> Any:
     names = [fitted.y] if inverse else [*fitted.first.inputs, *fitted.first.text_inputs]
     if len(names) == 1 and np.ndim(data) == 1:
         return {names[0]: data}
-    array = np.atleast_2d(data)
+    array = np.atleast_2d(np.array(data, object) if fitted.first.text_inputs else data)
     if array.ndim != 2 or array.shape[1] != len(names):
         raise UsageError(f"Give one column for each of {', '.join(names)}; the values have shape {np.shape(data)}.")
     return dict(zip(names, array.T, strict=True))

@@ -1,10 +1,11 @@
 """Bind the options to a table's columns, once, before any row is read."""
 
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from lsqfit.data.columns import Choice, Chooser, named
 from lsqfit.data.comparisons import with_typed_comparisons
-from lsqfit.data.dataset import ROW_NUMBER, Dataset
+from lsqfit.data.dataset import Dataset
 from lsqfit.data.missing_levels import missing_levels
 from lsqfit.data.table import Request
 from lsqfit.errors import UsageError, listing, quoted
@@ -18,7 +19,7 @@ from lsqfit.fitting.problem import FITTED, Problem, terms_of
 from lsqfit.fitting.variables import Variables
 from lsqfit.models.predictor import Weighting
 from lsqfit.numerics.exact import exact_cost
-from lsqfit.options import Reading, Spec, split_list
+from lsqfit.options import Spec
 from lsqfit.results.base import Clock, Notice
 
 # Exact arithmetic may take about as long as the float64 path spends on loading Arrow.
@@ -27,108 +28,113 @@ _ALWAYS_EXACT_ROWS = 200
 _FUNCTION_MICROSECONDS = 4
 
 
-def looking_for(reading: Reading, spec: Spec, formulas: Sequence[str] = ()) -> Reading:
-    """Tell the reader which columns the command names, so that it can find the table that has them."""
-    ys = [] if spec.y is None else [spec.y, *spec.more_y]
-    columns = [*spec.x, *ys, *spec.by, *filter(None, [spec.sigma, spec.weights, spec.sigma_x])]
-    wanted, mentioned = [], []
-    for text in columns:
-        parts = split_list(text)
-        # Only the table can tell whether 'a,b' or 'mass (kg)' is one name, so those are no more than mentioned.
-        if len(parts) == 1 and (text.isdecimal() or text.replace(" ", "_").isidentifier()):
-            wanted.append(text)
-        else:
-            mentioned += [text, *parts, *(name for part in parts for name in _names_in(part))]
-    for text in filter(None, [spec.model, *formulas, *spec.basis]):
-        mentioned += _names_in(text) if not text.isidentifier() else []
-    mentioned += _names_in(spec.where, condition=True) if spec.where else []
-    stand_ins = ("x", "y", "fit", ROW_NUMBER)
-    return reading._replace(
-        wanted=tuple(dict.fromkeys(name for name in wanted if name != ROW_NUMBER)),
-        mentioned=tuple(dict.fromkeys(name for name in mentioned if name not in stand_ins)),
-    )
+class _Written(NamedTuple):
+    """The expressions among the options, parsed, with x and y not yet filled in."""
 
+    terms: list[Choice]
+    formula: Node | None
+    weight: Choice | None
+    sigma_x: Choice | None
+    where: Node | None
 
-def _names_in(text: str, *, condition: bool = False) -> tuple[str, ...]:
-    try:
-        return leaves("column", parse(text, "", condition=condition))
-    except UsageError:  # it may be a name; if not, `bind` says what is wrong with it
-        return ()
+    @staticmethod
+    def of(spec: Spec, chooser: Chooser) -> "_Written":
+        weight = spec.sigma or spec.weights
+        return _Written(
+            [Choice(text, chooser.checked(parse(text, "--basis"), "--basis")) for text in spec.basis],
+            own_formula(spec, chooser),
+            chooser.value(weight, f"--{_weighting_kind(spec)}", also=["fit"]) if weight else None,
+            chooser.value(spec.sigma_x, "--sigma-x") if spec.sigma_x else None,
+            chooser.checked(parse(spec.where, "--where", condition=True), "--where") if spec.where else None,
+        )
+
+    @property
+    def weights(self) -> list[Choice]:
+        return list(filter(None, [self.weight, self.sigma_x]))
 
 
 def bind(spec: Spec, dataset: Dataset) -> Problem:
     chooser = Chooser(dataset.table())
     groups = tuple(dict.fromkeys(chooser.name(text, "--by") for text in chooser.listed(spec.by)))
-    weight_option = "--sigma" if spec.sigma else "--weights"
-    weight = chooser.value(text, weight_option, also=["fit"]) if (text := spec.sigma or spec.weights) else None
-    sigma_x = chooser.value(spec.sigma_x, "--sigma-x") if spec.sigma_x else None
-    where = chooser.checked(parse(spec.where, "--where", condition=True), "--where") if spec.where else None
-    terms = [Choice(text, chooser.checked(parse(text, "--basis"), "--basis")) for text in spec.basis]
-    formula = own_formula(spec, chooser)
+    written = _Written.of(spec, chooser)
+    in_model = leaves("column", written.formula, *(term.node for term in written.terms))
+    weight_columns = [each.label for each in written.weights if each.is_column]
+    variables = Variables.of(spec, chooser, in_model, groups, weight_columns)
+    if written.formula:
+        variables.refuse_two_readings(written.formula)
+    others = [*(each.node for each in (*variables.ys, *written.weights)), written.where]
+    if _has_factor(*others):
+        raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
 
-    mentioned = leaves("column", formula, *(term.node for term in terms))
-    weights = [each.label for each in (weight, sigma_x) if each and each.is_column]
-    variables = Variables.of(spec, chooser, mentioned, groups, weights)
-    if formula:
-        variables.refuse_two_readings(formula)
-    choices = [*variables.xs, *terms, *variables.ys, *filter(None, [weight, sigma_x])]
-    used = leaves("column", *(each.node for each in choices), formula, where)
-    clock = _clock(dataset, [name for name in used if chooser.kinds.get(name) == "date"], spec)
+    used = tuple(
+        dict.fromkeys([*leaves("column", *(x.node for x in variables.xs)), *in_model, *leaves("column", *others)])
+    )
+    dates = [name for name in used if chooser.kinds.get(name) == "date"]
+    clock = chooser.table.clock(dates[0], spec.time_unit) if dates else None
+    problem = _problem(spec, variables, written, groups, clock)
+    return problem._replace(
+        request=_request(problem, clock, dates, exact=_is_exact(spec, problem.model, dataset, used)),
+        missing_texts=missing_levels(dataset.reading) if problem.text_inputs else frozenset(),
+        notices=_left_out(chooser, [*groups, *used]) if spec.all_x else (),
+    )
+
+
+def _problem(
+    spec: Spec, variables: Variables, written: _Written, groups: tuple[str, ...], clock: Clock | None
+) -> Problem:
+    """Without its request, which follows from the rest."""
+    chooser = variables.chooser
 
     def typed(node: Node, option: str) -> Node:
         return with_typed_comparisons(node, chooser, clock, option)
 
-    def bound(choice: Choice, option: str, y: Node | None = None) -> Node:
-        return choice.node if choice.is_column else typed(variables.filled(choice.node, y), option)
+    def bound(node: Node, option: str, y: Node | None = None) -> Node:
+        return typed(variables.filled(node, y), option)
 
     xs = [x._replace(node=typed(x.node, "-x")) for x in variables.xs]
-    terms = [term._replace(node=typed(variables.filled(term.node), "--basis")) for term in terms]
-    model = model_form(spec, xs, terms, formula and typed(variables.filled(formula), "--model"), chooser.table.columns)
     ys = [y._replace(node=typed(y.node, "-y")) for y in variables.ys]
-    inputs = _inputs(chooser, model, ys)
-    y = named(_name_for_series({*inputs, *groups, *weights})) if ys[1:] else ys[0]
-    problem = Problem(
-        spec,
-        model,
-        y,
-        _shown_inputs(xs, model),
-        inputs,
-        weight
-        and Weighting("sigma" if spec.sigma else "weights", _with_fit(bound(weight, weight_option, y.node), chooser)),
-        where and typed(variables.filled(where, None if ys[1:] else y.node), "--where"),
-        groups,
-        tuple(ys) if ys[1:] else (),
-        Request(()),
-        sigma_x and bound(sigma_x, "--sigma-x", y.node),
+    terms = [term._replace(node=bound(term.node, "--basis")) for term in written.terms]
+    model = model_form(spec, xs, terms, written.formula and bound(written.formula, "--model"), chooser.table)
+    inputs, kind = _inputs(chooser, model, ys), _weighting_kind(spec)
+    y = named(_name_for_series({*inputs, *groups, *(each.label for each in written.weights)})) if ys[1:] else ys[0]
+    weight, sigma_x = (
+        each and (each.node if each.is_column else bound(each.node, option, y.node))
+        for each, option in ((written.weight, f"--{kind}"), (written.sigma_x, "--sigma-x"))
     )
-    if _has_factor(*(each.node for each in (*ys, weight, sigma_x) if each), problem.where):
-        raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
-    if problem.text_inputs:
-        problem = problem._replace(missing_texts=missing_levels(dataset.reading))
-    if spec.all_x:
-        problem = problem._replace(notices=_left_out(chooser, [*groups, *leaves("label", problem.where), *used]))
-    return problem._replace(request=request_for(problem, clock, exact=_is_exact(spec, model, dataset, used)))
+    return Problem(
+        spec=spec,
+        model=model,
+        y=y,
+        xs=_shown_inputs(xs, model),
+        inputs=inputs,
+        weighting=weight and Weighting(kind, _with_fit(weight, chooser)),
+        where=written.where and bound(written.where, "--where", None if ys[1:] else y.node),
+        group_columns=groups,
+        series=tuple(ys) if ys[1:] else (),
+        request=Request(()),
+        sigma_x=sigma_x,
+    )
 
 
-def request_for(problem: Problem, clock: Clock | None, *, exact: bool) -> Request:
-    """The columns that a problem needs."""
-    nodes = (*problem.expressions, problem.where)
-    numbers = [name for name in leaves("column", *nodes) if not (problem.series and name == problem.y.label)]
-    series = [y.node for y in problem.series]
+def _weighting_kind(spec: Spec) -> Literal["sigma", "weights"]:
+    return "sigma" if spec.sigma else "weights"
+
+
+def _request(problem: Problem, clock: Clock | None, dates: Sequence[str], *, exact: bool) -> Request:
+    """The columns that a problem needs. Dates that are only a category, as in factor(day), need no clock."""
+    nodes, series = (*problem.expressions, problem.where), [y.node for y in problem.series]
+    stand_in = problem.y.label if series else None
+    numbers = [*(name for name in leaves("column", *nodes) if name != stand_in), *leaves("column", *series)]
     labels = (*problem.group_columns, *leaves("label", *nodes, *series))
-    return Request(
-        tuple(dict.fromkeys([*numbers, *leaves("column", *series)])), tuple(dict.fromkeys(labels)), clock, exact
-    )
+    dated = tuple(name for name in dates if name in numbers)
+    clock = clock._replace(columns=dated) if clock and dated else None
+    return Request(tuple(dict.fromkeys(numbers)), tuple(dict.fromkeys(labels)), clock, exact)
 
 
 def _left_out(chooser: Chooser, used: Sequence[str]) -> tuple[Notice, ...]:
     names = [quoted(name) for name, kind in chooser.kinds.items() if kind in ("text", "date") and name not in used]
     text = f"--all-x left out {listing(names)}, for holding text or dates. To fit such a column, list all with -x."
     return (Notice("columns-left-out", text),) if names else ()
-
-
-def _clock(dataset: Dataset, dates: Sequence[str], spec: Spec) -> Clock | None:
-    return dataset.table().clock(dates[0], spec.time_unit)._replace(columns=tuple(dates)) if dates else None
 
 
 def _inputs(chooser: Chooser, model: Linear | Formula, ys: Sequence[Choice]) -> tuple[str, ...]:

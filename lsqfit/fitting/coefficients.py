@@ -9,7 +9,7 @@ from flint import arb
 
 from lsqfit.expressions.calculus import derivative
 from lsqfit.expressions.evaluate import evaluate, evaluate_wide
-from lsqfit.expressions.tree import ZERO, Node, parameter
+from lsqfit.expressions.tree import ZERO, Node, in_order, minus, parameter, plus, summands
 from lsqfit.fitting.solved import Batch, Parameters
 from lsqfit.numerics.arrays import Mask
 from lsqfit.numerics.distributions import critical_values, two_sided_ps
@@ -35,12 +35,12 @@ class Linearised(NamedTuple):
                 any(not vector[place].is_zero() for vector in parameters.null_vectors) for place in range(len(leaves))
             ]
             return Linearised(parameters.values, None, ~np.array(is_free, bool))
-        derivatives = [derivative(each, leaf) for each in expressions for leaf in leaves]
+        derivatives = [slopes.get(leaf, ZERO) for slopes in map(_gradient, expressions) for leaf in leaves]
         found = _values([*expressions, *derivatives], leaves, parameters.values)
         slopes = found[:, len(expressions) :].reshape(len(found), len(expressions), len(leaves))
         is_fixed = np.reshape([each is ZERO for each in derivatives], slopes.shape[1:]).all(axis=1)
         is_free = [not all(_cancels(row, vector) for vector in parameters.null_vectors) for row in slopes[0]]
-        return Linearised(found[:, : len(expressions)], slopes, ~np.logical_or(is_fixed, is_free))
+        return Linearised(without_noise(found[:, : len(expressions)]), slopes, ~np.logical_or(is_fixed, is_free))
 
     def covariance(self, of_parameters: Numbers) -> Numbers:
         carried = of_parameters if self.slopes is None else sandwich(self.slopes, of_parameters)
@@ -85,6 +85,15 @@ def covariance_of(batch: Batch) -> Numbers:
     """Of the coefficients, under the errors in use."""
     linearised = Linearised.of(batch.parameters, list(batch.coefficients.values()))
     return rounded(without_noise(linearised.covariance(batch.errors.covariance)))
+
+
+def _gradient(expression: Node) -> dict[Node, Node]:
+    """A term at a time, since a surface's coefficient can be a sum over hundreds of parameters."""
+    slopes: dict[Node, Node] = {}
+    for sign, term in summands(expression):
+        for leaf in (node for node in in_order(term) if node.op == "parameter"):
+            slopes[leaf] = (plus if sign > 0 else minus)(slopes.get(leaf, ZERO), derivative(term, leaf))
+    return slopes
 
 
 def _values(nodes: Sequence[Node], leaves: Sequence[Node], values: Numbers) -> Numbers:

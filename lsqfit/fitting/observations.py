@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.data.dataset import Dataset
+from lsqfit.data.missing_levels import lacks_level
 from lsqfit.data.places import Tally, raise_first_fault
-from lsqfit.data.table import Block, Labels
+from lsqfit.data.table import Block
 from lsqfit.errors import DataError, quoted
 from lsqfit.expressions.evaluate import evaluate, float_columns, leaf_values
 from lsqfit.expressions.tree import Node, in_order, leaves, substituted
@@ -72,7 +73,7 @@ def observed(problem: Problem, key: Key, block: Block) -> tuple[Observations, In
     dropped, roots = block.places[:0], None
     absent = [
         *map(np.isnan, block.numbers.values()),
-        *(_lacks_text(problem, block.labels[name]) for name in problem.text_inputs),
+        *(lacks_level(block.labels[name], problem.missing_texts) for name in problem.text_inputs),
     ]
     if gaps := [gap for gap in absent if gap.any()]:
         missing = np.logical_or.reduce(gaps)
@@ -85,10 +86,6 @@ def observed(problem: Problem, key: Key, block: Block) -> tuple[Observations, In
     if y.op != "column":
         require_finite(values, y, block)
     return Observations(block, values, roots), dropped
-
-
-def _lacks_text(problem: Problem, labels: Labels) -> Mask:
-    return np.array([text in problem.missing_texts for text in labels.values], bool)[labels.codes]
 
 
 def _root_weights(problem: Problem, weighting: Weighting, block: Block) -> Floats:
