@@ -39,5 +39,5 @@ def test_the_one_undefined_row_is_named():
 
 
 def test_the_ends_of_the_range_are_not_lost_in_the_sample():
-    fit = lsqfit.fit(x=X[1:-1], y=(5 * np.exp(-X) + NOISE)[1:-1], model="a*exp(-k*x)", errors="classical")
-    assert list(fit.predict([X[0], X[1], X[-2], X[-1]])["extrapolated"]) == [True, False, False, True]
+    fit = lsqfit.fit(x=X[1:-4], y=(5 * np.exp(-X) + NOISE)[1:-4], model="a*exp(-k*x)", errors="classical")
+    assert list(fit.predict([X[0], X[1], X[-5], X[-4]])["extrapolated"]) == [True, False, False, True]
