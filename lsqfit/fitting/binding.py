@@ -107,7 +107,7 @@ def _problem(
         y=y,
         xs=_shown_inputs(xs, model),
         inputs=inputs,
-        weighting=weight and Weighting(kind, _with_fit(weight, chooser)),
+        weighting=Weighting(kind, _with_fit(weight, chooser)) if weight else None,
         where=written.where and bound(written.where, "--where", None if ys[1:] else y.node),
         group_columns=groups,
         series=tuple(ys) if ys[1:] else (),
