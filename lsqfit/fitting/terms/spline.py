@@ -31,7 +31,7 @@ from lsqfit.models.curves import Design
 from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.options import Spec
 
-AUTO_KNOTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 31, 40)  # the counts that are tried unasked
+_AUTO_KNOTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 31, 40)  # the counts that are tried unasked
 _SAMPLE_SIZE = 10_000
 _THREE = constant(3)
 
@@ -44,8 +44,8 @@ def spline(x: Choice, spec: Spec) -> Linear:
         )
     if spec.robust and spec.knots is None:
         raise UsageError("--robust needs a known number of knots. Give --knots N.")
-    stand_ins = [float(knot) for knot in range(spec.knots or AUTO_KNOTS[-1])]
-    return forms.planned("spline", _steps(x.node, stand_ins), _Spline(x, spec.knots))
+    stand_ins = [float(knot) for knot in range(spec.knots or _AUTO_KNOTS[-1])]
+    return forms.planned("spline", [x.node, *_steps(x.node, stand_ins)], _Spline(x, spec.knots))
 
 
 class _Sample(NamedTuple):
@@ -85,8 +85,10 @@ class _Spline(NamedTuple):
     def survey(self, block: Block) -> _Sample:
         return _Sample.of(finite_values(self.x.node, block))
 
-    def models(self, sample: _Sample, _rows: int) -> list[Linear]:
-        distinct, counts = len(sample.values), [self.knot_count] if self.knot_count else AUTO_KNOTS
+    def models(self, sample: _Sample, rows: int) -> list[Linear]:
+        distinct = len(sample.values)
+        # More knots than this would follow the noise, and trying them takes most of the time on a short group.
+        counts = [self.knot_count] if self.knot_count else [count for count in _AUTO_KNOTS if count <= 4 + rows / 4]
         if distinct < counts[0]:
             advice = f" Give --knots {distinct} or fewer." * (distinct > 1)
             raise DataError(
