@@ -21,10 +21,10 @@ from lsqfit.options import MAX_TERMS, Spec
 
 
 class _Term(NamedTuple):
-    """As the user wrote it: a product of factors and numbers."""
+    """As the user wrote it: a product of categories and numbers."""
 
     written: Choice
-    factors: Mapping[Category, Node]  # each with the node that stands for it
+    categories: Mapping[Category, Node]  # each with the node that stands for it
     numbers: frozenset[tuple[int, Node]]  # the other multipliers
 
     @staticmethod
@@ -38,14 +38,14 @@ class _Term(NamedTuple):
     def at(self, levels: Mapping[Category, str]) -> Choice:
         if not levels:
             return self.written
-        names = {self.factors[each]: parameter(f"{each.name}={text}") for each, text in levels.items()}
-        indicators = {self.factors[each]: each.indicator(text) for each, text in levels.items()}
+        names = {self.categories[each]: parameter(f"{each.name}={text}") for each, text in levels.items()}
+        indicators = {self.categories[each]: each.indicator(text) for each, text in levels.items()}
         node = self.written.node
         return Choice(write(substituted(node, names), name=str), substituted(node, indicators))
 
 
 class _Cell(NamedTuple):
-    """One column of the design: a term, at one level of each of its factors."""
+    """One column of the design: a term, at one level of each of its categories."""
 
     term: _Term
     levels: Mapping[Category, str]
@@ -69,7 +69,9 @@ def categories_in(terms: Sequence[Choice], table: Table) -> dict[Node, Category]
 
 def with_categories(kind: str, terms: Sequence[Choice], categories: Mapping[Node, Category], spec: Spec) -> Linear:
     split = [_Term.of(term, categories) for term in terms]
-    reads = [substituted(term.written.node, {node: each.leaf for each, node in term.factors.items()}) for term in split]
+    reads = [
+        substituted(term.written.node, {node: each.leaf for each, node in term.categories.items()}) for term in split
+    ]
     return forms.planned(kind, reads, _Categories(kind, split, list(dict.fromkeys(categories.values())), spec))
 
 
@@ -91,78 +93,78 @@ def _column_of(node: Node) -> str:
 class _Categories(NamedTuple):
     kind: str
     terms: Sequence[_Term]
-    factors: Sequence[Category]
+    categories: Sequence[Category]
     spec: Spec
 
     def survey(self, block: Block) -> SeenLevels:
-        return SeenLevels.of(self.factors, block)
+        return SeenLevels.of(self.categories, block)
 
     def models(self, seen: SeenLevels, rows: int) -> list[Linear]:
-        levels = {factor: seen.in_order(factor, rows) for factor in self.factors}
+        levels = {category: seen.in_order(category, rows) for category in self.categories}
         cells = self._cells(levels)
         model = forms.combination(self.kind, [cell.column for cell in cells], self.spec)
         return [model._replace(effects=tuple(self._effects(cells, levels)))]
 
     def _cells(self, levels: Mapping[Category, Sequence[str]]) -> list[_Cell]:
-        """A factor leaves out its first level wherever the rest of the model already stands for that level.
+        """A category leaves out its first level wherever the rest of the model already stands for that level.
 
         So `dose, dose*supp` gives a slope and a difference in slope, and `dose*supp` alone gives two slopes.
         """
-        # What the model spans so far: products of some numbers with all levels of some factors.
+        # What the model spans so far: products of some numbers with all levels of some categories.
         spanned: set[object] = {(frozenset(), frozenset())} if forms.has_intercept(self.spec) else set()
         cells: dict[int, list[_Cell]] = {}
-        for place, term in sorted(enumerate(self.terms), key=lambda entry: len(entry[1].factors)):
-            factors = frozenset(term.factors)
-            if factors and (term.numbers, factors) in spanned:
+        for place, term in sorted(enumerate(self.terms), key=lambda entry: len(entry[1].categories)):
+            categories = frozenset(term.categories)
+            if categories and (term.numbers, categories) in spanned:
                 raise UsageError(f"The term {quoted(term.written.label)} is in the model twice. Give it once.")
-            complete = [each for each in term.factors if (term.numbers, factors - {each}) not in spanned]
-            kept = [levels[each] if each in complete else levels[each][1:] for each in term.factors]
+            complete = [each for each in term.categories if (term.numbers, categories - {each}) not in spanned]
+            kept = [levels[each] if each in complete else levels[each][1:] for each in term.categories]
             self._check_size(sum(map(len, cells.values())) + math.prod(map(len, kept)), levels)
-            choices = [dict(zip(term.factors, texts, strict=True)) for texts in product(*kept)]
-            if len(complete) == len(factors) > 1 and (term.numbers, frozenset()) in spanned:
+            choices = [dict(zip(term.categories, texts, strict=True)) for texts in product(*kept)]
+            if len(complete) == len(categories) > 1 and (term.numbers, frozenset()) in spanned:
                 del choices[0]  # the cells of a*b add up to the intercept
             cells[place] = [_Cell(term, choice, term.at(choice)) for choice in choices]
             for count in range(len(complete) + 1):
-                spanned |= {(term.numbers, factors - set(gone)) for gone in combinations(complete, count)}
+                spanned |= {(term.numbers, categories - set(gone)) for gone in combinations(complete, count)}
         return [cell for place in sorted(cells) for cell in cells[place]]
 
     def _check_size(self, terms: int, levels: Mapping[Category, Sequence[str]]) -> None:
         if terms > MAX_TERMS:
-            sizes = listing([f"{len(texts)} of {quoted(factor.name)}" for factor, texts in levels.items()])
-            largest = max(levels, key=lambda factor: len(levels[factor]))
+            sizes = listing([f"{len(texts)} of {quoted(category.name)}" for category, texts in levels.items()])
+            largest = max(levels, key=lambda category: len(levels[category]))
             raise DataError(
                 f"The levels ({sizes}) multiply out to more than the limit of {MAX_TERMS} terms. "
                 f"To fit each level on its own, give --by {quoted(largest.name)}."
             )
 
     def _effects(self, cells: Sequence[_Cell], levels: Mapping[Category, Sequence[str]]) -> Iterator[Effect]:
-        """Each factor, with all the terms that it takes part in; then each interaction, likewise."""
-        for factor, texts in levels.items():
-            own = [cell for cell in cells if factor in cell.levels]
-            contrasts = _differences(own, factor, len(texts))
-            with_first = [cell.term for cell in own if cell.levels[factor] == texts[0]]
+        """Each category, with all the terms that it takes part in; then each interaction, likewise."""
+        for category, texts in levels.items():
+            own = [cell for cell in cells if category in cell.levels]
+            contrasts = _differences(own, category, len(texts))
+            with_first = [cell.term for cell in own if cell.levels[category] == texts[0]]
             has_reference = any(cell.term not in with_first for cell in own)
-            yield Effect(factor.name, tuple(texts), texts[0] if has_reference else None, contrasts)
+            yield Effect(category.name, tuple(texts), texts[0] if has_reference else None, contrasts)
         for term in self.terms:
             wider = [cell for cell in cells if _includes(cell.term, term)]
-            is_interaction = len(term.factors) > 1 or (term.factors and term.numbers)
+            is_interaction = len(term.categories) > 1 or (term.categories and term.numbers)
             # With a term for every level it holds the plain effects too, and would test more than its name says.
             if is_interaction and all(text != levels[each][0] for cell in wider for each, text in cell.levels.items()):
                 yield Effect(term.written.label, (), None, tuple(parameter(cell.column.label) for cell in wider))
 
 
 def _includes(wider: _Term, term: _Term) -> bool:
-    return wider.factors.keys() >= term.factors.keys() and wider.numbers >= term.numbers
+    return wider.categories.keys() >= term.categories.keys() and wider.numbers >= term.numbers
 
 
-def _differences(cells: Sequence[_Cell], factor: Category, level_count: int) -> tuple[Node, ...]:
-    """What is 0 if the factor's level makes no difference.
+def _differences(cells: Sequence[_Cell], category: Category, level_count: int) -> tuple[Node, ...]:
+    """What is 0 if the category's level makes no difference.
 
     Where the first level has no term, the others' coefficients are their differences from it already.
     """
-    families: dict[Node, list[Node]] = defaultdict(list)  # of columns that differ only in this factor's level
+    families: dict[Node, list[Node]] = defaultdict(list)  # of columns that differ only in this category's level
     for cell in cells:
-        rest = substituted(cell.column.node, {factor.indicator(cell.levels[factor]): ONE})
+        rest = substituted(cell.column.node, {category.indicator(cell.levels[category]): ONE})
         families[rest].append(parameter(cell.column.label))
     found: list[Node] = []
     for family in families.values():

@@ -35,25 +35,25 @@ class Category(NamedTuple):
 
 
 class SeenLevels(NamedTuple):
-    """For each factor, its levels, with the place of the first row of each."""
+    """For each category, its levels, with the place of the first row of each."""
 
     places: Mapping[Category, Mapping[str, int]]
 
     @staticmethod
-    def of(factors: Sequence[Category], block: Block) -> SeenLevels:
-        return SeenLevels({factor: _first_places(factor, block) for factor in factors})
+    def of(categories: Sequence[Category], block: Block) -> SeenLevels:
+        return SeenLevels({category: _first_places(category, block) for category in categories})
 
     def merged(self, other: SeenLevels) -> SeenLevels:
-        return SeenLevels({factor: _earliest(mine, other.places[factor]) for factor, mine in self.places.items()})
+        return SeenLevels({category: _earliest(mine, other.places[category]) for category, mine in self.places.items()})
 
-    def in_order(self, factor: Category, rows: int) -> list[str]:
+    def in_order(self, category: Category, rows: int) -> list[str]:
         """The first is the reference."""
-        places = self.places[factor]
-        _refuse_damaged_numbers(factor, places, rows)
-        _refuse_too_many(factor, len(places))
+        places = self.places[category]
+        _refuse_damaged_numbers(category, places, rows)
+        _refuse_too_many(category, len(places))
         if len(places) == 1:
             raise DataError(
-                f"{quoted(factor.name)} is {quoted(next(iter(places)))} in every row that is fitted, "
+                f"{quoted(category.name)} is {quoted(next(iter(places)))} in every row that is fitted, "
                 "so it has no effect to estimate. Leave it out of the model."
             )
         return in_level_order(places)
@@ -67,20 +67,20 @@ def in_level_order(levels: Collection[str]) -> list[str]:
         return sorted(levels)
 
 
-def _first_places(factor: Category, block: Block) -> dict[str, int]:
-    if factor.is_text:
-        codes, texts = block.labels[factor.name]
+def _first_places(category: Category, block: Block) -> dict[str, int]:
+    if category.is_text:
+        codes, texts = block.labels[category.name]
     else:
-        numbers, codes = np.unique(block.numbers[factor.name] + 0.0, return_inverse=True)  # -0 + 0 is 0
-        _refuse_too_many(factor, len(numbers))
+        numbers, codes = np.unique(block.numbers[category.name] + 0.0, return_inverse=True)  # -0 + 0 is 0
+        _refuse_too_many(category, len(numbers))
         texts = [repr(number).removesuffix(".0") for number in numbers.tolist()]
     never = np.iinfo(np.int64).max
     first = np.full(len(texts), never)
     np.minimum.at(first, codes, block.places)
     places = {text: place for text, place in zip(texts, first.tolist(), strict=True) if place != never}
     if len(places) > MAX_TERMS:  # no need to read on
-        _refuse_damaged_numbers(factor, places, len(codes))
-        _refuse_too_many(factor, len(places))
+        _refuse_damaged_numbers(category, places, len(codes))
+        _refuse_too_many(category, len(places))
     return places
 
 
@@ -88,17 +88,17 @@ def _earliest(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int
     return {**other, **{text: min(place, other.get(text, place)) for text, place in one.items()}}
 
 
-def _refuse_too_many(factor: Category, count: int) -> None:
+def _refuse_too_many(category: Category, count: int) -> None:
     if count > MAX_TERMS:
         raise DataError(
-            f"{quoted(factor.name)} has more than {MAX_TERMS} levels, which is the limit for a category. "
-            f"To fit each level on its own, give --by {quoted(factor.name)}."
+            f"{quoted(category.name)} has more than {MAX_TERMS} levels, which is the limit for a category. "
+            f"To fit each level on its own, give --by {quoted(category.name)}."
         )
 
 
-def _refuse_damaged_numbers(factor: Category, places: Mapping[str, int], rows: int) -> None:
+def _refuse_damaged_numbers(category: Category, places: Mapping[str, int], rows: int) -> None:
     """Text beside numbers, or text such as '12.5 kg' that seldom repeats, may have been meant as numbers."""
-    if factor.is_declared:
+    if category.is_declared:
         return
     words = [text for text in places if not is_number(text)]
     are_readings = 2 * len(places) > rows and all(map(_STARTS_AS_A_NUMBER.match, words))
@@ -106,6 +106,6 @@ def _refuse_damaged_numbers(factor: Category, places: Mapping[str, int], rows: i
         first = min(words, key=places.__getitem__)
         raise BadRowsError(
             np.array([places[first]]),
-            f"{quoted(first)} in column {quoted(factor.name)} is not a number. Correct it or, if the column "
-            f"holds categories, write factor({our_name(factor.name)}).",
+            f"{quoted(first)} in column {quoted(category.name)} is not a number. Correct it or, if the column "
+            f"holds categories, write factor({our_name(category.name)}).",
         )
