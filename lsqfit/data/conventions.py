@@ -122,6 +122,11 @@ class Conventions:
             re.match(r"[-+(\[]?\.?\d", cell) for cell in self._samples[name]
         )
 
+    def has_labels(self, name: str) -> bool:
+        """Whether the first rows hold text among the numbers that recurs, as a label does and damage seldom does."""
+        texts = Counter(cell for cell in self._samples.get(name, ()) if not is_number(undressed(cell)[0]))
+        return min(texts.values(), default=0) > 1
+
     def notes(self, used: Sequence[str]) -> list[str]:
         found = []
         for name in used:
