@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from lsqfit.numerics.exact import design_columns, stacked
 from lsqfit.numerics.norms import lengths
 from lsqfit.numerics.spectrum import cholesky
 from lsqfit.numerics.symmetric import rounded_factor
-from lsqfit.numerics.wide import Precision, floats, objects, wide
+from lsqfit.numerics.wide import Precision, cached, floats, objects, wide
 
 _FLOATS_SUFFICE = 1e7  # a limit on the condition number of the shifted basis
 _CANCELLED = 1e-7  # a value this much smaller than its terms has lost too many digits
@@ -106,7 +105,7 @@ class LinearCurve:
         with Precision(self.bits):
             return floats((self._matrix.transpose() * arb_mat(scales) / denominator) * arb_mat(integers))
 
-    @cached_property
+    @cached
     def _frames(self) -> list[Frame]:
         frames = [Frame.around(low, high) for low, high in self.ranges]
         return [Frame(centre, half or abs(centre) or 1.0) for centre, half in frames]
@@ -122,7 +121,7 @@ class LinearCurve:
             np.divide(term - centre, half, out=row)
         return basis
 
-    @cached_property
+    @cached
     def _to_shifted(self) -> arb_mat:
         """Turns coefficients of the user's columns into those of the shifted ones."""
         if self.design.degree is not None:
@@ -134,7 +133,7 @@ class LinearCurve:
             change[0, place], change[place, place] = centre, half
         return change
 
-    @cached_property
+    @cached
     def _rounded_factor(self) -> Floats | None:
         """A factor of the shifted covariance, where float64 can find it and wide numbers would be slow."""
         if self.design.width <= _WIDE_FACTOR_COLUMNS:
@@ -143,7 +142,7 @@ class LinearCurve:
             covariance = self._to_shifted * self.inverse.mid() * self._to_shifted.transpose()
             return rounded_factor(covariance, self.rank, _FLOATS_SUFFICE)
 
-    @cached_property
+    @cached
     def _matrix(self) -> arb_mat:
         """As columns: the coefficients, a factor of their covariance, and the null vectors."""
         with Precision(self.bits):
@@ -153,7 +152,7 @@ class LinearCurve:
                 factor = objects(self._to_shifted.solve(wide(self._rounded_factor), algorithm="approx"))
             return wide(np.array([self.coefficients, *factor.T, *self.null_vectors], object).T).mid()
 
-    @cached_property
+    @cached
     def _shifted(self) -> tuple[Floats, bool]:
         """`_matrix` in the shifted basis, rounded; and whether float64 is enough to evaluate it."""
         with Precision(self.bits):

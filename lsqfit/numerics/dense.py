@@ -7,7 +7,6 @@ their last digits, which shows how many digits of each unknown can be trusted.
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from lsqfit.numerics.arrays import EPSILON, Floats, Integers, triangle
 from lsqfit.numerics.inverses import square_inverse, tall_inverse
 from lsqfit.numerics.norms import largest_singular, lengths
 from lsqfit.numerics.rank import directions_beyond_rounding
+from lsqfit.numerics.wide import cached
 
 _PLAIN_SUFFICES = 1e6  # up to this κ, scaling could save few digits and cannot change the rank
 _DISTURBED_SOLVES = 2
@@ -51,26 +51,26 @@ class Dense:
                 return plain
         return Dense(matrix, rounding, _balancing_scales(matrix))
 
-    @cached_property
+    @cached
     def rank(self) -> int:
         if self.is_plain or self._scaled_values[-1] > (self._rounding + 1e-15) * np.sqrt(self._columns):
             return int(min(self.matrix.shape))
         return directions_beyond_rounding(*self._svd, self._rounding)
 
-    @cached_property
+    @cached
     def singular_values(self) -> Floats:
         return np.linalg.svd(self._short if self._rows > self._columns else self.matrix, compute_uv=False)
 
-    @cached_property
+    @cached
     def _short(self) -> Floats:
         """A square matrix with the singular values and right singular vectors of a tall one."""
         return triangle(self.matrix)
 
-    @cached_property
+    @cached
     def norm(self) -> float:
         return float(self.singular_values[0]) if self._has_spectrum else largest_singular(self.matrix)[0]
 
-    @cached_property
+    @cached
     def inverse_norm(self) -> float:
         return float(1 / self.singular_values[-1]) if self.is_plain and self._has_spectrum else self._weakest[0]
 
@@ -79,7 +79,7 @@ class Dense:
         """The unit change in x that shows least in Ax."""
         return self._weakest[1]
 
-    @cached_property
+    @cached
     def _weakest(self) -> tuple[float, Floats]:
         is_tall_and_plain = self.is_plain and self._rows > self._columns
         return largest_singular(np.linalg.inv(self._short) if is_tall_and_plain else self.pseudo_inverse)
@@ -90,7 +90,7 @@ class Dense:
             return self.norm * self.inverse_norm
         return float(self._scaled_values[0] / self._scaled_values[self.rank - 1]) if self.rank else 1.0
 
-    @cached_property
+    @cached
     def inverse_error(self) -> float:
         """The relative error in the norms of the pseudo-inverse."""
         error = EPSILON * self.solving_condition()
@@ -102,11 +102,11 @@ class Dense:
     def _scaled(self, matrix: Floats) -> Floats:
         return matrix if self.is_plain else matrix / self.row_scales[:, None] / self.column_scales
 
-    @cached_property
+    @cached
     def _scaled_values(self) -> Floats:
         return np.linalg.svd(self._scaled(self.matrix), compute_uv=False)
 
-    @cached_property
+    @cached
     def _svd(self) -> tuple[Floats, Floats]:
         """The singular values of the scaled matrix, and its right singular vectors as rows."""
         return np.linalg.svd(self._scaled(self.matrix), full_matrices=self._rows < self._columns)[1:]
@@ -128,7 +128,7 @@ class Dense:
             changes.append(_refined(matrix, self._inverse_of(matrix), right) - x)
         return Answer(x, _MARGIN * np.abs(changes).max(axis=0))
 
-    @cached_property
+    @cached
     def pseudo_inverse(self) -> Floats:
         return self._inverse_of(self.matrix)
 
@@ -154,7 +154,7 @@ class Dense:
         span[:, dependent] = np.where(is_involved, inverse @ matrix[:, dependent], 0)
         return span.T @ np.linalg.solve(span @ span.T, inverse)
 
-    @cached_property
+    @cached
     def relations(self) -> dict[int, Floats]:
         """A null vector for each dependent column, with 1 there and 0 at the other dependent ones."""
         if self.rank == self._columns:

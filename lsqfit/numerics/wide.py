@@ -4,14 +4,16 @@ import math
 import operator
 import sys
 import threading
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from flint import arb, arb_mat, ctx, fmpz
 
 from lsqfit.numerics.arrays import Floats, Integers, Objects
 
+_T = TypeVar("_T")
 _precision_lock = threading.RLock()
 
 
@@ -31,6 +33,19 @@ class Precision:
     def __exit__(self, *_: object) -> None:
         ctx.prec = self._before
         _precision_lock.release()
+
+
+class cached(Generic[_T]):
+    """A cached property without a lock. In Python 3.11 that of functools has one, which deadlocks with Precision's."""
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, _owner: type | None = None) -> _T:
+        if instance is None:  # looked up on the class, as help() and dataclasses do
+            return cast(_T, self)
+        found: _T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return found
 
 
 def number(value: arb) -> float | Decimal:

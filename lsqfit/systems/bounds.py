@@ -1,14 +1,13 @@
 """Norms, and the bounds on ‖δx‖/‖x‖ that they give. None is ever given where it does not hold."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from flint import arb
 
 from lsqfit.numerics.arrays import Objects
-from lsqfit.numerics.wide import defined
+from lsqfit.numerics.wide import cached, defined
 from lsqfit.options import SystemSpec
 from lsqfit.results.base import Notice
 from lsqfit.results.systems import Bounds
@@ -54,7 +53,7 @@ class Norms:
     def __init__(self, engine: Engine, check: Sequence[arb] | None) -> None:
         self._engine, self._check = engine, check
 
-    @cached_property
+    @cached
     def _measured(self) -> _Measured:
         sizes = _Measured()
         for transpose, b, inverse in self._engine.pieces():
@@ -62,7 +61,7 @@ class Norms:
             sizes = _Measured(*map(_Sizes.with_columns, sizes, (transpose, inverse, b[None], residual[None])))
         return sizes
 
-    @cached_property
+    @cached
     def _two(self) -> tuple[arb, arb]:
         return self._engine.two_norms()
 
