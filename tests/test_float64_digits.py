@@ -142,6 +142,14 @@ def test_a_wide_model_agrees_with_exact_arithmetic(offset, mixing):
         np.testing.assert_allclose(found, expected[:rows], rtol=1e-8)
 
 
+def test_a_close_fit_of_a_wide_model_keeps_its_sse():
+    rng = np.random.default_rng(0)
+    x, noise = rng.integers(-(10**6), 10**6, (40, 3000)), rng.integers(-1, 2, 3000)
+    data = {f"x{number}": row for number, row in enumerate(x)}
+    close_fit, loose_fit = (lsqfit.fit(data | {"y": y}, y="y", all_x=True) for y in (x.sum(axis=0) + noise, noise))
+    assert (close_fit.arithmetic, close_fit.sse) == ("float64", close(loose_fit.sse, digits=9))
+
+
 def test_many_dependent_columns_are_each_spelled_out():
     rng = np.random.default_rng(0)
     base = rng.normal(size=(30, 900))
@@ -163,13 +171,12 @@ def test_a_high_degree_agrees_with_a_chebyshev_fit():
     np.testing.assert_allclose(fit.predict(x[:5])["fit"], expected(x[:5]), rtol=1e-9)
 
 
-@pytest.mark.parametrize("change", [0, 0.5, 1e9])
+@pytest.mark.parametrize("change", [0, 0.5, 1e6])
 def test_blocks_of_a_wide_model_add_up_whether_alike_or_not(change):
     rng = np.random.default_rng(0)
     x, roots = rng.normal(1e4, 1, (40, 2400)) * np.geomspace(1e-9, 1e9, 40)[:, None], rng.uniform(1, 3, 2400)
-    y = (x / x.std(axis=1)[:, None]).sum(axis=0) + rng.normal(size=2400)
-    x[3, 800:1600] *= 1 + change * 1e-4
-    y[1200:] += change
+    x[3:5, 800:1600] *= 1 + change * 1e-4
+    y = (x / np.geomspace(1e-9, 1e9, 40)[:, None]).sum(axis=0) + rng.normal(size=2400)
     roots[2000:] *= 5
     blocks = [slice(start, start + 400) for start in range(0, 2400, 400)]
     total = reduce(Gram.merged, (float_gram([*x[:, rows], y[rows]], roots[rows], None) for rows in blocks))

@@ -12,8 +12,9 @@ from tests.support import close, decimals, dot, oracle, powers, table
 
 
 def residuals(path, **options):
-    lsqfit.fit(path, residuals="out.csv", **options)
-    with open("out.csv") as stream:
+    output = f"residuals of {options.get('y')}.csv"
+    lsqfit.fit(path, residuals=output, **options)
+    with open(output) as stream:
         return list(csv.DictReader(stream))
 
 
@@ -44,3 +45,11 @@ def test_overbearing_rows_late_in_a_long_file_and_in_several_groups():
     found = residuals(table(g=[0, 1] * 75_000, x=x, y=noise), by="g", x="x", y="y")
     assert [float(row["x"]) for row in found] == x.tolist()
     assert [float(found[row]["studentized"]) for row in (-5, -2)] == close([1e15, 1e15], digits=2)
+
+
+def test_each_series_has_columns_of_its_own():
+    path = table(x=[1, 2, 3, 4, 5], a=[2, 4, 7, 8, 9], b=[5, "", 3, 1, 1])
+    both = residuals(path, x="x", y="a,b")
+    for name in "ab":
+        alone = residuals(path, x="x", y=name)
+        assert [row[f"studentized_{name}"][:8] for row in both] == [row["studentized"][:8] for row in alone]

@@ -88,27 +88,21 @@ def _solve_at(
     """If there is an `evened` solution, it decides which columns are dependent and whether the fit is perfect."""
     size = gram.width
     full = objects(arb_mat(gram.products) / gram.denominator)
-    products, lengths = wide(full[:size, :size]), np.sqrt(full.diagonal())
-    moments, blur = full[:size, size:], (lengths * gram.rounding.relative + gram.rounding.inherited)[:size]
-    kept, relations, grain = independent, {}, lengths[size] * gram.rounding.grain
-    inverse = _quick_inverse(products, blur) if len(kept) == size and gram.rounding.grain >= EPSILON else None
-    if inverse is not None:
-        estimates = _refined(products, inverse, wide(moments))
-    else:
-        if evened:
-            relations = {column: [entry.mid() for entry in vector] for column, vector in evened.relations.items()}
-            kept = [column for column in range(size) if column not in relations]
-            inverse = sure_inverse(wide(full[np.ix_(kept, kept)]))
-        else:
-            kept, inverse = rank.independent_despite_rounding(full, independent, blur)
-            relations = rank.relations(full, inverse, kept, blur)
+    products, moments, lengths = wide(full[:size, :size]), full[:size, size:], np.sqrt(full.diagonal())
+    blur = (lengths * gram.rounding.relative + gram.rounding.inherited)[:size]
+    quick = _quick_inverse(products, blur) if len(independent) == size and gram.rounding.grain >= EPSILON else None
+    if quick is None:
+        kept, inverse, relations = _dependence(full, independent, blur, evened)
         estimates = inverse * wide(moments[kept])
+    else:
+        kept, inverse, relations, estimates = independent, quick, {}, _refined(products, quick, wide(moments))
 
     sse = full[size, size] - (wide(moments[kept].T) * estimates)[0, 0]
     if evened:
         is_perfect, grain = evened.sse.is_zero(), arb(0)
     else:
         is_perfect = perfect and (kept == independent or _is_perfect(gram.restricted(kept, {})))
+        grain = lengths[size] * gram.rounding.grain
     # Residuals within the grain of our own arithmetic are its doing, and so are coefficients of their size.
     if is_perfect or sse < grain * grain:
         sse = arb(0)
@@ -124,6 +118,19 @@ def _solve_at(
     # A perfect fit is the same under any weights.
     values = evened.estimates if evened and is_perfect else list(map(snapped, estimates.entries()))
     return LeastSquares(values, sse, products, inverse, relations, len(independent), bits)
+
+
+def _dependence(
+    products: Objects, independent: list[int], blur: Objects, evened: LeastSquares | None
+) -> tuple[list[int], arb_mat, dict[int, list[arb]]]:
+    """The columns that are kept, the inverse of their products, and the relations that give the others."""
+    if evened is None:
+        kept, inverse = rank.independent_despite_rounding(products, independent, blur)
+        return kept, inverse, rank.relations(products, inverse, kept, blur)
+    kept = [column for column in independent if column not in evened.relations]
+    # Their error balls are from another precision, and more bits here would not narrow them.
+    relations = {column: [entry.mid() for entry in vector] for column, vector in evened.relations.items()}
+    return kept, sure_inverse(wide(products[np.ix_(kept, kept)])), relations
 
 
 def _is_perfect(gram: Gram) -> bool:

@@ -29,21 +29,18 @@ class DenseEngine:
         if self.rounding and x.any():  # x then rests on the relations between the columns too
             errors = np.maximum(errors, np.abs(x) * self._dense.inverse_error)
         self.x, self._errors = list(map(arb, x.tolist())), list(map(arb, errors.tolist()))
-        self.residual = arb(0 if self.rank == self.rows else self._residual(x, max(rounding, ROUNDING)))
-        self.consistent = self.residual.is_zero()
+        misfits, sizes = np.abs(self._b - matrix @ x), self._equation_sizes(x)
+        self.consistent = self.rank == self.rows or _is_noise(misfits, 4 * max(rounding, ROUNDING) * sizes)
+        # The rounding of one large row could outweigh the true residual of all the others.
+        noise = 4 * ROUNDING * sizes
+        is_met = self.rank == self.rows or _is_noise(misfits, noise)
+        self.residual = arb(0 if is_met else float(np.hypot.reduce(misfits[misfits > noise], initial=0)))
 
-    def _residual(self, x: Floats, rounding: float) -> float:
-        """Without what is only rounding: that of a large row could outweigh the true residual of all the others."""
-        matrix, units = self._dense.matrix, self._dense.column_scales
-        misfits = np.abs(self._b - matrix @ x)
-        noise = (
-            4
-            * rounding
-            * (lengths(matrix / units, 1, of_zeros=0) * np.hypot.reduce(x * units, initial=0) + np.abs(self._b))
-        )
-        if np.hypot.reduce(misfits) <= np.hypot.reduce(noise) and (misfits <= noise / DWARFED).all():
-            return 0.0
-        return float(np.hypot.reduce(misfits[misfits > noise * ROUNDING / rounding], initial=0))
+    def _equation_sizes(self, x: Floats) -> Floats:
+        """For each row, a bound on the terms that are added up in it."""
+        units = self._dense.column_scales
+        row_lengths = lengths(self._dense.matrix / units, 1, of_zeros=0)
+        return np.asarray(row_lengths * np.hypot.reduce(x * units, initial=0) + np.abs(self._b))
 
     def relations(self) -> dict[int, Sequence[Number]]:
         return {column: vector.tolist() for column, vector in self._dense.relations.items()}
@@ -75,3 +72,8 @@ class DenseEngine:
 
     def pieces(self) -> Iterator[Piece]:
         yield Piece(self._dense.matrix.T, self._b, self._dense.pseudo_inverse)
+
+
+def _is_noise(misfits: Floats, noise: Floats) -> bool:
+    """As a whole; and no row is far beyond its own share, though least squares spreads the noise about."""
+    return bool(np.hypot.reduce(misfits) <= np.hypot.reduce(noise) and (misfits <= noise / DWARFED).all())
