@@ -7,7 +7,7 @@ the test for unequal noise has 0.6.
 from __future__ import annotations
 
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,8 +65,11 @@ class Battery(NamedTuple):
         )
 
     def take(self, fits: Mask | Integers) -> Battery:
-        correlations, curve, lack_of_fit = (type(test)(*(each[..., fits] for each in test)) for test in self[:3])
-        return Battery(correlations, curve, lack_of_fit, self.strictness)  # type: ignore[arg-type]
+        def taken(test: tuple[Any, ...]) -> list[Any]:
+            return [each[..., fits] for each in test]
+
+        correlations, curve, lack_of_fit = map(taken, self[:3])
+        return Battery(Correlation(*correlations), Curve(*curve), LackOfFit(*lack_of_fit), self.strictness)
 
     def put(self, fits: Integers, other: Battery) -> None:
         for mine, theirs in zip(chain(*self[:3]), chain(*other[:3]), strict=True):

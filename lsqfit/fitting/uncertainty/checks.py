@@ -39,7 +39,8 @@ class LackOfFit(NamedTuple):
 
 
 def normal_tail(z: Floats) -> Floats:
-    return np.reshape(list(map(math.erfc, (z / math.sqrt(2)).ravel().tolist())), z.shape) / 2
+    tails: Floats = np.fromiter(map(math.erfc, (z / math.sqrt(2)).ravel().tolist()), float, z.size)
+    return tails.reshape(z.shape) / 2
 
 
 def beta_tail(share: Floats, a: Floats | float, b: Floats | float) -> Floats:
@@ -65,7 +66,7 @@ def correlation(residuals: Residuals, order: Order) -> Correlation:
     steps = values[:, 1:] - values[:, :-1]
     durbin_watson = dot(steps, steps) / sse
     trace, trace_of_square = _durbin_watson_traces(basis)
-    forms = [(1 - durbin_watson / 4, dof - trace / 4, dof - trace / 2 + trace_of_square / 16)]
+    forms: list[tuple[Floats, ...]] = [(1 - durbin_watson / 4, dof - trace / 4, dof - trace / 2 + trace_of_square / 16)]
 
     count = _FEWEST_STRETCHES
     while rows >= count * _SHORTEST_STRETCH:

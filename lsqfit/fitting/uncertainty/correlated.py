@@ -14,7 +14,9 @@ _SINGLE_FREQUENCIES = 32
 _PURE = 1e-8  # a floor of white noise too low to matter, which keeps the refit well conditioned
 _FLOORS = {_PURE: 0.5, 1e-3: 0.08, 5e-3: 0.1, 0.02: 0.12, 0.07: 0.1, 0.25: 0.1}  # each with its prior weight
 _FEW_FLOORS = {_PURE: 0.5, 3e-3: 0.25, 0.05: 0.25}
-_ENDLESS = 0.13  # the prior weight of a memory longer than the data, as in a random walk
+_ODDS_OF_WHITE = 6  # for the means of long segments, which most memories do not outlast
+# Frequencies with less than this share of the mean power barely affect the errors. Blurred, they cannot steer the fit.
+_BLUR = 0.15
 _SHARED_VARIANCES = 2.0 ** np.arange(-4, 30, 0.5)
 
 
@@ -46,9 +48,11 @@ def between_neighbours(basis: Floats, values: Floats, influence: Floats, *, may_
     rows = basis.shape[2]
     bands, patterns, log_prior = _spectra(rows)
     if may_be_white:
-        patterns, log_prior = np.insert(patterns, 0, 1, axis=1), np.insert(log_prior, 0, 0)
+        patterns, log_prior = np.insert(patterns, 0, 1, axis=1), np.insert(log_prior, 0, np.log(_ODDS_OF_WHITE))
     sizes = np.diff(bands, append=rows)
-    found = likelihoods(_cosine_transform(basis), _cosine_transform(values), np.log(patterns), len(bands), bands)
+    found = likelihoods(
+        _cosine_transform(basis), _cosine_transform(values), np.log(patterns + _BLUR), len(bands), bands, _BLUR
+    )
     mixture = found.mixture(log_prior)
     variance, variance_dof = mixture.average(patterns @ (sizes / rows)[:, None])
     return Shared(mixture.allowance(_cosine_transform(influence), patterns, bands), variance[:, 0], variance_dof[:, 0])
@@ -71,19 +75,24 @@ def _spectra(rows: int) -> _Spectra:
         starts.append(following)
     bands = np.array(starts)
     middles = np.maximum(bands + (np.diff(bands, append=rows) - 1) / 2, 0.4)  # a mean is as slow as 0.4 half waves
+    frequencies = 2 * np.sin(np.pi / 2 * middles / rows)
     memories = 0.5 * 1.5 ** np.arange(np.log(rows) / np.log(1.5))  # in rows
-    fading = np.append(memories**-0.6 / (memories**-0.6).sum(), 1e-9)
-    lasting = np.append((1 - _ENDLESS) * fading[:-1], _ENDLESS)
-    squares = (np.append(memories, rows)[:, None] * 2 * np.sin(np.pi / 2 * middles / rows)) ** 2
-    families = (
-        (1 / (1 + squares), _FLOORS, 0.65 * lasting),  # AR(1)
-        ((1 + squares) ** -0.5, _FEW_FLOORS, 0.2 * lasting),  # flicker noise
-        (1 / (1 + squares**2), _FEW_FLOORS, 0.1 * fading),  # smoothed noise
-        (1 / ((1 - squares) ** 2 + squares / 9), _FEW_FLOORS, 0.05 * fading),  # a cycle
+    squares, endless = (memories[:, None] * frequencies) ** 2, 1 + (rows * frequencies[None]) ** 2
+    by_memory = memories**-0.6 / (memories**-0.6).sum()
+    families = (  # the shapes, the floors of white noise beneath them, and their prior weights
+        (1 / (1 + squares), _FLOORS, 0.55 * by_memory),  # AR(1)
+        (1 / endless, {_PURE: 0.9, 5e-3: 0.1}, np.array([0.09])),  # a random walk
+        ((1 + squares) ** -0.5, _FEW_FLOORS, 0.13 * by_memory),  # flicker noise
+        (endless**-0.5, _FEW_FLOORS, np.array([0.03])),
+        (1 / (1 + squares**2), _FEW_FLOORS, 0.08 * by_memory),  # smoothed noise
+        (np.exp(-squares), _FEW_FLOORS, 0.08 * by_memory),
+        (1 / ((1 - squares) ** 2 + squares / 9), _FEW_FLOORS, 0.04 * by_memory),  # a cycle
     )
     patterns = [shapes + floor for shapes, floors, _ in families for floor in floors]
     prior = [weights * each for _, floors, weights in families for each in floors.values()]
-    return _Spectra(bands, np.concatenate(patterns)[None], np.log(np.concatenate(prior)))
+    spectra, sizes = np.concatenate(patterns), np.diff(bands, append=rows)
+    spectra /= np.average(spectra[:, 2:], axis=1, weights=sizes[2:])[:, None]  # the level of a trend's residuals
+    return _Spectra(bands, spectra[None], np.log(np.concatenate(prior)))
 
 
 def between_replicates(residuals: Residuals, settings: Integers) -> Shared:

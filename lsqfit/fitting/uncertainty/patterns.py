@@ -14,7 +14,7 @@ import numpy as np
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 _MOST_REFITTED = 12
-_FEWEST_DOF = 2.6  # doubt between patterns has lighter tails than a t with fewer
+_FEWEST_DOF = 3  # doubt between patterns has lighter tails than a t with fewer
 
 
 class Allowance(NamedTuple):
@@ -88,11 +88,12 @@ def _t_95(dof: Floats) -> Floats:
 
 
 def likelihoods(
-    basis: Floats, values: Floats, log_patterns: Floats, count: int, bands: Integers | None = None
+    basis: Floats, values: Floats, log_patterns: Floats, count: int, bands: Integers | None = None, blur: float = 0.0
 ) -> Likelihoods:
     """Refit the components with each pattern (fit or 1, pattern, component) as their variances.
 
-    `count` of them are independent. With `bands`, each run of components counts as a single one.
+    `count` of them are independent. With `bands`, each run of components counts as a single one. `blur` is a share of their
+    mean square that is added to each, as white noise would be.
     """
     rank, rows = basis.shape[1], count if bands is None else basis.shape[2]
     if rank > _MOST_REFITTED:
@@ -105,6 +106,8 @@ def likelihoods(
         products = columns[:, row, None] * columns[:, row:]
         if bands is not None:
             products = np.add.reduceat(products, bands, -1) / np.diff(bands, append=values.shape[1])
+        if blur and row == size - 1:
+            products += blur * (count - size + 1) / count * (values * values).mean(axis=1)[:, None, None]
         gram[row, row:] = (products @ precisions).swapaxes(0, 1)
 
     # Gaussian elimination, for all fits and patterns at once. The last pivot is the SSE.
