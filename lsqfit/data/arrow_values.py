@@ -40,5 +40,17 @@ def bytes_of(column: Any) -> tuple[NDArray[np.uint8], Integers]:
 
 
 def labels_of(column: Any) -> Labels:
-    distinct = Labels.of([text or "" for text in column.dictionary.to_pylist()])
-    return Labels(distinct.codes[raw_values(column.indices, np.int32)], distinct.values)
+    texts, codes = column.dictionary.to_pylist(), raw_values(column.indices, np.int32)
+    if not column.dictionary.null_count and _is_tidy(column.dictionary):
+        return Labels(codes, texts)
+    distinct = Labels.of([text or "" for text in texts])
+    return Labels(distinct.codes[codes], distinct.values)
+
+
+def _is_tidy(texts: Any) -> bool:
+    """Whether all are ASCII, without spaces at their ends. Tidying thousands one by one takes longer than parsing."""
+    if str(texts.type) != "string" or not len(texts) or not texts.buffers()[2]:
+        return False
+    text, lengths = bytes_of(texts)
+    ends, lengths = np.cumsum(lengths)[lengths > 0], lengths[lengths > 0]
+    return bool((text < 128).all() and (text[ends - 1] > 32).all() and (text[ends - lengths] > 32).all())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqfit.data.groups import Grouper, Run
+from lsqfit.data.groups import Grouper, Run, size_of
 from lsqfit.data.shelf import Shelf
 from lsqfit.data.table import Block, Labels
 from lsqfit.numerics.arrays import Integers, Mask
@@ -40,7 +40,7 @@ class Gathered:
         self._stored: list[_Stored] = []
         self.sizes = np.zeros(0, np.int64)
         self.first_places = np.zeros(0, np.int64)
-        for run in grouper.runs(blocks, (), _RUN_NUMBERS):
+        for run in _runs(blocks, grouper):
             if self._only:
                 self._store(self._only, shelf)
             self._count(*run, len(grouper))
@@ -82,3 +82,22 @@ class Gathered:
         block, order, starts = Run.of(*run, len(self.sizes))
         numbers = {name: shelf.put(values[order]) for name, values in block.numbers.items()}
         self._stored.append(_Stored(shelf.put(block.places[order]), numbers, shelf.put(starts), len(self.sizes)))
+
+
+def _runs(blocks: Iterable[Block], grouper: Grouper) -> Iterator[tuple[Block, Integers]]:
+    """The blocks, joined into long ones, with the group of each row."""
+    held: list[Block] = []
+    codes: list[Integers] = []
+
+    def emptied() -> tuple[Block, Integers]:
+        run = Block.joined(held), np.concatenate(codes)
+        del held[:], codes[:]
+        return run
+
+    for block in blocks:
+        codes.append(grouper.codes(block))
+        held.append(block._replace(labels={}))
+        if sum(map(size_of, held)) >= _RUN_NUMBERS:
+            yield emptied()
+    if held:
+        yield emptied()

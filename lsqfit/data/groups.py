@@ -11,6 +11,11 @@ from lsqfit.data.table import Block, Labels
 from lsqfit.numerics.arrays import Integers
 from lsqfit.results.base import Key
 
+# Each stretch of a group's rows costs a fixed time, so rows are held until the stretches are long or memory is full.
+_STRETCH_NUMBERS, _HELD_NUMBERS = 2_000_000, 6_000_000
+_PIECE_NUMBERS = 100  # the room that an empty block takes
+_TASK_NUMBERS = 400_000  # enough work to hand to a thread
+
 
 class Run(NamedTuple):
     """Consecutive rows, and which of them each group has. Groups are known by their numbers."""
@@ -52,21 +57,6 @@ class Grouper:
         codes, keys = _local_codes([block.labels[name] for name in self._by], len(block.places))
         return np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys))[codes]
 
-    def runs(self, blocks: Iterable[Block], labels: Collection[str], numbers: int) -> Iterator[tuple[Block, Integers]]:
-        """The blocks, joined until they hold so many `numbers`, with each row's group. Only these `labels` are kept."""
-        held: list[Block] = []
-        codes: list[Integers] = []
-        size = 0
-        for block in blocks:
-            codes.append(self.codes(block))
-            held.append(block._replace(labels={name: block.labels[name] for name in labels}))
-            size += len(block.places) * (1 + len(block.numbers) + 10 * len(block.literals))
-            if size >= numbers:
-                yield joined_with_labels(held), np.concatenate(codes)
-                held, codes, size = [], [], 0
-        if held:
-            yield joined_with_labels(held), np.concatenate(codes)
-
 
 class _Numbering(dict[Any, int]):
     def __missing__(self, key: Any) -> int:
@@ -86,6 +76,40 @@ def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers |
     return [(keys[group], rows) for group, rows in run.members()]
 
 
+def regrouped(
+    blocks: Iterable[Block], by: Sequence[str], labels: Collection[str]
+) -> Iterator[list[tuple[Key, list[Block]]]]:
+    """Each group's rows in long stretches, some groups at a time, as pieces to join. Only these `labels` are kept."""
+    held: dict[Key, list[Block]] = {}
+    numbers = 0
+    for block in blocks:
+        bare = block._replace(labels={name: block.labels[name] for name in labels})
+        for key, rows in groups_in(block, by):
+            held.setdefault(key, []).append(bare.take(rows))
+            numbers += _PIECE_NUMBERS
+        numbers += size_of(block)
+        if numbers >= min(_HELD_NUMBERS, _STRETCH_NUMBERS * len(held)):
+            yield from _emptied(held)
+            numbers = 0
+    yield from _emptied(held)
+
+
+def size_of(block: Block) -> int:
+    """In numbers. Decimal text takes about ten times their room."""
+    return len(block.places) * (1 + len(block.numbers) + 10 * len(block.literals))
+
+
+def _emptied(held: dict[Key, list[Block]]) -> Iterator[list[tuple[Key, list[Block]]]]:
+    some: list[tuple[Key, list[Block]]] = []
+    numbers = 0
+    for key in list(held):
+        some.append((key, held.pop(key)))
+        numbers += sum(map(size_of, some[-1][1]))
+        if numbers >= _TASK_NUMBERS or not held:
+            yield some
+            some, numbers = [], 0
+
+
 def _local_codes(labels: Sequence[Labels], rows: int) -> tuple[Integers, Sequence[Any]]:
     """A code for each row, and what each code stands for: a cell, or a tuple of them."""
     if len(labels) == 1:
@@ -96,9 +120,3 @@ def _local_codes(labels: Sequence[Labels], rows: int) -> tuple[Integers, Sequenc
         pairs, codes = np.unique(codes * len(more.values) + more.codes, return_inverse=True)
         keys = [(*keys[pair // len(more.values)], more.values[pair % len(more.values)]) for pair in pairs.tolist()]
     return codes, keys
-
-
-def joined_with_labels(blocks: list[Block]) -> Block:
-    whole = Block.joined(blocks)
-    blocks.clear()  # or the rows would be held twice
-    return whole

@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 
 from lsqfit.data.dataset import Dataset
-from lsqfit.data.groups import Grouper, Run, groups_in
+from lsqfit.data.groups import groups_in, regrouped
 from lsqfit.data.places import Tally
 from lsqfit.data.table import Block
 from lsqfit.data.threads import in_order
@@ -23,9 +23,6 @@ from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.scrutiny import Seen
 from lsqfit.numerics.arrays import Integers
 from lsqfit.results.base import Key, Notice
-
-# Each group costs a fixed time in each run of rows, so blocks are joined up to this many numbers before they are split.
-_RUN_NUMBERS = 2_400_000
 
 
 class Additive(Protocol):
@@ -182,18 +179,15 @@ class Passes:
             yield result
 
     def _fold_groups(self, reducer: Reducer[_A], blocks: Iterable[Block]) -> dict[Key, Total[_A]]:
-        problem, grouper = self.problem, Grouper(self.problem.group_columns)
+        problem = self.problem
 
-        def totals(block: Block, codes: Integers, keys: Sequence[Key]) -> list[tuple[Key, Total[_A]]]:
-            members = Run.of(block, codes, len(keys)).members() if problem.group_columns else [(0, slice(None))]
-            groups = ((keys[group], block.take(rows)) for group, rows in members)
-            with np.errstate(all="ignore"):
-                return [self._total(reducer, *each) for group in groups for each in each_series(problem, *group)]
+        @np.errstate(all="ignore")
+        def totals(stretches: Sequence[tuple[Key, list[Block]]]) -> list[tuple[Key, Total[_A]]]:
+            groups = (each_series(problem, key, Block.joined(pieces)) for key, pieces in stretches)
+            return [self._total(reducer, key, block) for key, block in chain.from_iterable(groups)]
 
-        runs = grouper.runs(
-            blocks, leaves("label", *problem.expressions, *(y.node for y in problem.series)), _RUN_NUMBERS
-        )
-        tasks = (partial(totals, block, codes, grouper.met()) for block, codes in runs)
+        labels = leaves("label", *problem.expressions, *(y.node for y in problem.series))
+        tasks = (partial(totals, stretches) for stretches in regrouped(blocks, problem.group_columns, labels))
         return added(chain.from_iterable(in_order(tasks, self.dataset.reading.jobs)))
 
     def _total(self, reducer: Reducer[_A], key: Key, block: Block) -> tuple[Key, Total[_A]]:

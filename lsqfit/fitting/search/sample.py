@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.data.groups import joined_with_labels
 from lsqfit.data.table import Block
 from lsqfit.fitting.observations import Observations
 from lsqfit.numerics.arrays import Floats, Integers
@@ -87,6 +86,4 @@ def _joined(parts: Sequence[Observations]) -> Observations:
     if len(parts) == 1:
         return parts[0]
     blocks, ys, roots = zip(*parts, strict=True)
-    return Observations(
-        joined_with_labels(list(blocks)), np.concatenate(ys), None if roots[0] is None else np.concatenate(roots)
-    )
+    return Observations(Block.joined(blocks), np.concatenate(ys), None if roots[0] is None else np.concatenate(roots))
