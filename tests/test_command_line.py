@@ -117,3 +117,11 @@ def test_long_work_shows_a_bar_on_a_terminal(monkeypatch, capsys):
     with bars.progress_bar() as progress:
         lsqfit.fit(saved(LINE, "[a].csv"), progress=progress)
     assert "Reading [a].csv" in capsys.readouterr().err
+
+
+def test_one_long_cell_does_not_widen_every_row(run):
+    lsqfit.fit([1, 2, 4], [3, 5, 10]).save("model.json")
+    saved("x,note\n" + "1,a\n" * 2000 + f"2,{'b' * 50_000}\n")
+    printed = run("predict", "model.json", "data.csv").stdout
+    assert "b" * 50_000 in printed
+    assert len(printed) < 500_000

@@ -16,6 +16,7 @@ from lsqfit.render.numbers import printable
 
 _GAP = 2
 _MOST_TABLE_CELLS = 400  # rich takes 60 µs a cell, so a longer listing is printed as plain rows
+_WIDEST_PADDED = 200  # in such a listing a wider cell sticks out, or one would widen every row
 _USUAL_WIDTH = 80
 _ANY_WIDTH = sys.maxsize
 
@@ -58,7 +59,10 @@ class _Column(NamedTuple):
     def of(title: str, cells: Sequence[str], side: Literal["left", "right"], style: str = "") -> "_Column":
         whole = "".join(cells)
         title, cells = printable(title), cells if whole.isprintable() else list(map(printable, cells))
-        width = max(map(len if whole.isascii() else cell_len, cells), default=0)
+        widths = list(map(len if whole.isascii() else cell_len, cells))
+        width = max(widths, default=0)
+        if width > _WIDEST_PADDED and len(cells) > _MOST_TABLE_CELLS:
+            width = max((each for each in widths if each <= _WIDEST_PADDED), default=0)
         return _Column(title, cells, max(width, cell_len(title)), side, style)
 
     def padded(self) -> list[str]:

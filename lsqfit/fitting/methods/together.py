@@ -21,7 +21,7 @@ from lsqfit.results.base import Key
 
 # How many groups make arrays worth it. Exact arithmetic is kept for as many as it does in a moment.
 _LEAST_GROUPS, _LEAST_EXACT_GROUPS = 8, 200
-_LONG = 500  # rows of each group in the first block, from which groups are cheap to stream one by one
+_LONG = 200  # rows of each group in the first block, from which groups are cheap to stream one by one
 
 
 def fit_together(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
