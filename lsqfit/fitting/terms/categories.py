@@ -54,12 +54,11 @@ class _Cell(NamedTuple):
 
 def categories_in(terms: Sequence[Choice], table: Table) -> dict[Node, Category]:
     """Each text column or factor() that a term is multiplied by. `lot` and `factor(lot)` are the same category."""
-    columns = getattr(table, "columns", table)
     nodes = [node for term in terms for exponent, node in multipliers(term.node) if exponent == 1]
     names = {node: _column_of(node) for node in nodes if node.op in ("column", "factor")}
     declared = {name for node, name in names.items() if node.op == "factor"}
-    declared |= {each.name for each in columns if each.is_category}
-    kinds = {each.name: each.kind for each in columns}
+    declared |= {each.name for each in table.columns if each.is_category}
+    kinds = {each.name: each.kind for each in table.columns}
     return {
         node: Category(name, is_text=kinds.get(name) in ("text", "date"), is_declared=name in declared)
         for node, name in names.items()
