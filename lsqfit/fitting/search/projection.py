@@ -35,7 +35,7 @@ def normalise(columns: Floats) -> Floats:
         is_extreme = ~((sizes > 1e-140) & (sizes < 1e140))
         sizes[is_extreme] = lengths(columns[is_extreme], -1)
     columns *= (1 / sizes)[..., None]
-    return sizes
+    return np.asarray(sizes)
 
 
 def least_squares(columns: Floats, targets: Floats) -> Floats:
