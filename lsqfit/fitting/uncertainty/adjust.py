@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _FEWEST_DOF = 3
 # The chances of a false alarm: for a drift between the segments of a long fit, and for too much scatter beyond σ.
-_DRIFT, _SCATTER = 0.008, 0.01
+_DRIFT, _SCATTER = 0.008, 0.008
 
 
 def with_checked_errors(passes: Passes, solved: Solved) -> Solved:

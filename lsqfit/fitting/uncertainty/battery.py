@@ -1,7 +1,7 @@
 """All the quick tests of a batch of fits, and the limits at which they fail.
 
-On clean data each test fails now and then by chance. The limits share out about 2 such failures in 100 fits, of which
-the test for unequal noise has 0.6.
+On clean data each test fails now and then by chance. With those of unequal noise, the limits come to about 2 such
+failures in 100 fits.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from lsqfit.fitting.uncertainty.checks import Correlation, Curve, LackOfFit
 from lsqfit.fitting.uncertainty.residuals import Order, Residuals, orders
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
-_CURVE, _LACK_OF_FIT, _CORRELATION = 0.003, 0.004, 0.011
+_CURVE, _LACK_OF_FIT, _CORRELATION = 0.003, 0.006, 0.011
 _DRIFT = 0.004  # its part of the limit for correlation, where there are enough rows to test it
 _PLAIN_CURVE = 0.8  # a term that removes this share of the SSE is no accident of correlated noise
 

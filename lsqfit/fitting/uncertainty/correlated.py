@@ -80,12 +80,13 @@ def _spectra(rows: int) -> _Spectra:
     squares, endless = (memories[:, None] * frequencies) ** 2, 1 + (rows * frequencies[None]) ** 2
     by_memory = memories**-0.6 / (memories**-0.6).sum()
     families = (  # the shapes, the floors of white noise beneath them, and their prior weights
-        (1 / (1 + squares), _FLOORS, 0.55 * by_memory),  # AR(1)
-        (1 / endless, {_PURE: 0.9, 5e-3: 0.1}, np.array([0.09])),  # a random walk
-        ((1 + squares) ** -0.5, _FEW_FLOORS, 0.13 * by_memory),  # flicker noise
-        (endless**-0.5, _FEW_FLOORS, np.array([0.03])),
-        (1 / (1 + squares**2), _FEW_FLOORS, 0.08 * by_memory),  # smoothed noise
-        (np.exp(-squares), _FEW_FLOORS, 0.08 * by_memory),
+        (1 / (1 + squares), _FLOORS, 0.6 * by_memory),  # AR(1)
+        (1 / endless, {_PURE: 1.0}, np.array([0.065])),  # a random walk
+        ((1 + squares) ** -0.5, _FEW_FLOORS, 0.12 * by_memory),  # flicker noise
+        (endless**-0.5, _FEW_FLOORS, np.array([0.015])),
+        (1 / (1 + squares**2), _FEW_FLOORS, 0.05 * by_memory),  # smoothed noise
+        (np.exp(-squares), _FEW_FLOORS, 0.06 * by_memory),
+        (np.sinc(memories[:, None] * middles / rows) ** 2, {_PURE: 1.0}, 0.06 * by_memory),  # a moving average
         (1 / ((1 - squares) ** 2 + squares / 9), _FEW_FLOORS, 0.04 * by_memory),  # a cycle
     )
     patterns = [shapes + floor for shapes, floors, _ in families for floor in floors]

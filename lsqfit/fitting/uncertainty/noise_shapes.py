@@ -18,7 +18,7 @@ class _Family(NamedTuple):
 
 
 _FAMILIES = (
-    _Family(None, 0.0, (1.0,), 0.2),
+    _Family(None, 0.0, (1.0,), 0.25),
     _Family(None, 0.0, (0.25, 0.5, 0.75, 1.3, 2.0), 0.15),
     _Family(None, 0.0, (-1.5, -1.0, -0.75, -0.5, -0.25), 0.1),
     _Family(None, 0.02, (-1.0, 0.5, 1.0, 1.5), 0.08),
@@ -27,7 +27,7 @@ _FAMILIES = (
     _Family(1.0, 0.05, (0.3, 0.6, 1.0), 0.03),
     _Family(0.5, 0.1, (-1.0, -0.5, 0.5, 1.0, 1.6), 0.06),
     # From far away, a power is an exponential.
-    _Family(-9.5, 0.0, (-45, -30, -20, -13, -7, -3, 0, 3, 7, 13, 20, 30, 45), 0.25),
+    _Family(-9.5, 0.0, (-45, -30, -20, -13, -7, -3, 0, 3, 7, 13, 20, 30, 45), 0.2),
 )
 LOG_PRIOR = np.log([each.prior / len(each.powers) for each in _FAMILIES for _ in each.powers])
 EQUAL = [power for each in _FAMILIES for power in each.powers].index(0)

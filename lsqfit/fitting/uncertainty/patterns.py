@@ -92,8 +92,8 @@ def likelihoods(
 ) -> Likelihoods:
     """Refit the components with each pattern (fit or 1, pattern, component) as their variances.
 
-    `count` of them are independent. With `bands`, each run of components counts as a single one. `blur` is a share of their
-    mean square that is added to each, as white noise would be.
+    `count` of them are independent. With `bands`, each run of components counts as a single one. `blur` is a share of
+    their mean square that is added to each, as white noise would be.
     """
     rank, rows = basis.shape[1], count if bands is None else basis.shape[2]
     if rank > _MOST_REFITTED:

@@ -71,7 +71,7 @@ def row_source(passes: Passes, solved: Solved) -> Callable[[Batch], Iterable[Fit
     problem = passes.problem
     hc3 = problem.spec.errors == "hc3"
     wanting = [batch for batch in solved.batches if _needs_a_pass(batch, hc3=hc3)]
-    reread = _reread(passes.without(solved.outliers), wanting) if wanting else {}
+    reread = _reread(passes.for_problem(solved.problem or problem).without(solved.outliers), wanting) if wanting else {}
 
     def rows_of(batch: Batch) -> Iterable[FitRows]:
         evidence = batch.evidence
@@ -79,7 +79,7 @@ def row_source(passes: Passes, solved: Solved) -> Callable[[Batch], Iterable[Fit
             return evidence() if evidence else ()
         if batch.keys[0] in reread:
             return [_alone(batch, *reread[batch.keys[0]])]
-        sample = evidence.evidence.sample if isinstance(evidence, Summary) else Sample.of(evidence)
+        sample = Sample.of(evidence) if isinstance(evidence, Observations) else evidence.evidence.sample
         return [_alone(batch, sample, _segments(batch, sample, hc3=hc3) if sample.rows > ALL_ROWS else None)]
 
     return rows_of
@@ -89,7 +89,7 @@ def _needs_a_pass(batch: Batch, *, hc3: bool) -> bool:
     """A long non-linear fit keeps nothing that serves, and HC3 needs each row's own leverage and residual."""
     evidence = batch.evidence
     if isinstance(evidence, Summary):
-        return hc3 and evidence.evidence is not None and not evidence.evidence.sample.is_whole
+        return evidence.evidence is None or (hc3 and not evidence.evidence.sample.is_whole)
     return not (evidence is None or callable(evidence) or isinstance(evidence, Observations))
 
 

@@ -13,7 +13,7 @@ from lsqfit.fitting.uncertainty.residuals import Residuals, dot
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 _MOST_REFITTED_ROWS, _MOST_DRIVERS = 1500, 3
-_HINT = 1.5  # a gain in the log-likelihood
+_HINT = 1.3  # a gain in the log-likelihood
 _ENOUGH_ROWS = 300  # more rows would only make the likelihood sure of the nearest pattern, right or not
 _KNOTS = 17
 _BEYOND = np.array([0.1, 0.25, 0.5, 1.0, 2.0])  # further knots, in ranges of the driver from either end
@@ -49,9 +49,10 @@ class Unequal(NamedTuple):
         return np.asarray(np.exp(logs + dot(mixture.weights, np.log(mixture.scale))[:, None]))
 
     def is_convincing(self, caution: Floats | float, inputs: int, strictness: float) -> Mask:
-        """By the Bayes factor against equal noise. In simulation, equal normal noise passes about 6 times in 1,000."""
+        """By the Bayes factor against equal noise. In simulation, equal normal noise passes 0.2 to 1.5% of fits."""
         log_odds = _log_evidence((self.found.log - self.found.log[:, EQUAL, None]) / np.reshape(caution, (-1, 1)))
-        needed = 10 * inputs * strictness / np.sqrt(1 + min(self.found.dof, _ENOUGH_ROWS) / 100)
+        dof = min(self.found.dof, _ENOUGH_ROWS)
+        needed = min(0.9 * dof, 10 / np.sqrt(1 + dof / 100)) * inputs * strictness
         return np.asarray(log_odds > np.log(needed))
 
     def allowance(self, residuals: Residuals, variances: Floats, caution: Floats) -> tuple[Allowance, NoiseTable]:
