@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from lsqfit.api.results import Fit
     from lsqfit.api.systems import Conditioning, Solution, cond, solve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "Conditioning",

@@ -15,9 +15,7 @@ from lsqfit.results.predictions import Annotated
 
 _COMMA, _NEWLINE = b",\n"
 # A negative number, or text that needs neither quotes nor a guard.
-_PLAIN = (
-    r'^(?:-[0-9.]+(?:[eE][-+]?[0-9]+)?|[^-=+@\t,"\r\n][^,"\r\n]*|)$'
-)
+_PLAIN = r'^(?:-[0-9.]+(?:[eE][-+]?[0-9]+)?|[^-=+@\t,"\r\n][^,"\r\n]*|)$'
 
 
 def csv_header(titles: Sequence[str], ours: Sequence[str]) -> bytes:

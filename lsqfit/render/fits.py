@@ -27,6 +27,13 @@ _INTERVALS = {
     "linearised": "Errors and intervals are linearised.",
     "profile": "Intervals are from the profile.",
 }
+_ALLOWED_FOR = {
+    "missed-curve": "the model's misfit",
+    "correlated": "correlated residuals",
+    "unequal": "unequal noise",
+    "hc3": "unequal noise (HC3)",
+    "scatter": "scatter beyond the given σ",
+}
 
 
 def how_read(source: Input) -> Section:
@@ -105,7 +112,9 @@ def factor_grid(by: Sequence[str], factors: Sequence[tuple[Key, Factor]]) -> Gri
 def _about_errors(fit: FitRecord) -> Section:
     if fit.errors == "classical":
         return []
-    text = f"The errors are not the textbook's (kind: {fit.errors}). --errors classical gives those, as R does."
+    causes = listing([_ALLOWED_FOR.get(each, each) for each in fit.errors.split("+")])
+    freedom = f", on {counted(round(fit.errors_dof), 'degree')} of freedom" if fit.errors_dof else ""
+    text = f"The errors allow for {causes}{freedom}. The textbook's are what R gives, and --errors classical."
     return [Paragraph(text, "dim")]
 
 

@@ -7,6 +7,7 @@ from lsqfit.render.numbers import shown
 from lsqfit.results.fits import FitRecord
 
 _NOTABLE = 10  # a variance inflation from which a coefficient is named
+_NEGLIGIBLE = 1.05**2
 _MOST_NAMED = 4
 
 
@@ -15,8 +16,8 @@ def conditioning_verdict(fit: FitRecord) -> str:
     if fit.condition_number is None or fit.scaled_condition_number is None:
         return "Rank-deficient: the data fixes the fitted values, but not every coefficient."
     inflated = sorted(((each.vif, each.name) for each in fit.coefficients if each.vif), key=lambda pair: -pair[0])
-    if len(inflated) < 2:
-        return "Well conditioned: no overlap between predictors widens the errors."
+    if len(inflated) < 2 or inflated[0][0] < _NEGLIGIBLE:
+        return "Well conditioned: overlap between terms widens no error by as much as 5%."
     worst, growth = inflated[0][1], _times(inflated[0][0])
     is_ill = any(each.code == "ill-conditioned" for each in fit.warnings)
     if inflated[0][0] < _NOTABLE and not is_ill:
