@@ -95,13 +95,16 @@ def _texts_compared(sign: str, left: Any, right: Any, number: type) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _steps(roots: tuple[Node, ...]) -> list[Node]:
-    return in_order(*roots)
+def _steps(roots: tuple[Node, ...]) -> list[tuple[Node, list[Node]]]:
+    """Each node in turn, with those of its arguments that no later one needs."""
+    nodes, wanted = in_order(*roots), set(roots)
+    last_user = {argument: node for node in nodes for argument in node.args if argument not in wanted}
+    return [(node, [each for each in set(node.args) if last_user.get(each) is node]) for node in nodes]
 
 
 def _run(roots: Sequence[Node], values: Mapping[Node, Any], functions: Mapping[str, Any], number: type) -> list[Any]:
     results = dict(values)
-    for node in _steps(tuple(roots)):
+    for node, spent in _steps(tuple(roots)):
         if node in results:
             continue
         if node.op in ("number", "text"):
@@ -110,6 +113,8 @@ def _run(roots: Sequence[Node], values: Mapping[Node, Any], functions: Mapping[s
             results[node] = _texts_compared(node.op, results[node.args[0]], results[node.args[1]], number)
         else:
             results[node] = functions[node.op](*[results[argument] for argument in node.args])
+        for argument in spent:  # or a spline would hold a dozen arrays for each of its columns
+            del results[argument]
     return [results[root] for root in roots]
 
 
