@@ -114,6 +114,13 @@ def test_levels_of_numbers_are_sorted_and_matched_by_value():
     assert estimates(fit) == [8, -6.5, -2.5]
 
 
+def test_factor_takes_a_label_among_numbers_and_takes_dates():
+    doses = fitted(table(c=["control", 10, 20] * 2, gain=range(6)), x="factor(c)")
+    assert doses.factors["c"].levels == ("10", "20", "control")
+    days = fitted(table(c=["2024-01-01", "2024-01-02"] * 2, gain=range(4)), x="factor(c)", at="c=2024-01-02")
+    assert days.predictions[0].fit == 2
+
+
 def test_a_pandas_category_is_one_even_if_its_levels_are_numbers():
     for levels in ([10, 2, 2, 10], ["10", "2", "2", "control"]):
         fit = fitted(pd.DataFrame({"lot": pd.Categorical(levels * 12), "gain": GAIN}), x="lot")

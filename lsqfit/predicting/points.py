@@ -1,6 +1,6 @@
 """Predict y from x, or x from y, for a block of rows or for points from the command line."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ from lsqfit.data.table import Block
 from lsqfit.errors import UsageError, listing
 from lsqfit.expressions.evaluate import Points
 from lsqfit.expressions.tree import leaves
-from lsqfit.models.levels import first_unknown, pooled
+from lsqfit.models.levels import Levels, first_unknown, pooled
 from lsqfit.models.predictor import FittedModel, Predictor
 from lsqfit.numerics.arrays import Floats, Integers, Mask, Objects
 from lsqfit.predicting.asked import Wanted, asked_points
@@ -82,17 +82,17 @@ class Answerer:
         fitted = self.fitted
         return PredictionsRecord(at, columns, groups, self.inputs, fitted.y, fitted.level, fitted.clock, tuple(notices))
 
-    def asked(self, at: Sequence[Mapping[str, str]], at_y: Sequence[float], among: Collection[Predictor]) -> Block:
-        """The points of --at or, for reading x from y, of --at-y. They are checked for all groups `among`."""
+    def asked(self, at: Sequence[Mapping[str, str]], at_y: Sequence[float], groups: int, levels: Levels) -> Block:
+        """The points of --at or, for reading x from y, of --at-y. `levels` are those that any group has."""
         if self.inverse:
             return Block(np.arange(len(at_y)), {self.fitted.y: np.array(at_y, float)})
         first, clock = self.fitted.first, self.fitted.clock
         # Where it is not known which columns hold dates, any may.
         clocks = self._clocks or (dict.fromkeys(first.inputs, clock) if clock and not clock.columns else {})
         points = asked_points(at, Wanted(list(first.inputs), first.text_inputs, self.weight_columns, clocks))
-        if len(points.places) > 1 and len(points.places) * len(among) > _MAX_ANSWERS:
+        if len(points.places) > 1 and len(points.places) * groups > _MAX_ANSWERS:
             raise UsageError(f"--at asks for more than {_MAX_ANSWERS:,} predictions in all groups. Take fewer points.")
-        if first.levels and among and (unknown := first_unknown(pooled(each.levels for each in among), points)):
+        if unknown := first_unknown(levels, points):
             raise UsageError(f"--at: {unknown.complaint}")
         return points
 
@@ -176,4 +176,5 @@ def _side(predictor: Predictor, y: Floats) -> Floats:
 def at_points(fitted: FittedModel, at: Sequence[Mapping[str, str]], at_y: Sequence[float]) -> PredictionsRecord:
     """Every group's answer for each of `at` or, without those, of `at_y`."""
     answerer = Answerer(fitted, inverse=not at)
-    return answerer.at(answerer.asked(at, at_y, fitted.predictors.values()))
+    levels = pooled(each.levels for each in fitted.predictors.values()) if fitted.first.levels else {}
+    return answerer.at(answerer.asked(at, at_y, len(fitted.predictors), levels))

@@ -102,7 +102,7 @@ def _answers(problem: Problem, predictor: Predictor, x: Node, span: Span) -> Ite
 
     if spec.at:
         answerer = Answerer(model, inverse=False)
-        asked = answerer.asked(spec.at, (), ())
+        asked = answerer.asked(spec.at, (), 1, {})
         is_ours = np.ones(len(asked.places), bool)
         for name in predictor.levels.keys() & asked.numbers.keys():
             is_ours &= asked.numbers[name] == own.numbers[name]
@@ -119,7 +119,7 @@ def _answers(problem: Problem, predictor: Predictor, x: Node, span: Span) -> Ite
             yield Marks(float_columns([x], points)[0], found["fit"], low, high, is_reading=False), reach(points)
     if spec.at_y:
         answerer = Answerer(model, inverse=True)
-        found = answerer.at(answerer.asked((), spec.at_y, ()))
+        found = answerer.at(answerer.asked((), spec.at_y, 1, {}))
         points = on_curve({varying[0]: np.concatenate([found["x"], found["low"], found["high"]])})
         across, *ends = float_columns([x], points)[0].reshape(3, -1)
         low, high = np.where(ends[0] > ends[1], ends[::-1], ends)  # an x such as 1/T turns the interval round

@@ -59,8 +59,13 @@ def categories_in(terms: Sequence[Choice], table: Table) -> dict[Node, Category]
     declared = {name for node, name in names.items() if node.op == "factor"}
     declared |= {each.name for each in table.columns if each.is_category}
     kinds = {each.name: each.kind for each in table.columns}
+
+    def is_text(name: str) -> bool:
+        """A column such as 'control, 10, 20' counts as numbers elsewhere."""
+        return kinds.get(name) in ("text", "date") or table.conventions.has_labels(name)
+
     return {
-        node: Category(name, is_text=kinds.get(name) in ("text", "date"), is_declared=name in declared)
+        node: Category(name, is_text(name), is_declared=name in declared)
         for node, name in names.items()
         if node.op == "factor" or kinds.get(name) == "text"
     }
