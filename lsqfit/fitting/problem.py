@@ -29,6 +29,7 @@ class Problem(NamedTuple):
     sigma_x: Node | None = None
     missing_texts: frozenset[str] = frozenset()  # the cells that leave a text input without a value
     notices: tuple[Notice, ...] = ()  # about the choice of columns
+    rival_texts: tuple[str, ...] = ()  # the text columns that the other candidates of a comparison read
     weightings: Mapping[Key, Weighting | None] = {}  # each group's own, if the weighting uses its fitted curve
 
     @property
@@ -63,7 +64,7 @@ class Problem(NamedTuple):
     @property
     def text_inputs(self) -> tuple[str, ...]:
         """The columns that the model reads as text."""
-        return leaves("label", *terms_of(self.model))
+        return tuple(dict.fromkeys([*leaves("label", *terms_of(self.model)), *self.rival_texts]))
 
     def predictor(
         self, curve: Curve, equation: Node, ranges: Mapping[str, tuple[float, float]], sd: float, dof: int
