@@ -1,0 +1,1 @@
+"""--sigma-x: fits in which each row may move along x as well as along y."""
