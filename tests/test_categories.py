@@ -144,7 +144,7 @@ def test_rows_without_a_level_are_dropped_and_counted_but_none_is_a_level():
         (["1", "2", "3o", "2", "1"], "c", "line 4.*'3o'"),
         (["1", "2", "3o", "2", "1"], "factor(c)", "line 4.*'3o'"),
         (["1.5~", "2.5~", "3.5~", "4.5~"], "c", r"line 2: '1.5~'.*factor\(c\)"),
-        (["low"] * 20_000 + ["1.5"], "c", r"line 2: 'low'.*factor\(c\)"),
+        (["low"] * 300_000 + ["1.5"], "c", r"line 2: 'low'.*factor\(c\)"),
         (["a", "a", "a"], "c", "'a' in every row"),
         ([f"id{number}" for number in range(600)], "c", "more than 500 levels.*--by 'c'"),
         (list(range(600)), "factor(c)", "more than 500 levels.*--by 'c'"),
@@ -196,6 +196,12 @@ def test_a_saved_model_predicts_for_known_levels_and_counts_missing_ones():
     assert found["fit"][[0, 2]] == close([GAIN[FEED == "soy"].mean(), GAIN[FEED == "corn"].mean()], digits=13)
     assert np.isnan(found["fit"][1])
     assert codes(found) == ["rows-dropped"]
+
+
+def test_a_row_without_the_text_that_a_term_compares_gets_no_prediction():
+    found = fitted(basis='(feed == "soy")').predict(saved("id,feed\n1,rye\n2,\n"))
+    assert found["fit"][0] == close(GAIN[FEED != "soy"].mean(), digits=13)
+    assert np.isnan(found["fit"][1])
 
 
 def test_an_unknown_level_is_an_error_that_lists_the_known_ones():

@@ -47,11 +47,12 @@ def test_knots_are_short_numbers_at_even_quantiles():
     assert [each.name for each in fit.coefficients] == [f"at x={knot:.3g}" for knot in fit.knots]
 
 
-def test_the_knots_of_long_input_do_not_depend_on_the_order_of_its_rows():
+def test_the_knots_of_long_input_reach_its_ends_whatever_the_order_of_its_rows():
     x, y = wave(300_000)
+    x[1000] = 30
     order = np.argsort(x)
     knots = spline(x, y, knots=5).knots
-    assert knots == spline(x[order], y[order], knots=5).knots == pytest.approx([0, 2.5, 5, 7.5, 10], abs=0.15)
+    assert knots == spline(x[order], y[order], knots=5).knots == pytest.approx([0, 2.5, 5, 7.5, 30], abs=0.15)
 
 
 def test_a_gap_in_x_raises_no_false_warning():
@@ -138,6 +139,13 @@ def test_fix_holds_a_coefficient_of_the_raw_inputs(name, place):
     expected = list(map(float, oracle(columns, rest)[0]))
     expected.insert(place, 1e-7)
     assert estimates(lsqfit.fit(data, x="a,b", y="y", degree=2, fix={name: 1e-7})) == close(expected, digits=14)
+
+
+def test_a_surface_is_centred_on_all_rows_of_long_sorted_input():
+    a = np.arange(8e6, 8.4e6)
+    b, noise = np.random.default_rng(2).uniform(size=(2, len(a)))
+    fit = lsqfit.fit({"a": a, "b": b, "y": ((a - 8.2e6) / 1e3) ** 3 + noise / 1e3}, x="a,b", y="y", degree=3)
+    assert "(a - 8200000)^3" in fit.equation
 
 
 def test_a_perfect_surface_has_exact_zeros():
