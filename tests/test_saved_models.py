@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import lsqfit
 from tests.support import SAMPLES, close, saved
@@ -23,15 +25,38 @@ KINDS = {
 }
 
 
+def figures(model, point):
+    return [value for each in model.predict(at=point).predictions for value in each[1:7]]
+
+
+@pytest.mark.parametrize("errors", ["auto", "classical", "hc3", "correlated"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_model_predicts_the_same_after_saving(kind):
+def test_a_model_predicts_the_same_after_saving(kind, errors):
     sample, options, point = KINDS[kind]
-    fit = lsqfit.fit(SAMPLES / sample, save="model.json", **options)
-    expected = fit.predict(at=point).predictions
-    for path in ("model.json", *FOLDER.glob(f"v*-{kind}.json")):
-        for found, wanted in zip(lsqfit.load(path).predict(at=point).predictions, expected, strict=True):
-            assert found[1:7] == close(wanted[1:7], digits=9)
-    assert (FOLDER / f"v1-{kind}.json").exists()
+    fit = lsqfit.fit(SAMPLES / sample, save="model.json", errors=errors, **options)
+    assert figures(lsqfit.load("model.json"), point) == close(figures(fit, point), digits=9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_version_1_predicts_with_the_textbooks_errors(kind):
+    sample, options, point = KINDS[kind]
+    fit = lsqfit.fit(SAMPLES / sample, errors="classical", **options)
+    assert figures(lsqfit.load(FOLDER / f"v1-{kind}.json"), point) == close(figures(fit, point), digits=9)
+
+
+@pytest.mark.parametrize(("name", "then"), json.loads((FOLDER / "v2.json").read_text()).items())
+def test_version_2_predicts_as_it_did_when_it_was_written(name, then):
+    assert figures(lsqfit.load(FOLDER / name), then["at"]) == close(then["figures"], digits=12)
+
+
+def test_the_manual_is_enough_to_predict_from_a_file():
+    (group,) = json.loads((FOLDER / "v2-unequal.json").read_text())["groups"]
+    curve, noise, z = group["curve"], group["noise"], np.array([1, 30])
+    error = group["sd"] * np.sqrt(z @ np.array(curve["inverse"], float) @ z)
+    scatter = group["sd"] * np.interp(z @ np.array(curve["coefficients"], float), noise["at"], noise["factors"])
+    reach = np.hypot(stats.t.ppf(0.975, group["dof"]) * error, stats.t.ppf(0.975, noise["dof"]) * scatter)
+    (found,) = lsqfit.load(FOLDER / "v2-unequal.json").predict(30).predictions
+    assert (noise["driver"], found.prediction_high) == ("fit", close(found.fit + reach, digits=12))
 
 
 def test_a_saved_equation_is_not_held_to_the_limit_on_typed_ones(monkeypatch):

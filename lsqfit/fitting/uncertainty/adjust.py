@@ -21,6 +21,7 @@ from lsqfit.results.base import Notice
 
 if TYPE_CHECKING:
     from lsqfit.fitting.uncertainty.findings import Findings
+    from lsqfit.fitting.uncertainty.segments import Segments
 
 _FEWEST_DOF = 3
 # The chances of a false alarm: for a drift between the segments of a long fit, and for too much scatter beyond σ.
@@ -62,45 +63,50 @@ class _Checking:
 
     def _is_resolved(self, rows: FitRows) -> Mask:
         """Whether there are residuals, and float64 has them to a few digits."""
-        sd, misfit = self._sd[rows.places], (rows.y - rows.fitted) * rows.roots
-        scaled = misfit / sd[:, None]
-        mismatch = np.abs(dot(scaled, scaled) / self._dof[rows.places] - 1)
+        sd, values = self._sd[rows.places], self._values(rows)
+        mismatch = np.abs(dot(values, values) / self._dof[rows.places] - 1)
         is_sound = (mismatch < (np.inf if rows.segments else 0.02)) & np.isfinite(rows.basis).all(axis=(1, 2))
         if self._problem.has_absolute_errors:
             is_sound &= sd > 1e-100  # or the square of 1/SD would overflow
         return np.asarray(is_sound & (sd > 30 * EPSILON * np.abs(rows.y * rows.roots).mean(axis=1)))
 
     def _check(self, rows: FitRows) -> None:
-        (_, rank, count), places = rows.basis.shape, rows.places
-        rows_per_sampled = float(self._batch.rows[places[0]]) / count
-        misfit = rows.y - rows.fitted
-        values = misfit * rows.roots / self._sd[places, None]
-        residuals = Residuals.of(rows.basis * rows_per_sampled**0.5, values, rows.roots, rows.inputs, rows.fitted)
-        has_noise = ~self._is_rounding(rows.y, misfit)
-        if residuals.dof >= _FEWEST_DOF:
-            layout = Layout.of(residuals, rows.y, rows.term, rows_per_sampled)
-            assessment = assess(residuals, layout, has_noise, self._demanded)
-            self._figures.record(places, layout, assessment, has_noise, count, rank)
-            if assessment.modelled:
-                self._findings.add_modelled(rows, layout.orders, assessment.modelled)
-            if rows.segments and has_noise[0] and not is_sorted_by_y(rows.y, rows.fitted)[0]:
-                self._check_segments(rows)
+        if rows.segments and is_sorted_by_y(rows.y, rows.fitted)[0]:
+            # Neighbours are then alike by construction, so neither the segments nor the sample's runs will do.
+            self._check_rows(rows.one_of_each_run())
+        elif self._check_rows(rows)[0] and rows.segments:
+            self._check_segments(int(rows.places[0]), rows.segments)
         if self._demanded == "hc3":
-            self._findings.use_hc3(rows, values)
+            self._findings.use_hc3(rows, self._values(rows))
 
-    def _is_rounding(self, y: Floats, misfit: Floats) -> Mask:
-        if self._batch.model.logged:
-            return checks.is_rounding(np.exp(y), np.exp(y) * misfit)
-        return checks.is_rounding(y, misfit)
+    def _check_rows(self, rows: FitRows) -> Mask:
+        """Returns which fits had noise to check."""
+        (_, rank, count), places = rows.basis.shape, rows.places
+        if count - rank < _FEWEST_DOF:
+            return np.zeros(len(places), bool)
+        rows_per_sampled = float(self._batch.rows[places[0]]) / count
+        basis = rows.basis * rows_per_sampled**0.5
+        residuals = Residuals.of(basis, self._values(rows), rows.roots, rows.inputs, rows.fitted)
+        layout, has_noise = Layout.of(residuals, rows.y, rows.term, rows_per_sampled), ~self._is_rounding(rows)
+        assessment = assess(residuals, layout, has_noise, self._demanded)
+        self._figures.record(places, layout, assessment, has_noise, count, rank)
+        if assessment.modelled:
+            self._findings.add_modelled(rows, layout.orders, assessment.modelled)
+        return has_noise
 
-    def _check_segments(self, rows: FitRows) -> None:
-        assert rows.segments
-        place = int(rows.places[0])
-        p = rows.segments.drift_p(int(self._dof[place]))
+    def _values(self, rows: FitRows) -> Floats:
+        """The residuals, weighted and in units of their SD."""
+        return (rows.y - rows.fitted) * rows.roots / self._sd[rows.places, None]
+
+    def _is_rounding(self, rows: FitRows) -> Mask:
+        y, fitted = (np.exp(each) if self._batch.model.logged else each for each in (rows.y, rows.fitted))
+        return checks.is_rounding(y, y - fitted)
+
+    def _check_segments(self, place: int, segments: Segments) -> None:
+        p = segments.drift_p(int(self._dof[place]))
         self._figures.record_drift(place, p)
-        drifts = p < _DRIFT
-        if np.isfinite(p) and (drifts or self._found):
-            self._findings.add_segments(place, rows.segments, drifts=drifts)
+        if np.isfinite(p) and (p < _DRIFT or self._found):
+            self._findings.add_segments(place, segments, drifts=p < _DRIFT)
 
     def _check_scatter(self) -> None:
         places: Integers = np.flatnonzero(

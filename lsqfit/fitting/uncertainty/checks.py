@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.fitting.uncertainty.residuals import Order, Residuals, beside, dot, reordered, sorting
+from lsqfit.fitting.uncertainty.residuals import Order, Residuals, beside, dot, reordered, sorting, unit_range
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 _SHORTEST_STRETCH, _FEWEST_STRETCHES = 7, 8
@@ -99,12 +99,6 @@ def stretch_traces(basis_sums: Floats) -> tuple[Floats, Floats]:
 def least_p(p_values: Floats) -> Floats:
     """Along the first axis: the smallest, times the number of tests that were made."""
     return np.asarray(np.minimum(np.fmin.reduce(p_values, initial=np.nan) * np.isfinite(p_values).sum(axis=0), 1))
-
-
-def unit_range(values: Floats) -> Floats:
-    """Moved and scaled to run from -1 to 1, or 0 if constant."""
-    low, high = values.min(axis=-1, keepdims=True) / 2, values.max(axis=-1, keepdims=True) / 2
-    return np.asarray((values - (low + high)) / np.where(high > low, high - low, 1))
 
 
 def trial_terms(inputs: int) -> list[tuple[int, ...]]:

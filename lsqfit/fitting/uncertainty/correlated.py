@@ -7,8 +7,8 @@ import numpy as np
 
 from lsqfit.fitting.uncertainty.checks import sums_by
 from lsqfit.fitting.uncertainty.patterns import Allowance, likelihoods
-from lsqfit.fitting.uncertainty.residuals import Residuals, reordered
-from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.fitting.uncertainty.residuals import Order, Residuals, dot, reordered
+from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 _SINGLE_FREQUENCIES = 32
 _PURE = 1e-8  # a floor of white noise too low to matter, which keeps the refit well conditioned
@@ -115,6 +115,16 @@ def between_replicates(residuals: Residuals, settings: Integers) -> Shared:
     mixture = found.mixture(np.zeros(len(_SHARED_VARIANCES)))
     variance, variance_dof = mixture.average(1 + shared[..., None])
     return Shared(mixture.allowance(components(residuals.influence), patterns), variance[:, 0], variance_dof[:, 0])
+
+
+def is_only_replicates(residuals: Residuals, settings: Integers, order: Order) -> Mask:
+    """Whether neighbours are mostly replicates, and one setting's mean shows no sign of following the last."""
+    means = sums_by(settings, residuals.values) / sums_by(settings, np.ones(settings.shape))
+    means, lined_up = reordered(reordered(means, settings), order.rows), reordered(settings, order.rows)
+    is_step = lined_up[:, 1:] != lined_up[:, :-1]
+    steps = is_step.sum(axis=1)
+    correlation = dot(means[:, 1:] * is_step, means[:, :-1]) / dot(means[:, 1:] * is_step, means[:, 1:])
+    return np.asarray((steps < 0.55 * residuals.rows) & (correlation * np.sqrt(steps) < 0.5))
 
 
 def beside_a_missed_curve(residuals: Residuals, share: Floats) -> Shared:

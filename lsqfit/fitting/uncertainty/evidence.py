@@ -20,7 +20,7 @@ from lsqfit.numerics.gram import Gram
 ALL_ROWS = 16_384  # up to here, the checks see every row
 _STREAMED_ROWS = 4096  # about how many are left of rows that could not all be held
 _MOST_PIECES = 32
-_RUN = 32
+RUN = 32  # rows that stay together in a sample, so that it has neighbours
 _SEGMENTS_OF_A_GROUP, _FEWEST_SEGMENTS, _MOST_SEGMENTS = 10, 12, 48
 _MOST_PRODUCTS = 500_000  # in all segments of a wide model
 
@@ -33,10 +33,10 @@ class _Piece(NamedTuple):
         """The runs whose tickets are below `share`. A ticket depends on a run's place alone, and so on no thread."""
         block, y, roots = self.observations
         if self.tickets is None:
-            of_runs: Floats = scrambled(block.places[::_RUN]) / 2.0**64
-            rows = (np.flatnonzero(of_runs < share)[:, None] * _RUN + np.arange(_RUN)).ravel()
+            of_runs: Floats = scrambled(block.places[::RUN]) / 2.0**64
+            rows = (np.flatnonzero(of_runs < share)[:, None] * RUN + np.arange(RUN)).ravel()
             rows = rows[rows < len(y)]
-            tickets = of_runs[rows // _RUN]
+            tickets = of_runs[rows // RUN]
         else:
             rows = np.flatnonzero(self.tickets < share)
             tickets = self.tickets[rows]

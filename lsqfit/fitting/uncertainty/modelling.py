@@ -12,7 +12,13 @@ import numpy as np
 
 from lsqfit.fitting.uncertainty import unequal
 from lsqfit.fitting.uncertainty.battery import Battery, Layout
-from lsqfit.fitting.uncertainty.correlated import Shared, beside_a_missed_curve, between_neighbours, between_replicates
+from lsqfit.fitting.uncertainty.correlated import (
+    Shared,
+    beside_a_missed_curve,
+    between_neighbours,
+    between_replicates,
+    is_only_replicates,
+)
 from lsqfit.fitting.uncertainty.patterns import Allowance
 from lsqfit.fitting.uncertainty.residuals import Residuals, dot, reordered
 from lsqfit.fitting.uncertainty.unequal import NoiseTable, Unequal
@@ -72,6 +78,9 @@ class Modelling:
 
         is_only_bent = is_bent & (battery.correlations.excess < 1.5 * share + 2 / residuals.rows**0.5)
         is_correlated = battery.correlated & ~is_only_bent
+        if (lacks_fit := battery.lacks_fit).any():
+            for number, order in enumerate(layout.orders):
+                is_correlated[number] &= ~(lacks_fit & is_only_replicates(residuals, layout.settings, order))
         is_strongest = np.arange(len(layout.orders))[:, None] == battery.strongest_order
         for order, is_wanted in zip(
             layout.orders, is_correlated | (is_strongest & (self._demanded == "correlated")), strict=True
@@ -81,7 +90,7 @@ class Modelling:
                 lined_up = (reordered(each, rows) for each in (chosen.basis, chosen.values, chosen.influence))
                 self._grow(is_wanted, between_neighbours(*lined_up).multiplied(gain[is_wanted]))
 
-        if (lacks_fit := battery.lacks_fit).any():
+        if lacks_fit.any():
             shared = between_replicates(residuals.take(lacks_fit), layout.settings[lacks_fit])
             self._grow(lacks_fit, shared.multiplied(gain[lacks_fit]))
         return Modelled(fits, battery, self._is_unequal, is_bent, is_correlated, self._table, self._total)

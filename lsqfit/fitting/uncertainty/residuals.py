@@ -10,7 +10,7 @@ import numpy as np
 from lsqfit.expressions.tree import Node
 from lsqfit.expressions.write import write
 from lsqfit.fitting.uncertainty.evidence import scrambled
-from lsqfit.numerics.arrays import Floats, Integers, Mask
+from lsqfit.numerics.arrays import Floats, Integers, Mask, Objects
 
 _MOST_INPUTS_SORTED = 8
 
@@ -95,7 +95,13 @@ def beside(basis: Floats, columns: Floats) -> Floats:
     return columns - (columns @ basis.mT) @ basis
 
 
-def reordered(values: Floats, order: Integers | None) -> Floats:
+def unit_range(values: Floats) -> Floats:
+    """Moved and scaled to run from -1 to 1, or 0 if constant."""
+    low, high = values.min(axis=-1, keepdims=True) / 2, values.max(axis=-1, keepdims=True) / 2
+    return np.asarray((values - (low + high)) / np.where(high > low, high - low, 1))
+
+
+def reordered(values: Objects, order: Integers | None) -> Objects:
     if order is None:
         return values
     lines = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
@@ -121,7 +127,7 @@ def orders(residuals: Residuals, y: Floats) -> list[Order]:
     if count <= _MOST_INPUTS_SORTED:
         keys |= {number: residuals.inputs[:, number] for number in range(count)}
     if count > 1:
-        keys["fit"] = residuals.fitted
+        keys["fit"] = unit_range(residuals.fitted).round(9)  # replicates must tie, whatever the rounding
     found, is_new = [], ~is_sorted_by_y(y, residuals.fitted)
     for along, key in keys.items():
         steps = np.diff(key)

@@ -15,7 +15,7 @@ from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import Summary
-from lsqfit.fitting.uncertainty.evidence import ALL_ROWS, Sample
+from lsqfit.fitting.uncertainty.evidence import ALL_ROWS, RUN, Sample
 from lsqfit.models.curves import LinearCurve
 from lsqfit.models.predictor import Predictor
 from lsqfit.numerics.arrays import Floats, Integers, Mask
@@ -38,10 +38,15 @@ class FitRows(NamedTuple):
     segments: Segments | None = None  # of a single long fit, whose rows here are only a sample
 
     def take(self, fits: Mask) -> FitRows:
-        if fits.all():
-            return self
+        return self if fits.all() else self._indexed(fits)
+
+    def one_of_each_run(self) -> FitRows:
+        """Of a sample."""
+        return self._indexed((..., slice(None, None, RUN)))._replace(places=self.places)
+
+    def _indexed(self, index: Any) -> FitRows:
         arrays: dict[str, Any] = {
-            name: each[fits] for name, each in self._asdict().items() if isinstance(each, np.ndarray)
+            name: each[index] for name, each in self._asdict().items() if isinstance(each, np.ndarray)
         }
         return self._replace(**arrays)
 

@@ -17,7 +17,7 @@ _HINT = 1.3  # a gain in the log-likelihood
 _ENOUGH_ROWS = 300  # more rows would only make the likelihood sure of the nearest pattern, right or not
 _KNOTS = 17
 _BEYOND = np.array([0.1, 0.25, 0.5, 1.0, 2.0])  # further knots, in ranges of the driver from either end
-_ROWS_AT_A_KNOT = 60
+_ROWS_AT_A_KNOT = 30
 
 
 class NoiseTable(NamedTuple):
@@ -123,7 +123,8 @@ def _knots(values: Floats) -> Floats:
 
 def _misfit(values: Floats, ratios: Floats, at: Floats, caution: Floats) -> Floats:
     """How far the squared residuals near each knot exceed the pattern, as far as there are enough of them to tell."""
-    nearest = (values[:, :, None] > (at[:, None, 1:] + at[:, None, :-1]) / 2).sum(axis=2)
+    borders = (at[:, 1:] + at[:, :-1]) / 2 + 1e-9 * (at[:, -1:] - at[:, :1])  # so that rounding parts no replicates
+    nearest = (values[:, :, None] > borders[:, None]).sum(axis=2)
     places = (nearest + at.shape[1] * np.arange(len(at))[:, None]).ravel()
     sums, counts = (np.bincount(places, each, at.size).reshape(at.shape) for each in (ratios.ravel(), None))
     doubt = _ROWS_AT_A_KNOT * caution[:, None]

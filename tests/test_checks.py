@@ -1,0 +1,159 @@
+"""What the checks of the residuals report, and what they leave alone."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.signal import lfilter
+
+import lsqfit
+from tests.support import SAMPLES, close, codes, estimates, std_errors, table
+
+
+def drifting(rng, rows, memory=0.8):
+    return lfilter([1], [1, -memory], rng.normal(size=rows + 200))[200:]
+
+
+def message(fit, code):
+    (text,) = (each.message for each in fit.warnings if each.code == code)
+    return text
+
+
+def test_durbin_watson_and_its_p_agree_with_simulation():
+    rng, x = np.random.default_rng(1), np.arange(30.0)
+    design = np.vander(x, 3)
+    y = x + drifting(rng, 30, 0.4)
+
+    def statistic(values):
+        residuals = values - design @ np.linalg.lstsq(design, values)[0]
+        return (np.diff(residuals, axis=0) ** 2).sum(axis=0) / (residuals**2).sum(axis=0)
+
+    found = lsqfit.fit(x=x, y=y, degree=2).checks["correlation"]
+    assert (found["durbin_watson"], found["order"]) == (close(statistic(y), digits=9), "x")
+    assert found["p"] == pytest.approx((statistic(rng.normal(size=(30, 100_000))) < statistic(y)).mean(), rel=0.1)
+
+
+def test_lack_of_fit_is_the_f_test_against_the_means_of_replicates():
+    rng, x = np.random.default_rng(2), np.repeat([1.0, 2, 4, 8, 16], [3, 2, 4, 3, 3])
+    y, weights = 3 * x + np.sin(x) + rng.normal(0, 0.1, len(x)), rng.uniform(0.5, 2, len(x))
+    fit = lsqfit.fit(x=x, y=y, weights=weights)
+    means = np.array([np.average(y[x == each], weights=weights[x == each]) for each in x])
+    pure = weights @ (y - means) ** 2
+    f = (fit.sse - pure) / 3 / (pure / 10)
+    assert fit.checks["lack_of_fit"] == close({"f": f, "p": stats.f.sf(f, 3, 10)}, digits=8)
+    assert codes(fit) == ["poor-fit", "errors-widened"]
+
+
+def test_the_curve_check_is_the_f_test_of_the_next_degree():
+    rng, x = np.random.default_rng(3), np.linspace(0, 1, 25)
+    y = x + (x - 0.5) ** 2 + rng.normal(0, 0.05, 25)
+    line, parabola = (lsqfit.fit(x=x, y=y, degree=degree) for degree in (1, 2))
+    assert line.checks["curve"]["f"] == close(parabola.coefficients[2].t ** 2, digits=8)
+    assert line.checks["curve"]["p"] == pytest.approx(2 * parabola.coefficients[2].p, rel=0.25)
+
+
+def test_a_missed_curve_is_not_called_correlation_or_unequal_noise():
+    rng, x = np.random.default_rng(4), np.repeat([1.0, 2, 5, 10, 50, 100, 500, 1000], 3)
+    y = 100 * x / (1 + x / 6000) * rng.normal(1, 0.01, len(x))
+    fit = lsqfit.fit(x=x, y=y, weights=x**-2)
+    assert (fit.errors, codes(fit)) == ("missed-curve", ["poor-fit", "errors-widened"])
+
+
+def test_the_missing_term_of_several_predictors_is_named():
+    a, b, noise = np.random.default_rng(5).normal(size=(3, 80))
+    fit = lsqfit.fit({"a": a, "b": b, "y": a - b + a * b + noise / 4}, x="a,b", y="y")
+    assert "the term a*b" in message(fit, "poor-fit")
+
+
+@pytest.mark.parametrize(
+    ("curve", "noise", "options", "advice"),
+    [
+        (lambda x: x**2, lambda x: 3, [], "--degree 2"),
+        (lambda x: (x - 20.5) ** 3, lambda x: 90, [], "--degree 3"),
+        (lambda x: 5 * x, lambda x: x / 10, [], "--weights '1/x^2'"),
+        (lambda x: 500 - 12 * x, lambda x: (500 - 12 * x) / 50, [], "--weights '1/fit^2'"),
+        (lambda x: 90 * np.exp(-x / 12), lambda x: 0.3, ["--model", "exp"], "--direct"),
+    ],
+)
+def test_following_the_advice_ends_the_warning(run_json, curve, noise, options, advice):
+    x = np.repeat(np.arange(1.0, 41), 2)
+    path = table(x=x, y=curve(x) + noise(x) * np.random.default_rng(6).normal(size=80))
+    assert any(f"try {advice}" in each["message"] for each in run_json("fit", path, *options)["warnings"])
+    mended = run_json("fit", path, *options, *shlex.split(advice))
+    assert (mended["errors"], mended["warnings"]) == ("classical", [])
+
+
+def test_the_warning_gives_the_factor_and_the_estimates_do_not_change():
+    x = np.arange(120.0)
+    y = x + drifting(np.random.default_rng(7), 120)
+    fit, textbook = (lsqfit.fit(x=x, y=y, errors=kind) for kind in ("auto", "classical"))
+    assert (fit.errors, textbook.errors, textbook.warnings) == ("correlated", "classical", ())
+    assert estimates(fit) == estimates(textbook)
+    assert [each.classical_std_error for each in fit.coefficients] == std_errors(textbook)
+    factor = max(np.divide(std_errors(fit), std_errors(textbook)))
+    assert re.findall(r"up to (\S+) times", message(fit, "errors-widened")) == [f"{factor:.1f}"]
+
+
+def test_correlation_along_x_is_found_in_any_order_of_rows():
+    rng, x = np.random.default_rng(8), np.arange(100.0)
+    y, order = x / 10 + drifting(rng, 100), rng.permutation(100)
+    assert std_errors(lsqfit.fit(x=x[order], y=y[order])) == close(std_errors(lsqfit.fit(x=x, y=y)), digits=8)
+
+
+def test_a_drift_in_file_order_is_found_under_repeated_sweeps():
+    x = np.tile(np.arange(20.0), 8)
+    fit = lsqfit.fit(x=x, y=50 * x + drifting(np.random.default_rng(9), 160))
+    assert (fit.errors, fit.checks["correlation"]["order"]) == ("correlated", "file")
+
+
+@pytest.mark.parametrize("rows", [200, 40_000])
+@pytest.mark.parametrize("by_x_first", [False, True])
+def test_rows_sorted_by_y_are_not_correlated(rows, by_x_first):
+    rng = np.random.default_rng(10)
+    x = rng.integers(0, 10, rows)
+    y = x + rng.normal(0, 3, rows)
+    order = np.lexsort((y, x * by_x_first))
+    assert lsqfit.fit(x=x[order], y=y[order]).errors == "classical"
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [1, 3, 2],
+        [2.0 * x for x in range(40)],
+        [round(x / 7, 4) for x in range(200)],
+        [float(f"{np.pi * x:.5g}") for x in range(1, 200)],
+    ],
+    ids=["few rows", "perfect", "rounded decimals", "rounded digits"],
+)
+def test_checks_that_cannot_be_made_are_null(y):
+    fit = lsqfit.fit(x=range(len(y)), y=y).to_dict()
+    assert (fit["errors"], fit["warnings"], set(fit["checks"].values())) == ("classical", [], {None})
+
+
+def test_scatter_beyond_sigma_scales_the_errors():
+    x = np.arange(20.0)
+    data = {"x": x, "y": x + np.random.default_rng(11).normal(0, 2, 20), "sigma": np.ones(20)}
+    fit, scaled = lsqfit.fit(**data), lsqfit.fit(**data, scale_errors=True)
+    assert (fit.errors, scaled.errors) == ("scatter", "classical")
+    assert fit.coefficients[1][1:7] == close(scaled.coefficients[1][1:7], digits=10)
+
+
+def test_sigmas_that_are_too_large_still_set_the_least_errors():
+    x = np.arange(100.0)
+    data = {"x": x, "y": x + drifting(np.random.default_rng(12), 100), "sigma": np.full(100, 100)}
+    assert std_errors(lsqfit.fit(**data)) == close(std_errors(lsqfit.fit(**data, errors="classical")), digits=10)
+
+
+def test_a_fit_that_is_worse_than_a_constant_is_poor():
+    fit = lsqfit.fit(x=[1, 2, 3], y=[9, 8.5, 9.2], through_origin=True)
+    assert "worse than a constant" in message(fit, "poor-fit")
+
+
+@pytest.mark.parametrize("scale", [1e-140, 1e140])
+def test_units_do_not_matter(scale):
+    x, y = np.loadtxt(SAMPLES / "standards.csv", delimiter=",", skiprows=1).T
+    plain, scaled = lsqfit.fit(x=x, y=y), lsqfit.fit(x=x * scale, y=y * scale)
+    assert (plain.errors, std_errors(scaled)[1]) == ("unequal", close(std_errors(plain)[1], digits=8))
