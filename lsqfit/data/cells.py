@@ -88,18 +88,20 @@ def is_number(cell: str, *, fractions: bool = False) -> bool:
 
 
 def undressed(cell: str) -> tuple[str, str]:
-    """A number without the unit after it, and that unit. Accountants' brackets become a minus sign."""
+    """A number without the unit after it, and that unit. Accountants' (5) and 5- become -5."""
     if len(cell) > MAX_NUMBER_LENGTH:
         return cell, ""
     cell = cell.translate(_FULL_WIDTH)
     if match := _IN_BRACKETS.fullmatch(cell):
         return "-" + "".join(match.groups()), ""
+    if cell.endswith("-") and is_number(cell[:-1]):
+        return "-" + cell[:-1], ""
     match = _SUFFIX.fullmatch(cell)
     return (match[1], match[2]) if match and is_number(match[1]) else (cell, "")
 
 
 def is_quantity(cell: str) -> bool:
-    """Whether the cell is a number in brackets, or one with a well-known unit."""
+    """Whether the cell is an accountant's negative number, or one with a well-known unit."""
     number, unit = undressed(cell)
     return number != cell and is_number(number) and (not unit or bool(re.fullmatch(UNIT, unit)))
 
@@ -184,14 +186,11 @@ def _all_plain(cells: Sequence[str], style: NumberStyle) -> tuple[list[str], Flo
 def _all_alike(cells: Sequence[str], style: NumberStyle, missing: frozenset[str]) -> tuple[list[str], Floats] | None:
     """A column has few shapes, such as $1,101.11. If the grammar accepts each, the cells need only lose their marks."""
     joined = "\n".join(["nan" if cell in missing else cell for cell in map(str.strip, cells)])
-    if (
-        "(" in joined
-        or (_must_be_written(style.unit) and style.unit != "%")
-        or re.search("[０-９．，－＋％￥]", joined)
-    ):
+    shapes = set(joined.translate(_TO_SHAPE).split("\n")) - {"nan"}
+    if not all(map(grammar(style.decimal).fullmatch, shapes)):
         return None
     try:
-        for shape in set(joined.translate(_TO_SHAPE).split("\n")) - {"nan"}:
+        for shape in shapes:
             literal(shape, style._replace(fractions=False))
     except ValueError:
         return None

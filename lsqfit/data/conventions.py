@@ -232,11 +232,13 @@ def _other_mark(decimal: str) -> str:
 
 
 def _have_units(cells: Sequence[str]) -> bool:
-    """Whether most cells are quantities such as 2 mm, or all end in one word. Labels such as 1st and 2nd do neither."""
-    if 2 * sum(map(is_quantity, cells)) > len(cells):
-        return True
-    words = {undressed(cell)[1] if " " in cell else "" for cell in cells}
-    return len(words) == 1 and "" not in words and len(set(cells)) > 1
+    """Whether most cells are quantities such as 2 mm, or all end in one word. Labels such as 1A and 1B do neither."""
+    units = [undressed(cell)[1] for cell in cells]
+    is_one_unit = len(set(units)) == 1 and bool(units[0])
+    is_spaced = [" " in cell for cell in cells]
+    is_clear = (is_one_unit or spaced or len(unit) != 1 for unit, spaced in zip(units, is_spaced, strict=True))
+    quantities = sum(clear and is_quantity(cell) for cell, clear in zip(cells, is_clear, strict=True))
+    return 2 * quantities > len(cells) or (is_one_unit and all(is_spaced) and len(set(cells)) > 1)
 
 
 def evident_decimal(cells: Sequence[str]) -> str | None:

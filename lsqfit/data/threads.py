@@ -77,12 +77,10 @@ def in_order(tasks: Iterable[Callable[[], _T]], jobs: int | None) -> Iterator[_T
     workers = core_count(jobs)
     running: deque[Future[_T]] = deque()
     with blas_threads(1), ThreadPoolExecutor(workers, initializer=limit_own_blas) as pool:
-        try:
-            for task in chain(iter(first.pop(0) for _ in range(2)), tasks):
-                running.append(pool.submit(task))
-                if len(running) > workers:
-                    yield running.popleft().result()
-            while running:
+        # None is cancelled if the caller stops early, since a task may be waiting for the one before it.
+        for task in chain(iter(first.pop(0) for _ in range(2)), tasks):
+            running.append(pool.submit(task))
+            if len(running) > workers:
                 yield running.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        while running:
+            yield running.popleft().result()

@@ -85,8 +85,10 @@ class Choice:
 
     def _entry(self, table: FoundTable, sheet: str | None) -> Entry:
         """A minor table is a list of settings, or one line, unless the command names its columns."""
-        is_headed = bool(table.layout.header.titles) and not table.layout.survey.is_labelled
-        is_minor = (table.is_settings or (table.rows < 2 and not is_headed)) and not self._is_named(table)
+        survey, titles = table.layout.survey, list(filter(None, table.layout.header.titles))
+        is_list = survey.is_labelled and (len(survey.numeric) == 1 or len(set(titles)) < len(titles))
+        is_lone = table.rows < 2 and (survey.is_labelled or not titles)
+        is_minor = (table.is_settings or is_list or is_lone) and not self._has_names(table)
         return Entry(table, sheet, self._counts[is_minor] + 1, is_minor)
 
     def _best_of(self, entries: Sequence[Entry]) -> list[Entry]:

@@ -85,8 +85,8 @@ class FoundTable:
         if not texts:
             return None if self._is_heading(news[-1], repeats_header) and self._restarts(row) else []
         if repeats_header:
-            return texts if self.rows_at_end(texts) == texts else None
-        if any(len(table.shape(line).strip()) == 1 < table.length for line in texts) and self._restarts(row):
+            return texts if self.rows_at_end(texts) == texts and not any(map(self._is_lone, texts)) else None
+        if any(self._is_lone(line) or not self._could_be_row(line) for line in texts) and self._restarts(row):
             return None
         shape = table.shape(texts[0])
         is_wedged = texts[0].number == self.last_row.next_number and texts[0].next_number == row.number
@@ -131,12 +131,14 @@ class FoundTable:
             return shape[0] == DAMAGED and not re.search(r"[^\W\d]{3}", line.text)  # '(5 rows)' is a note
         return len(shape) == table.length or filled in (table.width, self.layout.width)
 
+    def _is_lone(self, line: Line) -> bool:
+        """Whether a line fills one cell of several."""
+        return len(self._survey.shape(line).strip()) == 1 < self.layout.width
+
     def _is_skipped_mark(self, line: Line) -> bool:
-        is_between = self.layout.header.line < line.number < self.first_line
-        is_lone = len(self._survey.shape(line).strip()) == 1 < self.layout.width
-        return (
-            is_between and is_lone and not says_nothing(line.text, self.layout.dialect) and not self.layout.header.units
-        )
+        header = self.layout.header
+        is_between = header.line < line.number < header.data_line and not header.units
+        return is_between and self._is_lone(line) and not says_nothing(line.text, self.layout.dialect)
 
     def _is_heading(self, comment: Line, repeats_header: bool) -> bool:
         """A comment among the rows is a heading only if the first rows had one in the same place."""

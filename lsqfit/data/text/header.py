@@ -17,7 +17,6 @@ from lsqfit.data.text.names import (
     names_in,
     names_x_and_y,
 )
-from lsqfit.data.text.records import SPACES
 from lsqfit.data.text.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, VALUE, WORD
 from lsqfit.data.text.survey import Survey
 from lsqfit.options import Reading
@@ -49,11 +48,11 @@ class _Row(NamedTuple):
 
 def find_header(table: Survey, above: Sequence[Line], first: Line, reading: Reading) -> Header:
     """The rows of words just above the data, or else the last comment there, unless another line has the names."""
-    block, top = _walk_up(table, above, first)
+    asked = asked_names(reading)
+    block, top = _walk_up(table, above, first, asked)
     if reading.header is False:
         start = (block[0].line if block else top).number
         return Header([], start, start)
-    asked = asked_names(reading)
     in_rows = _from_block(block, top, table, reading) if any(row.is_names for row in block) else None
     if in_rows and count_among(in_rows.all_names, asked):
         return in_rows
@@ -68,7 +67,7 @@ def find_header(table: Survey, above: Sequence[Line], first: Line, reading: Read
     return _asked_for(preamble, data_line, table, asked) or in_rows or in_comment or Header([], data_line, data_line)
 
 
-def _walk_up(table: Survey, above: Sequence[Line], first: Line) -> tuple[list[_Row], Line]:
+def _walk_up(table: Survey, above: Sequence[Line], first: Line, asked: Sequence[str]) -> tuple[list[_Row], Line]:
     """The rows of names and units that stand together, from the top, and the first data row."""
     block: list[_Row] = []
     top, below, marks = first, first, 0
@@ -82,8 +81,8 @@ def _walk_up(table: Survey, above: Sequence[Line], first: Line) -> tuple[list[_R
             break
         may_be_data = not block and not marks
         names = names_in(line, table)
-        if may_be_data and table.dialect.delimiter == SPACES:
-            names = names or names_after_leader(line, table)
+        if block and all(row.is_units for row in block) and count_among(_cells_with(WORD, line, table), asked):
+            names = names or table.cells(line) * (VALUE in table.shape(line))  # above units, even numbers are names
         gives_units = is_units(table.cells(line), table)
         if may_be_data and place and is_one_word(line.text, table.dialect) and _is_full_row(above[place - 1], table):
             top = line
@@ -95,7 +94,8 @@ def _walk_up(table: Survey, above: Sequence[Line], first: Line) -> tuple[list[_R
             marks += 1
         else:
             break
-    return block, top
+    # Above a mark, one of several lines of words is rather a setting than a header. If it is asked for, it is found.
+    return ([] if marks and sum(not row.is_units for row in block) > 1 else block), top
 
 
 def _is_full_row(line: Line, table: Survey) -> bool:

@@ -12,7 +12,7 @@ from lsqfit.data.text.header import Header, find_header
 from lsqfit.data.text.lines import Line
 from lsqfit.data.text.names import column_spans, has_row_names
 from lsqfit.data.text.records import SPACES, Dialect, comment_pattern, filled_length
-from lsqfit.data.text.shapes import VALUE
+from lsqfit.data.text.shapes import BLANK, VALUE
 from lsqfit.data.text.survey import Survey, survey
 from lsqfit.options import Reading
 
@@ -46,6 +46,12 @@ class Layout(NamedTuple):
     @property
     def units(self) -> dict[str, str]:
         return {name: unit for name, unit in zip(self.names, self.header.units, strict=False) if unit}
+
+    @property
+    def frame(self) -> int:
+        """1 if a bar opens each row, as in Markdown. The empty cell before it is no column."""
+        is_barred = self.dialect.delimiter in "|│" and any(self.header.titles) and not self.titles[0]
+        return int(is_barred and all(shape[0] == BLANK for shape in self.survey.shapes))
 
     def is_read_like(self, other: "Layout") -> bool:
         return (self.dialect, self.titles) == (other.dialect, other.titles)

@@ -52,6 +52,8 @@ def cells_of(text: str, dialect: Dialect) -> list[str]:
             cells = next(csv.reader([text], delimiter=dialect.delimiter, skipinitialspace=True))
         except csv.Error:
             cells = [text]
+    if dialect.delimiter == "|" and "**" in text:  # Markdown's bold
+        cells = [re.sub(r"\*\*([^*]+)\*\*", r"\1", cell) for cell in cells]
     return [cell.strip() for cell in (without_comment(cells, None) if "#" in text else cells)]
 
 
@@ -66,12 +68,12 @@ def is_empty(text: str, dialect: Dialect) -> bool:
 
 def is_rule(text: str) -> bool:
     is_drawn = not text.strip("-=_+:| \t─━═│┃┆┌┐└┘├┤┬┴┼╞╡╪╌")
-    return is_drawn and bool(re.search(r"[-=_─━═╌]{4}|\| ?:?-(?:--|-?:)|:-|-\+-|\|-+\|-", text))
+    return is_drawn and bool(re.search(r"[-=_─━═╌]{4}|\| ?:?-(?:--|-?:)|:-|-\+-|^\| ?-+ ?\| ?-", text))
 
 
 def is_mark(text: str) -> bool:
     """Whether a line only marks where something begins or ends, as [Data] and *** end of header *** do."""
-    return bool(re.fullmatch(r"\s*(?:([-*<>=])\1.*[^\W\d].*[-*<>=]|\[[^\],;\t]+\]|</?\w+>)[\s,;]*", text))
+    return bool(re.fullmatch(r"\s*(?:([-*<>=])\1.*[^\W\d].*[-*<>=]|\[[^\],;\t]+\]|</?\w+>|```\w*)[\s,;]*", text))
 
 
 def is_one_word(text: str, dialect: Dialect) -> bool:

@@ -16,8 +16,9 @@ from lsqfit.options import Reading
 # What stands in a row of units: also anything in brackets, a field's width such as 15s, and a database's types.
 _UNIT_CELL = (
     rf"\[.*\]|\((?![\d$.,]+\)).*\)|<[a-z]{{3,4}}>|[-–%$€£#]|---|.{{0,9}}[/°^²³].{{0,9}}|{UNIT}|\d+[sdn]"
-    r"|(?i:utc|yr|mo|dy|mn|unitless|none|deg\w*|u?int\d+|[fiu](?:32|64)|float\d*|double|varchar)"
+    r"|[a-z]+(?: [a-z]+-?\d)+|(?i:utc|yr|mo|dy|mn|unitless|none|deg\w*|u?int\d+|[fiu](?:32|64)|float\d*|double|varchar)"
 )
+_PURE = {"1", "1e-3", "1e-6"}  # the units of pure numbers
 # What may stand before the first name: a comment mark, or a keyword such as 'Data:' or '#! FIELDS'.
 _LEADERS = (r"#L (?![(\[ ])", r"\s*(?:[#%!;*]+|//)", r"\W*[A-Za-z]+ ?[:=](?: [A-Z]{4,} )?", r"\s*[#~]!? ?[A-Z]+\s")
 
@@ -50,7 +51,11 @@ def names_in(line: Line, table: Survey) -> list[str]:
             return []
         is_one_short = len(cells) == table.length - 1 and (len(cells) > 1 or '"' in line.text)
         is_over_row_names = is_one_short and table.value not in shape and has_row_names(table)
-        return _first_fit(_splits(line.text, table), table) or (cells if is_over_row_names else _aligned(line, table))
+        return (
+            names_after_leader(line, table)
+            or _first_fit(_splits(line.text, table), table)
+            or (cells if is_over_row_names else _aligned(line, table))
+        )
     if len(cells) == 1 < table.length:
         return _first_fit([re.split(r"\s{2,}|\t", cells[0])], table)
     named = len(letters) - letters.count(BLANK) - letters.count(ABSENT)
@@ -82,14 +87,14 @@ def is_units(cells: Sequence[str], table: Survey) -> bool:
     """Whether cells under a header give units. Those beyond the rows' last cell, and beside them, do not count."""
     own = {place: cell for place, cell in enumerate(cells[: table.width]) if cell and place not in table.beside}
     filled = list(own.values())
-    if MISSING.issuperset(filled) or names_x_and_y(filled) or any(is_number(cell) and cell != "1" for cell in filled):
+    if MISSING.issuperset(filled) or names_x_and_y(filled) or any(map(is_number, set(filled) - _PURE)):
         return False
     if filled == [f"({number})" for number in range(1, len(filled) + 1)]:
         return True
     known = sum(bool(re.fullmatch(_UNIT_CELL, cell)) and cell.upper() not in ("N/A", "#N/A") for cell in filled)
     at_numbers = sum(place in own for place in table.numeric)
-    if "1" in filled:  # the unit of a pure number
-        return known > max(1, len(filled) / 2)
+    if _PURE & set(filled):
+        return known >= max(2, len(filled) / 2) and any(own.get(place, "1") not in _PURE for place in table.numeric)
     is_partial = at_numbers == len(filled) < table.length <= len(cells) and all(map(str.isalpha, filled))
     return is_partial or known == len(filled) or (2 * known >= len(filled) and at_numbers > 1)
 
@@ -127,7 +132,7 @@ def _is_prose(line: Line, cells: Sequence[str], table: Survey) -> bool:
 
 def _splits(text: str, table: Survey) -> Iterator[list[str]]:
     """The ways to split a line whose names may hold spaces."""
-    text = text.strip()
+    text = text.strip().strip("|")
     if text.count('"') % 2:
         return
     yield cells_of(text, table.dialect._replace(joins=""))
@@ -138,7 +143,7 @@ def _splits(text: str, table: Survey) -> Iterator[list[str]]:
 
 def _first_fit(splits: Iterable[list[str]], table: Survey) -> list[str]:
     """The first that has a name for each column. Words after the rows' last number need none."""
-    no_name = re.compile(r"[-+.\d]+|.*[:,=]").fullmatch
+    no_name = re.compile(r"[-+.\d]+|.*[:,=|]|.* : .*|: .*").fullmatch
     splits = [
         cells for cells in splits if cells and not any(map(no_name, cells)) and not cells[0].startswith(("#", "@"))
     ]

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from lsqfit.data.table import MAX_COLUMNS
 from lsqfit.data.text.found import FoundTable
 from lsqfit.data.text.layout import SEPARATORS, Layout, find_layout, laid_out
-from lsqfit.data.text.lines import Below, Line, is_rule, says_nothing
+from lsqfit.data.text.lines import Below, Line, says_nothing
 from lsqfit.data.text.records import SPACES, Dialect, comment_pattern
 from lsqfit.data.text.shapes import QUANTITY, VALUE, WORD, shape_of
 from lsqfit.errors import DataError
@@ -64,7 +64,7 @@ class Opener:
     def _may_be_first_row(self, line: Line, below: Below, gap: Sequence[Line]) -> bool:
         """Prose has numbers too. A line that has words needs a row like it below, or names above and no row below."""
         following = next((each.text for each in islice(below(), 5) if not says_nothing(each.text, self.dialect)), "")
-        above = next((each.text for each in reversed(gap[-5:]) if not is_rule(each.text)), "")
+        above = next((each.text for each in reversed(gap[-5:]) if not says_nothing(each.text, self.dialect)), "")
         for delimiter in self.dialect.delimiter or [*(mark for mark in SEPARATORS if mark in line.text), SPACES]:
             dialect = self.dialect._replace(delimiter=delimiter)
             shape = shape_of(line.text, dialect)
@@ -88,6 +88,7 @@ class Opener:
             return None
         ours, theirs = layout.survey, last.layout.survey
         is_similar = (ours.dialect.delimiter, ours.numeric[0]) == (theirs.dialect.delimiter, theirs.numeric[0])
+        is_similar &= set(ours.worded).isdisjoint(theirs.numeric)
         is_near = sum(not says_nothing(line.text, theirs.dialect) for line in gap) < 2
         return last if is_similar and is_near and layout.width <= last.layout.width + 1 else None
 

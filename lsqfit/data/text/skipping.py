@@ -3,10 +3,13 @@
 import re
 from functools import cached_property
 
+import numpy as np
+
 from lsqfit.data.text.chunks import QUOTE, Chunk, count
 from lsqfit.data.text.found import FoundTable
 from lsqfit.data.text.lines import Line, lines_from
 from lsqfit.data.text.records import SPACES
+from lsqfit.data.text.survey import Survey
 
 _TAIL = 1 << 9  # bytes at the end of a chunk that are looked at line by line, even if the chunk has been parsed
 _STRETCH = 1 << 15  # bytes that are searched for the words of summaries at a time
@@ -23,11 +26,17 @@ def end_of_remarks(data: bytes, start: int, comment: str, keep: int, *, with_pro
     """Up to the last `keep` lines of a run of comments, empty rows and perhaps lines without digits."""
     remark = rf"{comment}[^\n]*+|[,; \t\r]*+" + r"|[^\d\n]*+" * with_prose
     run = re.compile(rf"(?:(?:{remark})\n)*+".encode()).match(data, start)
-    return (
-        start + len(data[start : run.end()].rsplit(b"\n", keep + 1)[0]) + 1
-        if run and data.count(b"\n", start, run.end()) > keep
-        else start
-    )
+    leading, *last = data[start : run.end() if run else start].rsplit(b"\n", keep + 1)
+    return start + len(leading) + 1 if len(last) > keep else start
+
+
+def _may_hold(data: bytes, mark: bytes) -> bool:
+    """For marks of 2 or 4 bytes. Several times as fast as bytes.find, and mostly without the interpreter lock."""
+    if not all(byte in data for byte in mark):
+        return False
+    size, code = len(mark), int.from_bytes(mark, "little")
+    views = (np.frombuffer(data, f"<u{size}", max(0, len(data) - shift) // size, shift) for shift in range(size))
+    return any((view == code).any() for view in views)
 
 
 def _line_start(data: bytes, position: int, least: int) -> int:
@@ -59,7 +68,7 @@ class RowSkipper:
     def _parsed_run(self, start: int) -> int:
         """Rows that have been parsed can hide only comments, and totals in a column that was not asked for."""
         data = self._data
-        marks = [b"\n#", b"\n%", b"\n//", b"\n@", *([b"otal", b"OTAL"] * ("total" in self._table.totals.words()))]
+        marks = [b"\n#", b"\n%", b"\n/", b"\n@", *([b"otal", b"OTAL"] * ("total" in self._table.totals.words()))]
         end = _line_start(data, min(len(data) - _TAIL, *(self._next(mark, start) + 1 for mark in marks)), start)
         is_quoted = data.find(b'"', start, end) >= 0 and count(memoryview(data)[start:end], QUOTE) % 2
         while end > start:  # back to the end of a row
@@ -72,10 +81,10 @@ class RowSkipper:
 
     def _next(self, mark: bytes, start: int) -> int:
         """Where the mark is, counting the line end before `start`."""
+        if mark not in self._next_at and not _may_hold(self._data, mark):
+            self._next_at[mark] = len(self._data)
         if self._next_at.get(mark, -2) < start - 1:
-            # A search for one byte is many times as fast as one for several, and mostly ends the matter.
-            may_be_there = all(self._data.find(byte, start) >= 0 for byte in mark)
-            found = self._data.find(mark, max(0, start - 1)) if may_be_there else -1
+            found = self._data.find(mark, max(0, start - 1))
             self._next_at[mark] = found if found >= 0 else len(self._data)
         return self._next_at[mark]
 
@@ -93,25 +102,36 @@ class RowSkipper:
 
     @cached_property
     def _row_pattern(self) -> re.Pattern[bytes]:
-        """Any number of lines that have a value where the first row has its first one, and no open quote."""
+        """Any number of lines that have their label, a value in the first column of numbers, and no open quote."""
         table = self._table.layout.survey
-        is_spaced, first = table.dialect.delimiter == SPACES, table.numeric[0]
-        if not table.dialect.delimiter.isascii():
+        delimiter, first = table.dialect.delimiter, table.numeric[0]
+        if not delimiter.isascii():
             return re.compile(b"")
-        marks = r" \t" if is_spaced else re.escape(table.dialect.delimiter)
-        separator, padding = (r"[ \t]++", "") if is_spaced else (f"[{marks}]", " *+")
-        cell = rf'(?:"[^"\n]*+"|[^"\n{marks}]*+)'
-        example = re.escape("".join(table.cells(table.rows[0])[first : first + 1]) or "0")
-        like_example = re.sub(r"\d+", r"\\d++", re.sub("[A-Za-z]+", "[A-Za-z]++", example))
-        decimal = "[.]" if marks == "," else "[.,]"
-        number = rf"[-+]?+\d*+{decimal}?\d++(?:[eE][-+]?\d++)?+"
-        value = rf'{padding}"?+(?:{number}|{like_example}|NA)"?+{padding}(?=[{marks}\r\n])'
-        # A row without its label may be a total, and a label that is a number may start another table.
-        label = rf'(?= *+"?+[^"\s{marks}{"0-9" * self._table.is_settings}])' if table.worded[:1] == [0] else ""
-        indent = r"[ \t]*+" if is_spaced else ""
-        rest = r'[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+\n'
+        if delimiter == SPACES:
+            marks, indent, separator, padding = r" \t", r"[ \t]*+", r"[ \t]++", ""
+        else:
+            marks, indent, separator, padding = re.escape(delimiter), "", re.escape(delimiter), " *+"
         not_comment = f"(?!{table.dialect.comment})" if first else ""
-        return re.compile(f"(?:{not_comment}{indent}{label}(?:{cell}{separator}){{{first}}}{value}{rest})*+".encode())
+        # A row without its label may be a total. Below settings, one that starts with a digit may open a table.
+        no_label = rf'"\s{marks}' + "0-9" * self._table.is_settings
+        label = f'(?= *+"?+[^{no_label}])' if table.worded[:1] == [0] else ""
+        leading_cells = rf'(?:(?:"[^"\n]*+"|[^"\n{marks}]*+){separator}){{{first}}}'
+        value = rf'{padding}"?+(?:{_value_pattern(table)})"?+{padding}(?=[{marks}\r\n])'
+        rest = r'[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+\n'
+        return re.compile(f"(?:{not_comment}{indent}{label}{leading_cells}{value}{rest})*+".encode())
+
+
+def _value_pattern(table: Survey) -> str:
+    """A plain number, or a cell such as a date that differs from the first row's only in its digits and letters."""
+    decimal = "[.]" if table.dialect.delimiter == "," else "[.,]"
+    number = rf"[-+]?+\d*{decimal}?\d++(?:[eE][-+]?\d++)?+|NA"
+    first = table.numeric[0]
+    if (
+        table.shapes[0][first : first + 1] != table.value
+        or not (example := table.cells(table.rows[0])[first]).isascii()
+    ):
+        return number
+    return number + "|" + re.sub(r"\d+", r"\\d++", re.sub("[A-Za-z]+", "[A-Za-z]++", re.escape(example)))
 
 
 def _patterns(word: str) -> list[str]:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _ARROW_PAYS_FROM = 200_000  # bytes; below this, loading Arrow takes longer than reading without it
 _BLOCK_ROWS, _BLOCK_CELLS = 130_000, 4_000_000
+_MOST_CELLS_A_BYTE = 20
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS, _FEWEST_ROWS = 300, 40_000, 12
 
 
@@ -62,7 +63,7 @@ class TextTable:
             for name, cell in zip(self._names, row, strict=False):
                 self._sample[name].append(cell)
         self._has_seen_all = self._is_whole and len(sample) >= self._found.rows
-        has_marks = not self._is_whole or bool(re.search(rb"[.,]\d", self._head.data))
+        has_marks = any(re.search(rb"[.,]\d", data) for data in (self._head.data, self._text.source.head()))
         evidence = Evidence(
             self._sample, self._longer_sample, self._is_whole, has_marks, layout.dialect.delimiter, layout.units
         )
@@ -74,6 +75,7 @@ class TextTable:
         self.columns = tuple(
             Column(name, " ".join(title.split()), self._kind(place), _cells_at(place, header_rows))
             for place, (name, title) in enumerate(zip(self._names, layout.titles, strict=True))
+            if place >= layout.frame
         )
 
     def describe(self, used: Sequence[str]) -> Input:
@@ -100,7 +102,7 @@ class TextTable:
     def parts(self, request: Request) -> Iterator[Part]:
         styles = [self.conventions.style(name) for name in request.numbers]  # settled before the threads ask
         is_small = len(self._head.data if self._is_whole else self._text.source.head()) < _ARROW_PAYS_FROM
-        arrow = None if is_small or request.exact else self.arrow_reader()
+        arrow = None if is_small or request.exact or self.layout.frame else self.arrow_reader()
         if self._is_whole:
             notices = self._located.head.notices
             for chunk in self._within_cell_limit([self._head], request):
@@ -143,7 +145,7 @@ class TextTable:
             block = arrow.read(Portion(self._found, stretches, []).chunk(), request)
         if block is None:
             pieces = [(portion.table.layout, portion.chunk()) for portion in found]
-            block = read_block(self.name, pieces, self._names, request, self.conventions)
+            block = read_block(self.name, pieces, self._names[self.layout.frame :], request, self.conventions)
         return block._replace(notices=tuple(notice for portion in found for notice in portion.notices))
 
     def _within_cell_limit(self, chunks: Iterable[Chunk], request: Request) -> Iterator[Chunk]:
@@ -151,6 +153,11 @@ class TextTable:
         columns = len(self._names) if request.echo else len(request.numbers) + len(request.labels)
         for chunk in chunks:
             cells = chunk.lines * columns
+            if cells > max(10 * _BLOCK_CELLS, _MOST_CELLS_A_BYTE * len(chunk.data)) and request.echo:
+                raise DataError(
+                    f"{self.name}: its rows fill so few of the {columns:,} columns that writing them out is past the "
+                    "limit. Remove the empty columns from the header."
+                )
             is_dense = cells <= max(_BLOCK_CELLS, len(chunk.data))
             yield from [chunk] if is_dense else slices(chunk, len(chunk.data) * _BLOCK_CELLS // cells)
 
