@@ -1,18 +1,53 @@
-"""Which of several solved models is best. Each is a batch of one."""
+"""Which of several solved models is best. Each is a batch of one.
 
-from collections.abc import Iterable, Sequence
+The rows first choose one model of the noise, and every candidate is scored under that. The lowest score wins, among
+those that do not swing between the points and that predict well.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.data.table import Block
 from lsqfit.errors import DataError, counted
+from lsqfit.fitting.judging.noise import Noise, only_input, supported_noise
+from lsqfit.fitting.judging.scores import can_be_scored, lowest, score
 from lsqfit.fitting.methods.linear import solve_linear
+from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch
 from lsqfit.fitting.summary import Summary
+from lsqfit.fitting.uncertainty.evidence import Sample
+from lsqfit.numerics.arrays import Floats, Mask
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Key
 
 _PERFECT = 1e-29  # residuals of 3e-15 of y, squared: the rounding of values that a program wrote
+_FAR_WORSE = 2  # an error of this many times the lowest rules a candidate out
+_WORSE = 1.05  # and this many times, where the other has no more coefficients
+_LOOSE = 2  # rows do not hold a curve whose standard error between them is this many times their noise
+_GRID_POINTS = 100
+
+
+class Marks(NamedTuple):
+    """Each candidate's figures; NaN where it has none. Under relative noise, errors are shares of y."""
+
+    scores: Floats
+    sds: Floats
+    cv_errors: Floats
+
+
+class Verdict(NamedTuple):
+    best: int  # its place among the candidates
+    marks: Marks
+    ruled_out: Sequence[str | None]  # why, for each candidate
+    scored_rows: int
+    is_relative: bool = False
+    memory: float | None = None  # the correlation between neighbours that was allowed for
 
 
 def is_perfect(batch: Batch) -> bool:
@@ -22,15 +57,102 @@ def is_perfect(batch: Batch) -> bool:
         return bool(batch.dof[0] > 0 and not sums.residual[0] > _PERFECT * sums.about_zero[0])
 
 
-def best_of(candidates: Sequence[Batch]) -> Batch:
-    """The simplest that fits perfectly, or else the one with the lowest corrected BIC."""
-    if perfect := list(filter(is_perfect, candidates)):
-        return min(perfect, key=lambda each: each.rank[0])
-    scores = np.concatenate([each.likelihood.bic_corrected() for each in candidates])
+def best_of(candidates: Sequence[Batch], sample: Sample | None = None) -> Batch:
+    """Of linear models."""
+    if sample is None:
+        perfect = sorted(filter(is_perfect, candidates), key=lambda each: each.rank[0])
+        return perfect[0] if perfect else candidates[np.argsort([_from_sums(each)[0] for each in candidates])[0]]
+    return candidates[judge(candidates, sample, np.full(len(candidates), np.nan), lambda: candidates).best]
+
+
+@np.errstate(all="ignore")
+def judge(
+    candidates: Sequence[Batch], sample: Sample, cv_errors: Floats, for_relative_noise: Callable[[], Sequence[Batch]]
+) -> Verdict:
+    """`cv_errors` are those that the caller has measured, and NaN for the rest.
+
+    Relative noise may move a non-linear fit too far for its tangent plane. `for_relative_noise` gives nearer ones.
+    """
+    scores, sds = np.array([_from_sums(each) for each in candidates]).T
+    marks = Marks(scores, sds, cv_errors)
+    if perfect := [place for place, each in enumerate(candidates) if is_perfect(each)]:
+        simplest = min(perfect, key=lambda place: candidates[place].rank[0])
+        return Verdict(simplest, marks, [None] * len(candidates), sample.rows)
     if np.isnan(scores).all():
-        rows = counted(candidates[0].rows[0], "row")
-        raise DataError(f"Cannot choose a model from {rows}: a candidate needs three more rows than coefficients.")
-    return candidates[int(np.nanargmin(scores))]
+        count = counted(sample.rows, "row")
+        raise DataError(f"Cannot choose a model from {count}: a candidate needs two more rows than coefficients.")
+
+    rows = sample.observations()
+    noise = supported_noise(candidates, rows, sds[np.nanargmin(scores)], for_relative_noise)
+    marks = _under(noise, marks, is_sampled=len(rows.y) < sample.rows)
+    reasons = _ruled_out(candidates, marks, _swings(candidates, rows))
+    # Scores count as they are printed, so that of two spellings of one shape the first wins.
+    best = min(
+        (place for place, reason in enumerate(reasons) if not (reason or np.isnan(marks.scores[place]))),
+        key=lambda place: round(float(marks.scores[place]), 1),
+    )
+    scored_rows = sample.rows if noise.is_plain else len(rows.y)
+    return Verdict(best, marks, reasons, scored_rows, noise.is_relative, noise.memory)
+
+
+def _from_sums(batch: Batch) -> tuple[float, float]:
+    """The score and the residual SD under plain noise, from the sums over all rows. Error bars are a floor under it."""
+    rows, sums = int(batch.rows[0]), batch.reported_sums
+    if is_perfect(batch) or not can_be_scored(batch, rows):
+        return math.nan, math.nan
+    with Precision(batch.bits):
+        sse = sums.residual[0]  # the unit here, since it may be beyond float64
+        floor = min(float(1 / sse), 1e300) if np.isinf(batch.textbook.dof[0]) else 0
+        found = score(1.0, float(sums.about_mean[0] / sse), rows, int(batch.rank[0]), least_variance=floor)
+        return float(found) + (rows - 1) * float(sse.log()), float(sums.residual_sd(batch.dof)[0])
+
+
+def _under(noise: Noise, plain: Marks, *, is_sampled: bool) -> Marks:
+    sds, cv_errors = np.array([(each.sd, each.cv_error) if each else (np.nan, np.nan) for each in noise.refits]).T
+    if noise.is_relative:
+        return Marks(noise.scores, sds, cv_errors)
+    # Among more rows than can be held, one that is left out is missed by about the residual SD.
+    own = plain.sds if is_sampled else cv_errors * noise.unit
+    measured = np.where(np.isnan(plain.cv_errors), own, plain.cv_errors)
+    return Marks(plain.scores if noise.is_plain else noise.scores, plain.sds, measured)
+
+
+def _ruled_out(candidates: Sequence[Batch], marks: Marks, swings: Floats) -> list[str | None]:
+    """Each test is among those that passed the ones before, so one candidate is always left."""
+    scores, sds, cv_errors = marks
+    ranks = np.concatenate([each.rank for each in candidates])
+    reasons, is_in = np.full(len(candidates), None, object), ~np.isnan(scores)
+
+    def rule_out(reason: str, fails: Mask) -> None:
+        reasons[is_in & fails] = reason
+        is_in[fails] = False
+
+    misses_between = sds * np.hypot(1, swings)
+    rule_out("swings", (swings > _LOOSE) & (misses_between > _FAR_WORSE * lowest(misses_between[is_in])))
+    rule_out("predicts badly", cv_errors > _FAR_WORSE * lowest(cv_errors[is_in]))
+    # Noise with a memory excuses a smooth misfit. It must not excuse one that a rival avoids at no cost.
+    closest = np.array([lowest(sds[is_in & (ranks <= rank)]) for rank in ranks])
+    rule_out("outdone", sds > _WORSE * closest)
+    return list(reasons)
+
+
+def _swings(candidates: Sequence[Batch], rows: Observations) -> Floats:
+    """Each curve's RMS standard error across the range of x, over the noise of a row there."""
+    name = only_input(candidates)
+    if name is None:
+        return np.zeros(len(candidates))
+    predictors = [each.textbook.predictors[0] for each in candidates]
+    (low, high), x = predictors[0].inputs[name], rows.block.numbers[name]
+    shares = (np.arange(_GRID_POINTS) + 0.5) / _GRID_POINTS
+    grid = low * (1 - shares) + high * shares
+    roots = 1 if rows.roots is None else np.interp(grid, np.sort(x), rows.roots[np.argsort(x)])
+    swings = []
+    for predictor in predictors:
+        estimate = predictor.curve.evaluate(Block(np.arange(_GRID_POINTS), {name: grid}))
+        # A value without a standard error is one that the rows do not determine.
+        spreads = np.where(np.isfinite(estimate.value), np.nan_to_num(estimate.spread, nan=np.inf), 0)
+        swings.append(np.sqrt(np.mean((spreads * roots) ** 2)))
+    return np.array(swings)
 
 
 def polynomials(problem: Problem, key: Key, summary: Summary, degrees: Iterable[int] | None = None) -> list[Batch]:
@@ -41,9 +163,9 @@ def polynomials(problem: Problem, key: Key, summary: Summary, degrees: Iterable[
     found: list[Batch] = []
     for _, degree in model.free:
         batch = solve_linear(problem, model.of_degree(degree), key, summary)
-        if found and (batch.parameters.null_vectors or (batch.dof[0] < 3 and not is_perfect(batch))):
-            continue
-        found.append(batch)
-        if is_perfect(batch):
-            break
+        can_be_judged = is_perfect(batch) or can_be_scored(batch, summary.gram.rows)
+        if not found or (can_be_judged and not batch.parameters.null_vectors):
+            found.append(batch)
+            if is_perfect(batch):
+                break
     return found

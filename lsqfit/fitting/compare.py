@@ -1,38 +1,34 @@
-"""`compare`: degrees and model families on the same rows, scored in y's units."""
+"""`compare`: degrees and models on the same rows, judged under one model of the noise."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import reduce
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb, arb_mat
 
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.places import Tally
 from lsqfit.errors import DataError, FitError, UsageError
+from lsqfit.expressions.tree import call
 from lsqfit.fitting.binding import bind
-from lsqfit.fitting.choice import best_of, is_perfect, polynomials
+from lsqfit.fitting.choice import Verdict, is_perfect, judge, polynomials
 from lsqfit.fitting.diagnosis import dropped_notice
-from lsqfit.fitting.extras.residuals import freedom, standing
-from lsqfit.fitting.forms import Linear
-from lsqfit.fitting.methods.linear import restricted
-from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.forms import Formula, Linear
+from lsqfit.fitting.judging.cross_validation import Folds, folded_error, leave_one_out
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.run import solved_by
 from lsqfit.fitting.solved import Batch
 from lsqfit.fitting.steps import Steps
-from lsqfit.fitting.summary import Summary, summarise
-from lsqfit.numerics.arrays import Floats
+from lsqfit.fitting.uncertainty.evidence import Sample
+from lsqfit.models.predictor import Weighting
 from lsqfit.numerics.either import only_values
-from lsqfit.numerics.gram import Gram
-from lsqfit.numerics.norms import lengths
-from lsqfit.numerics.solve import solve
-from lsqfit.numerics.wide import Precision, number
+from lsqfit.numerics.wide import Precision
 from lsqfit.options import Spec
-from lsqfit.results.base import Key, Notice, Number
+from lsqfit.results.base import Notice, Number
 from lsqfit.results.comparison import Candidate, ComparisonRecord
 
 _FOLDS = 5
@@ -45,144 +41,168 @@ class Compared(NamedTuple):
     solved: dict[str, Batch]
 
 
-class _Folds(NamedTuple):
-    """A summary for each remainder of the row number."""
-
-    summaries: dict[int, Summary]
-
-    def merged(self, other: _Folds) -> _Folds:
-        shared = {
-            fold: self.summaries[fold].merged(other.summaries[fold]) for fold in self.summaries.keys() & other.summaries
-        }
-        return _Folds(self.summaries | other.summaries | shared)
-
-
-class _Lengths(NamedTuple):
-    values: Floats
-
-    def merged(self, other: _Lengths) -> _Lengths:
-        return _Lengths(np.hypot(self.values, other.values))
-
-
 @np.errstate(all="ignore")
 def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequence[str], *, rereads: bool) -> Compared:
     """With neither degrees nor models, the degrees that `--degree auto` tries."""
+    spec = spec._replace(errors="classical")  # no errors are reported, so nothing is kept for their checks
     specs = [spec._replace(model=name, degree="auto" if name == "poly" else None) for name in models]
     has_degrees = bool(degrees or not models)
     specs = [spec._replace(degree=max(degrees) if degrees else "auto")] * has_degrees + specs
-    problems = _on_the_same_rows([bind(each, dataset) for each in specs])
-    # Only polynomials can be validated from Grams, without a second look at the rows.
-    by_folds = not models and dataset.rows(most=_LEAVE_ONE_OUT_ROWS) is None
+    problems = [bind(each, dataset) for each in specs]
     if problems[0].series or problems[0].weighs_by_fit:
         raise UsageError("compare takes one y, and weights that are the same for all candidates, so none from `fit`.")
-    passes = Passes(dataset, problems[0], rereads=rereads or not by_folds)
+    # Only polynomials in one x can be validated from Grams, without a second look at the rows.
+    has_polynomials = has_degrees and problems[0].linear.design.degree is not None
+    by_folds = has_polynomials and not models and dataset.rows(most=_LEAVE_ONE_OUT_ROWS) is None
+    passes = Passes(dataset, _on_the_rows_of(problems, problems[0]), rereads=rereads or not by_folds)
+    field = _Field(passes, problems)
 
-    solved: dict[str, Batch] = {}
-    failures: list[tuple[str, DataError | FitError]] = []
-    folds, dropped = _Folds({}), Tally()
-    if has_degrees:
-        found, folds, dropped = _degrees(passes, degrees, _FOLDS if by_folds else 1)
-        solved = {f"degree {each.model.degree}": each for each in found}
+    if has_polynomials:
+        totals = passes.fold(partial(Folds.of, passes.problem, _FOLDS if by_folds else 1))
+        folds, dropped = totals.values[()], totals.dropped[()]
+        sample = folds.sample
+        field.add_polynomials(folds, degrees)
+    else:
+        samples = passes.fold(lambda _, observations: Sample.of(observations).bounded())
+        sample, dropped = samples.values[()], samples.dropped[()]
+        for degree in (degrees or _surface_degrees(problems[0].linear, sample)) if has_degrees else ():
+            field.add(f"degree {degree}", bind(spec._replace(degree=degree), dataset))
     for name, problem in zip(models, problems[has_degrees:], strict=True):
-        try:
-            one = solved_by(Steps.of(problem), passes.for_problem(problem))
-            solved[name], dropped = one.batches[0], one.dropped[()]
-        except (DataError, FitError) as error:
-            failures.append((name, error))
-    if not solved:
-        raise failures[0][1]
+        field.add(name, problem)
+    if not field.fits:
+        raise next(iter(field.failures.values()))
 
-    errors = (
-        [_folded_error(each, folds) for each in solved.values()]
-        if by_folds
-        else _leave_one_out(passes, list(solved.values()))
-    )
-    candidates = {
-        name: _candidate(name, each, error) for (name, each), error in zip(solved.items(), errors, strict=True)
-    }
-    best = best_of(list(solved.values()))
-    result = ComparisonRecord(
-        (
-            *(each for name, each in candidates.items() if name not in models),
-            *(candidates.get(name, Candidate(name, None)) for name in models),
-        ),
-        next(candidates[name] for name, each in solved.items() if each is best),
-        "perfect fit" if is_perfect(best) else "bic_corrected",
-        f"{_FOLDS} folds" if by_folds else "leave-one-out",
-        problems[0].x_labels,
-        problems[0].y.label,
-        int(best.rows[0]),
-        dropped.rows,
-        dataset.describe(problems[0].request),
-        (
-            *passes.notices,
-            *([dropped_notice(dropped, dataset)] if dropped.rows else []),
-            *(Notice("candidate-failed", f"{name} was not fitted. {error}") for name, error in failures),
-        ),
-    )
-    return Compared(result, passes, solved)
+    fits = list(field.fits.values())
+    errors = [folded_error(each, folds) for each in fits] if by_folds else leave_one_out(passes, fits)
+    verdict = judge(fits, sample, np.array(errors, float), field.for_relative_noise)
+    candidates, shown = field.reported(verdict, errors)
+    method = f"{_FOLDS} folds" if by_folds else "leave-one-out"
+    return Compared(_record(field, candidates, verdict, method, dropped), passes, shown)
 
 
-def _on_the_same_rows(problems: list[Problem]) -> list[Problem]:
+def _on_the_rows_of(rivals: Sequence[Problem], problem: Problem) -> Problem:
     """Each reads the columns of all, and so drops the same rows."""
-    numbers = tuple(dict.fromkeys(name for problem in problems for name in problem.request.numbers))
-    return [problem._replace(request=problem.request._replace(numbers=numbers)) for problem in problems]
+    requests = [each.request for each in rivals]
+    request = problem.request._replace(
+        numbers=tuple(dict.fromkeys(name for each in requests for name in each.numbers)),
+        labels=tuple(dict.fromkeys(name for each in requests for name in each.labels)),
+    )
+    return problem._replace(
+        request=request,
+        rival_texts=tuple(name for each in rivals for name in each.text_inputs),
+        missing_texts=frozenset().union(*(each.missing_texts for each in rivals)),
+    )
 
 
-def _degrees(passes: Passes, degrees: Sequence[int], count: int) -> tuple[list[Batch], _Folds, Tally]:
-    problem, model = passes.problem, passes.problem.linear
-
-    def folded(_key: Key, observations: Observations) -> _Folds:
-        block, y, _ = observations
-        is_unbroken = block.places[-1] - block.places[0] == len(y) - 1
-        summaries = {}
-        for fold in range(count):
-            part = slice((fold - block.places[0]) % count, None, count) if is_unbroken else block.places % count == fold
-            if len(y[part]):
-                summaries[fold] = summarise(problem, model, observations.take(part))
-        return _Folds(summaries)
-
-    totals = passes.fold(folded)
-    folds = totals.values[()]
-    wanted = [degree for degree in degrees if degree >= model.free[0][1]] or None
-    return polynomials(problem, (), reduce(Summary.merged, folds.summaries.values()), wanted), folds, totals.dropped[()]
+def _surface_degrees(model: Linear, sample: Sample) -> list[int]:
+    """Those that `--degree auto` tries for several x."""
+    assert model.plan
+    plane, *curved = model.plan.models(model.plan.survey(sample.observations().block), sample.rows)
+    return [plane.degree or 1, *(each.degree or 1 for each in curved if len(each.free) + 2 < sample.rows)]
 
 
-def _folded_error(solved: Batch, folds: _Folds) -> Number | None:
-    """Fit to the other folds, and take the SSE of that fit on this one from its Gram."""
-    assert isinstance(solved.model, Linear)
-    grams = [restricted(summary.gram, solved.model) for summary in folds.summaries.values()]
-    squares = []
-    for held_out in grams if len(grams) > 1 else ():
-        solution = solve(reduce(Gram.merged, [gram for gram in grams if gram is not held_out]))
-        with Precision(solution.bits):
-            weights = arb_mat([[*solution.estimates, -1]])
-            squares.append(
-                abs((weights * arb_mat(held_out.products) * weights.transpose())[0, 0].mid()) / held_out.denominator
-            )
-    with Precision(64):
-        return number((sum(squares, arb(0)) / int(solved.rows[0])).sqrt()) if squares else None
+class _Field:
+    """The candidates, by name.
+
+    A fit of ln|y| suits relative noise alone, and would apply weights to the wrong scale. So exp and power are fitted
+    to y itself, like all the others, and to its logarithm only when the noise may be relative.
+    """
+
+    def __init__(self, passes: Passes, rivals: Sequence[Problem]) -> None:
+        self.passes, self._rivals = passes, rivals
+        self.names: list[str] = []
+        self.fits: dict[str, Batch] = {}
+        self.failures: dict[str, DataError | FitError] = {}
+        self._problems: dict[str, Problem] = {}  # as `fit` would solve them
+        self._relative: dict[str, Batch | DataError | FitError] = {}
+
+    def add_polynomials(self, folds: Folds, degrees: Sequence[int]) -> None:
+        problem = self.passes.problem
+        wanted = [degree for degree in degrees if degree >= problem.linear.free[0][1]] or None
+        self.fits |= {f"degree {each.model.degree}": each for each in polynomials(problem, (), folds.whole, wanted)}
+        self.names += self.fits
+
+    def add(self, name: str, problem: Problem) -> None:
+        self.names.append(name)
+        self._problems[name] = problem
+        is_logged = problem.model.logged
+        found = self._solved(bind(problem.spec._replace(direct=True), self.passes.dataset) if is_logged else problem)
+        if is_logged and not problem.weighting:
+            # The fit of ln|y| stands in if the search has failed, and alone can prove a fit perfect.
+            on_logs = self._relative[name] = self._solved(problem)
+            if isinstance(on_logs, Batch) and (is_perfect(on_logs) or not isinstance(found, Batch)):
+                found = on_logs
+        if isinstance(found, Batch):
+            self.fits[name] = found
+        else:
+            self.failures[name] = found
+
+    def for_relative_noise(self) -> list[Batch]:
+        for name, problem in self._problems.items():
+            if name in self.fits and isinstance(problem.model, Formula):
+                by_size = Weighting("sigma", call("abs", problem.y.node))
+                self._relative[name] = self._solved(problem._replace(weighting=by_size))
+        nearer = {name: each for name, each in self._relative.items() if isinstance(each, Batch)}
+        return [nearer.get(name, fit) for name, fit in self.fits.items()]
+
+    def reported(
+        self, verdict: Verdict, errors: Sequence[Number | None]
+    ) -> tuple[dict[str, Candidate], dict[str, Batch]]:
+        """Each candidate's figures, and the fit that they describe."""
+        candidates, shown = {name: Candidate(name, None) for name in self.names}, {}
+        for place, ((name, fit), error) in enumerate(zip(self.fits.items(), errors, strict=True)):
+            has_log_form = name in self._problems and bool(self._problems[name].model.logged)
+            if has_log_form and verdict.is_relative:
+                on_logs = self._relative[name]
+                if isinstance(on_logs, Batch):
+                    fit, (error,) = on_logs, leave_one_out(self.passes, [on_logs])
+                elif math.isnan(verdict.marks.scores[place]):
+                    self.failures[name] = on_logs
+                    continue
+            log_fit = bool(fit.model.logged) if has_log_form else None
+            candidates[name] = _candidate(name, fit, error, verdict, place)._replace(log_fit=log_fit)
+            shown[name] = fit
+        return candidates, shown
+
+    def _solved(self, problem: Problem) -> Batch | DataError | FitError:
+        problem = _on_the_rows_of(self._rivals, problem)
+        try:
+            return solved_by(Steps.of(problem), self.passes.for_problem(problem)).batches[0]
+        except (DataError, FitError) as error:
+            return error
 
 
-def _leave_one_out(passes: Passes, solved: Sequence[Batch]) -> list[Number | None]:
-    """Without its own row, a fit misses it by the residual over 1 - leverage. For a non-linear fit, nearly so."""
-    predictors, exact = [each.textbook.predictors[0] for each in solved], passes.problem.request.exact
-
-    def missed(_key: Key, observations: Observations) -> _Lengths:
-        y, roots, found = observations.y, 1 if observations.roots is None else observations.roots, []
-        for predictor in predictors:
-            _, misfit, _, leverage = standing(predictor, observations, precise=exact and len(y) <= 500)
-            misses: Floats = misfit / freedom(leverage)
-            found.append(roots * (-y * np.expm1(-misses) if predictor.log_sign else misses))
-        return _Lengths(lengths(np.array(found), 1, of_zeros=0))
-
-    errors = passes.fold(missed).values[()].values / np.sqrt(solved[0].rows[0])
-    return [error if np.isfinite(error) else None for error in errors.tolist()]
+def _candidate(name: str, fit: Batch, cv_rmse: Number | None, verdict: Verdict, place: int) -> Candidate:
+    sums, likelihood = fit.reported_sums, fit.likelihood
+    with Precision(fit.bits):
+        scatter = only_values(sums.residual, sums.residual_sd(fit.dof), sums.adjusted_r2(fit.rows, fit.dof))
+    criteria = only_values(likelihood.aic(), likelihood.bic(), likelihood.bic_corrected())
+    score, *errors = only_values(*(each[place, None] for each in verdict.marks))
+    judged = [score, verdict.ruled_out[place], *(errors if verdict.is_relative else (None, None))]
+    return Candidate._make([name, fit.model.degree, *scatter, *criteria, cv_rmse, fit.equations[0], *judged, None])
 
 
-def _candidate(name: str, solved: Batch, cv_rmse: Number | None) -> Candidate:
-    sums, likelihood = solved.reported_sums, solved.likelihood
-    with Precision(solved.bits):
-        scatter = only_values(sums.residual, sums.residual_sd(solved.dof), sums.adjusted_r2(solved.rows, solved.dof))
-    scores = only_values(likelihood.aic(), likelihood.bic(), likelihood.bic_corrected())
-    return Candidate._make([name, solved.model.degree, *scatter, *scores, cv_rmse, solved.equations[0]])
+def _record(
+    field: _Field, candidates: Mapping[str, Candidate], verdict: Verdict, cross_validation: str, dropped: Tally
+) -> ComparisonRecord:
+    dataset, problem = field.passes.dataset, field.passes.problem
+    name, best = list(field.fits.items())[verdict.best]
+    return ComparisonRecord(
+        candidates=tuple(candidates.values()),
+        best=candidates[name],
+        chosen_by="perfect fit" if is_perfect(best) else "score",
+        noise="given" if problem.weighting else "relative" if verdict.is_relative else "constant",
+        noise_correlation=verdict.memory,
+        scored_rows=verdict.scored_rows,
+        cross_validation=cross_validation,
+        x=problem.x_labels,
+        y=problem.y.label,
+        n=int(best.rows[0]),
+        dropped=dropped.rows,
+        input=dataset.describe(problem.request),
+        warnings=(
+            *field.passes.notices,
+            *([dropped_notice(dropped, dataset)] if dropped.rows else []),
+            *(Notice("candidate-failed", f"{name} was not fitted. {error}") for name, error in field.failures.items()),
+        ),
+    )

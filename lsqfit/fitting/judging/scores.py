@@ -1,0 +1,148 @@
+"""Score a curve under a model of the noise: constant or relative in size, and with or without a memory.
+
+A shape must not lose because it was fitted for other noise than the data has. So each curve is refitted on its tangent
+plane, which for a linear model is the model itself.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.solved import Batch
+from lsqfit.numerics.arrays import Floats, Integers
+
+MEMORIES = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98])  # correlations between neighbours that are tried
+_MOST_STEPS = 8
+_SETTLED = 1e-3  # a gain in the score that is not worth a step
+_BOUND = 1e-10  # a row whose leverage is this near to 1 has a coefficient to itself
+
+
+def can_be_scored(fit: Batch, rows: int) -> bool:
+    """A single spare row is too often met by luck, but of three or four rows no more can be spared."""
+    return bool(0 < fit.rank[0] <= rows - (2 if rows > 4 else 1))
+
+
+def lowest(values: Floats) -> float:
+    """Of those that are known; infinite if none is."""
+    return float(np.fmin.reduce(values, axis=None, initial=math.inf))
+
+
+def score(sse: Floats | float, total: Floats | float, rows: int, rank: int, *, least_variance: float = 0) -> Floats:
+    """-2 ln of the chance of the data, but for a constant: Zellner's prior, with its scale estimated.
+
+    `total` is the sum of squares about the mean. Each coefficient after the first costs 1 + ln F, so a term must
+    explain more where the others are large. Unlike a corrected BIC, the cost stays finite as the spare rows run out.
+    """
+    terms, dof = rank - 1, rows - rank
+
+    def misfit(squares: Floats | float, count: int) -> Floats:
+        """count·ln(variance), unless the variance is held at its floor."""
+        variance = np.maximum(squares / count, least_variance)
+        return np.asarray(count * (np.log(variance) - 1) + squares / variance)
+
+    explained = np.asarray(total - sse) / max(terms, 1)
+    as_a_curve = misfit(sse, dof) + terms * np.log(explained) + math.log(rows)
+    as_noise = misfit(np.maximum(sse, total), rows - 1)
+    return np.where(explained > np.maximum(sse / dof, least_variance), as_a_curve, as_noise) + terms
+
+
+class Refit(NamedTuple):
+    """A curve at its best, on a scale on which all rows have noise of one size."""
+
+    basis: Floats  # (row, coefficient), orthonormal
+    residuals: Floats
+    y: Floats
+    constant: Floats  # what a column of ones is on this scale
+
+    @staticmethod
+    def under_constant_noise(fit: Batch, rows: Observations, unit: float) -> Refit | None:
+        """With the weights, if there are any. In multiples of `unit`, so that no square overflows."""
+        fitted, directions = _tangent(fit, rows)
+        roots = np.ones(len(fitted)) if rows.roots is None else rows.roots
+        misses, columns = (rows.y - fitted) * roots / unit, directions * roots[:, None]
+        if not _is_usable(fit, misses, columns):
+            return None
+        basis = np.linalg.qr(columns)[0]
+        return Refit(basis, _left_over(basis, misses), rows.y * roots / unit, roots / roots.max())
+
+    @staticmethod
+    def under_relative_noise(fit: Batch, rows: Observations) -> Refit | None:
+        """Least squares of ln(y/curve), by Gauss-Newton steps. None if the curve cannot keep to y's side of zero."""
+        fitted, directions = _tangent(fit, rows)
+        ratios, slopes = fitted / rows.y, directions / rows.y[:, None]
+        if not _is_usable(fit, ratios, slopes):
+            return None
+        slopes = np.linalg.qr(slopes)[0]
+        # The fit with weights 1/y² is a good start, unless it crosses zero.
+        starts: list[Floats] = [each for each in (1 - _left_over(slopes, 1 - ratios), ratios) if (each > 0).all()]
+        if not starts:
+            return None
+        ratios = min(starts, key=_squared_logs)
+        for _ in range(_MOST_STEPS):
+            basis = np.linalg.qr(slopes / ratios[:, None])[0]
+            step = -basis @ (basis.T @ np.log(ratios))
+            moved = ratios * (1 + step / max(1, -2 * step.min()))  # no value falls by more than half
+            if not _squared_logs(moved) < _squared_logs(ratios) * (1 - _SETTLED / len(ratios)):
+                break
+            ratios = moved
+        return Refit(basis, -np.log(ratios), np.log(np.abs(rows.y)), np.ones(len(ratios)))
+
+    @property
+    def sd(self) -> float:
+        rows, rank = self.basis.shape
+        return math.sqrt(self.residuals @ self.residuals / (rows - rank))
+
+    @property
+    def cv_error(self) -> float:
+        """Left out, a row is missed by its residual over 1 - leverage."""
+        freedom = 1 - (self.basis**2).sum(axis=1)
+        can_go = freedom > _BOUND
+        return math.sqrt(np.mean((self.residuals[can_go] / freedom[can_go]) ** 2))
+
+    def score(self) -> float:
+        centred = self._centred
+        sse, total = self.residuals @ self.residuals, centred @ centred
+        return float(score(sse, total, *self.basis.shape))
+
+    def scores_with_memory(self, order: Integers) -> Floats:
+        """For each of the MEMORIES: the noise of a row is that share of its neighbour's, plus some of its own."""
+        sse = _least_fresh_squares(np.column_stack([self.basis, self.residuals])[order])
+        total = _least_fresh_squares(np.column_stack([self.constant, self._centred])[order])
+        return np.asarray(score(sse, total, *self.basis.shape) - np.log(1 - MEMORIES**2))
+
+    @property
+    def _centred(self) -> Floats:
+        return _left_over(self.constant[:, None] / np.linalg.norm(self.constant), self.y)
+
+
+def _tangent(fit: Batch, rows: Observations) -> tuple[Floats, Floats]:
+    """The curve's values in y's units, and a column for each direction in which it can move."""
+    predictor = fit.textbook.predictors[0]
+    value, directions = predictor.curve.evaluate(rows.block)
+    fitted = predictor.in_y_units(value)
+    return fitted, (directions * fitted if predictor.log_sign else directions).T
+
+
+def _is_usable(fit: Batch, values: Floats, columns: Floats) -> bool:
+    return can_be_scored(fit, len(values)) and bool(np.isfinite(values).all() and np.isfinite(columns).all())
+
+
+def _left_over(basis: Floats, values: Floats) -> Floats:
+    return values - basis @ (basis.T @ values)
+
+
+def _squared_logs(ratios: Floats) -> float:
+    return float(np.sum(np.log(ratios) ** 2))
+
+
+def _least_fresh_squares(columns: Floats) -> Floats:
+    """The SSE of the last column on the others, once each row has lost what it remembers (Prais and Winsten)."""
+    memory, later, earlier = MEMORIES[:, None, None], columns[1:], columns[:-1]
+    lagged = later.T @ earlier
+    grams = columns.T @ columns - memory * (lagged + lagged.T) + memory**2 * (earlier[1:].T @ earlier[1:])
+    moments = grams[:, :-1, -1:]
+    return np.asarray(grams[:, -1, -1] - (moments.mT @ np.linalg.solve(grams[:, :-1, :-1], moments))[:, 0, 0])
