@@ -16,7 +16,7 @@ from lsqfit.fitting.uncertainty.battery import Layout
 from lsqfit.fitting.uncertainty.figures import CheckFigures
 from lsqfit.fitting.uncertainty.residuals import Residuals, dot, is_sorted_by_y
 from lsqfit.fitting.uncertainty.rows import FitRows, inputs_of, row_source
-from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask
+from lsqfit.numerics.arrays import EPSILON, Floats, Mask
 from lsqfit.results.base import Notice
 
 if TYPE_CHECKING:
@@ -109,10 +109,8 @@ class _Checking:
             self._findings.add_segments(place, segments, drifts=p < _DRIFT)
 
     def _check_scatter(self) -> None:
-        places: Integers = np.flatnonzero(
-            (checks.scatter_p(self._sd**2, self._dof) < _SCATTER) & np.isfinite(self._sd) & (self._batch.rank > 0)
-        )
-        if len(places):
+        is_excessive = checks.scatter_p(self._sd**2, self._dof) < _SCATTER
+        if len(places := np.flatnonzero(is_excessive & np.isfinite(self._sd) & (self._batch.rank > 0))):
             self._findings.add_scatter(places, self._sd[places])
 
 

@@ -110,7 +110,7 @@ class Battery(NamedTuple):
         """Correlated noise bends too. A curve is named only if it stands out from the correlation that it leaves."""
         share, memory = self.curve.share, self.memory
         left = np.clip((memory - share) / (1 - share), 0, 0.999)
-        # Slow noise can hide under white noise, so a bend must also outweigh the other slow patterns.
         f = self.curve.f * (1 - left) / (1 + left)
+        # Neighbours understate a slow drift under white noise, so with any correlation left the limit is far stricter.
         stands_out = checks.beta_tail(f / (f + dof), 0.5, dof / 2) < np.where(left > 2 / dof**0.5, 1e-6, _CURVE)
         return np.asarray(self.curved & (stands_out | (share > _PLAIN_CURVE)))

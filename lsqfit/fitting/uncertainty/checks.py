@@ -105,17 +105,17 @@ def trial_terms(inputs: int) -> list[tuple[int, ...]]:
     """For several inputs: the products of them that are tried, by their numbers. () is the fitted value squared."""
     squares = [(number, number) for number in range(inputs)]
     if inputs > _MOST_INPUTS_MULTIPLIED:
-        return [(), *squares]
+        return [*squares, ()]
     pairs = [(first, second) for second in range(inputs) for first in range(second)]
-    return [(), *squares, *pairs, *((number,) * 3 for number in range(inputs))]
+    return [*squares, *pairs, *((number,) * 3 for number in range(inputs)), ()]
 
 
 def trial_columns(residuals: Residuals, axis: Floats | None) -> Floats:
     """With one input, the next two Chebyshev polynomials in `axis`: for a polynomial, its next two degrees."""
     if axis is None:
         scaled = unit_range(residuals.inputs)
-        terms = trial_terms(scaled.shape[1])[1:]
-        columns = [unit_range(residuals.fitted) ** 2, *(scaled[:, list(term)].prod(axis=1) for term in terms)]
+        terms = trial_terms(scaled.shape[1])[:-1]
+        columns = [*(scaled[:, list(term)].prod(axis=1) for term in terms), unit_range(residuals.fitted) ** 2]
     else:
         scaled = unit_range(axis)
         columns = [scaled, 2 * scaled * scaled - 1]
@@ -130,10 +130,14 @@ def curve(residuals: Residuals, columns: Floats) -> Curve:
     sizes = dot(new, new)
     is_new = sizes > 1e-10 * dot(weighted, weighted)
     explained = np.where(is_new, dot(new, residuals.values[:, None]) ** 2 / sizes, 0)
-    share = np.where(is_new.any(axis=1), explained.max(axis=1) / dot(residuals.values, residuals.values), np.nan)
+    sse = dot(residuals.values, residuals.values)
+    share = np.where(is_new.any(axis=1), explained.max(axis=1) / sse, np.nan)
     share, spare = np.minimum(share, 1 - 1e-16), residuals.dof - 1
     p = np.minimum(beta_tail(share, 0.5, spare / 2) * is_new.sum(axis=1), 1)
-    return Curve(spare * share / (1 - share), p, explained.argmax(axis=1), share)
+    # The simplest term that does about as well as the best. Each is listed before the more involved ones.
+    chance = 3 * (1 - share) / spare + 1e-9
+    is_as_good = is_new & (explained >= (sse * (share - chance))[:, None])
+    return Curve(spare * share / (1 - share), p, is_as_good.argmax(axis=1), share)
 
 
 def settings_of(residuals: Residuals, along_first: Integers | None) -> Integers:

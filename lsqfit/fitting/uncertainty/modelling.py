@@ -38,6 +38,8 @@ class Modelled(NamedTuple):
 
 
 class Modelling:
+    """Errors that start as the textbook's, and grow with each pattern that is allowed for."""
+
     def __init__(self, residuals: Residuals, layout: Layout, battery: Battery, demanded: str) -> None:
         """`residuals` and `battery` must be copies, since they are changed."""
         self._residuals, self._layout, self._battery, self._demanded = residuals, layout, battery, demanded
@@ -56,10 +58,8 @@ class Modelling:
         is_real |= self._demanded == "hc3"
         if not is_real.any():
             return
-        fits = fits[is_real]
-        allowance, self._table = patterns.take(is_real).allowance(
-            residuals.take(is_real), variances[is_real], caution[is_real]
-        )
+        fits, patterns = fits[is_real], patterns.take(is_real)
+        allowance, self._table = patterns.allowance(residuals.take(is_real), variances[is_real], caution[is_real])
         self._grow(fits, Shared(allowance, np.ones(len(fits)), self._table.dof))
         self._total.allowance.dof[fits] = allowance.dof
         self._is_unequal[fits] = True
@@ -76,15 +76,10 @@ class Modelling:
             shared = beside_a_missed_curve(residuals.take(is_bent), share[is_bent])
             self._grow(is_bent, shared.multiplied(np.full(is_bent.sum(), layout.rows_per_sampled)))
 
-        is_only_bent = is_bent & (battery.correlations.excess < 1.5 * share + 2 / residuals.rows**0.5)
-        is_correlated = battery.correlated & ~is_only_bent
-        if (lacks_fit := battery.lacks_fit).any():
-            for number, order in enumerate(layout.orders):
-                is_correlated[number] &= ~(lacks_fit & is_only_replicates(residuals, layout.settings, order))
+        is_correlated, lacks_fit = self._is_correlated(is_bent), battery.lacks_fit
         is_strongest = np.arange(len(layout.orders))[:, None] == battery.strongest_order
-        for order, is_wanted in zip(
-            layout.orders, is_correlated | (is_strongest & (self._demanded == "correlated")), strict=True
-        ):
+        wanted = is_correlated | (is_strongest & (self._demanded == "correlated"))
+        for order, is_wanted in zip(layout.orders, wanted, strict=True):
             if is_wanted.any():
                 chosen, rows = residuals.take(is_wanted), order.take(is_wanted).rows
                 lined_up = (reordered(each, rows) for each in (chosen.basis, chosen.values, chosen.influence))
@@ -94,6 +89,15 @@ class Modelling:
             shared = between_replicates(residuals.take(lacks_fit), layout.settings[lacks_fit])
             self._grow(lacks_fit, shared.multiplied(gain[lacks_fit]))
         return Modelled(fits, battery, self._is_unequal, is_bent, is_correlated, self._table, self._total)
+
+    def _is_correlated(self, is_bent: Mask) -> Mask:
+        """For each order and fit: beyond what a missed curve or the replicates account for."""
+        residuals, layout, battery = self._residuals, self._layout, self._battery
+        from_the_bend = 1.5 * battery.curve.share + 2 / residuals.rows**0.5
+        found = battery.correlated & ~(is_bent & (battery.correlations.excess < from_the_bend))
+        if (lacks_fit := battery.lacks_fit).any():
+            found &= ~(lacks_fit & [is_only_replicates(residuals, layout.settings, each) for each in layout.orders])
+        return np.asarray(found)
 
     def _gain(self, battery: Battery) -> Floats:
         """A sample holds runs of the file, so it has too few of a row's neighbours in any other order."""

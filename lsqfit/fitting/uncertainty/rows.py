@@ -10,6 +10,7 @@ import numpy as np
 
 from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import Node, column, leaves
+from lsqfit.fitting.as_fitted import as_fitted
 from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
@@ -17,7 +18,6 @@ from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import Summary
 from lsqfit.fitting.uncertainty.evidence import ALL_ROWS, RUN, Sample
 from lsqfit.models.curves import LinearCurve
-from lsqfit.models.predictor import Predictor
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 from lsqfit.results.base import Key
 
@@ -102,22 +102,16 @@ def _reread(passes: Passes, batches: Sequence[Batch]) -> dict[Key, _Reread]:
     from lsqfit.fitting.uncertainty.segments import from_rows
 
     fits = {each.keys[0]: (each.textbook.predictors[0], each.residual_sd()[0], int(each.rows[0])) for each in batches}
-    hc3 = passes.problem.spec.errors == "hc3"
+    problem, hc3 = passes.problem, passes.problem.spec.errors == "hc3"
 
     def summed(key: Key, observations: Observations) -> _Reread | None:
         if key not in fits:
             return None
         predictor, sd, rows = fits[key]
-        part = _as_fitted(predictor, observations)
+        part = as_fitted(problem, predictor, observations)
         return _Reread(Sample.of(part), from_rows(predictor.curve, sd, rows, part, hc3=hc3))
 
     return passes.fold(summed).values
-
-
-def _as_fitted(predictor: Predictor, observations: Observations) -> Observations:
-    block, y, _ = observations
-    roots = None if predictor.weighting is None else np.asarray(predictor.root_weights(block, y))
-    return Observations(block, predictor.on_fitted_scale(y), roots)
 
 
 def _segments(batch: Batch, sample: Sample, *, hc3: bool) -> Segments:

@@ -13,7 +13,7 @@ from lsqfit.fitting.forms import Linear
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch
 from lsqfit.fitting.uncertainty.patterns import Allowance
-from lsqfit.fitting.uncertainty.wording import Cause, factor_text
+from lsqfit.fitting.uncertainty.wording import Cause, sentence
 from lsqfit.models.curves import Curve, FormulaCurve
 from lsqfit.models.noise import Noise
 from lsqfit.models.predictor import Predictor
@@ -48,48 +48,32 @@ def widened(problem: Problem, batch: Batch, findings: Mapping[int, Finding]) -> 
     # Findings are in units of the residual SD. In those, σ that were given allow for 1/SD.
     floors = 1 / sds if problem.has_absolute_errors else np.ones(len(sds))
     if demanded != "hc3":
-        ratios = Allowance(ratios, dof).at_least(Allowance(np.eye(ratios.shape[1]) * floors[:, None, None] ** 2, dof))[
-            0
-        ]
+        least = Allowance(np.eye(ratios.shape[1]) * floors[:, None, None] ** 2, dof)
+        ratios = Allowance(ratios, dof).at_least(least).covariance
     factors = batch.parameters.factor()[places]
 
     covariance, all_dof, kinds = textbook.covariance.copy(), textbook.dof.copy(), list(textbook.kind)
     covariance[places] = sandwich(factors, ratios) * batch.sums.variance(batch.dof)[places][:, None, None]
     all_dof[places] = np.clip(np.round(dof), 1, batch.dof[places])
-    changes = {}
+    growths, changes, notices = _growths(batch, covariance)[places].tolist(), {}, {}
     for each, (place, (_, _, noise, causes)) in enumerate(findings.items()):
         kinds[place] = "+".join(dict.fromkeys(cause.kind for cause in causes)) if demanded == "auto" else demanded
         if len(noise.factors) == 1 and noise.factors[0] < floors[each]:
             noise = Noise.constant(floors[each], noise.dof)
         changes[place] = _Change(factors[each], ratios[each], float(sds[each]), int(all_dof[place]), noise)
-    errors = batch.errors._replace(
-        kind=kinds, covariance=covariance, dof=all_dof, predictors=_Predictors(batch, changes)
-    )
-
-    linearised = Linearised.of(batch.parameters, list(batch.coefficients.values()))
-    growth = (linearised.std_errors(covariance) / linearised.std_errors(textbook.covariance))[places].astype(float)
-    largest = np.fmax.reduce(growth, axis=1, initial=1)
-    notices = {
-        place: _notices(finding, factor if demanded == "auto" else None)
-        for (place, finding), factor in zip(findings.items(), largest.tolist(), strict=True)
-    }
+        notices[place] = [Notice("poor-fit", cause.poor_fit) for cause in causes if cause.poor_fit]
+        if demanded == "auto":  # errors that were asked for by name need no warning
+            notices[place].append(Notice("errors-widened", sentence(causes, growths[each])))
+    predictors = _Predictors(batch, changes)
+    errors = batch.errors._replace(kind=kinds, covariance=covariance, dof=all_dof, predictors=predictors)
     return batch._replace(errors=errors).with_notices(notices)
 
 
-def _notices(finding: Finding, factor: float | None) -> list[Notice]:
-    """Errors that were asked for by name, and so have no `factor`, need no warning."""
-    causes = finding.causes
-    found = [Notice("poor-fit", each.poor_fit) for each in causes if each.poor_fit]
-    if factor is None:
-        return found
-    seen = " and ".join(each.seen for each in causes)
-    effect = (
-        f"the errors are up to {factor_text(factor)} times the textbook's"
-        if factor >= 1.05
-        else "the intervals allow for it"
-    )
-    advice = next((each for each in causes if each.kind == "unequal" and not causes[0].poor_fit), causes[0]).advice
-    return [*found, Notice("errors-widened", f"{seen[0].upper()}{seen[1:]}, so {effect}; {advice}.")]
+def _growths(batch: Batch, covariance: Numbers) -> Floats:
+    """For each fit, the largest ratio of a coefficient's error to the textbook's."""
+    linearised = Linearised.of(batch.parameters, list(batch.coefficients.values()))
+    ratios = linearised.std_errors(covariance) / linearised.std_errors(batch.textbook.covariance)
+    return np.asarray(np.fmax.reduce(ratios.astype(float), axis=1, initial=1))
 
 
 class _Predictors(Sequence[Predictor]):
