@@ -82,6 +82,12 @@ def test_there_are_as_many_knots_as_the_data_supports():
     assert len(spline(x, y - np.sin(x) + x).knots) == 2
 
 
+def test_a_narrow_peak_is_not_taken_for_noise():
+    x = np.linspace(0, 1, 100)
+    y = np.exp(-(((x - 0.4) / 0.04) ** 2)) + np.random.default_rng(2).normal(0, 0.1, 100)
+    assert spline(x, y).predict([0.4])["fit"] > 0.7
+
+
 def test_each_group_has_knots_on_its_own_range(run):
     x, y = wave(120)
     data = table(x=x + 100 * (np.arange(120) % 2), y=y, run=["near", "far"] * 60)

@@ -18,6 +18,7 @@ from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.fitting.terms.levels import in_level_order
 from lsqfit.fitting.terms.restate import in_users_terms
+from lsqfit.fitting.uncertainty.evidence import Sample
 from lsqfit.models.levels import pooled
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Key, Notice
@@ -43,9 +44,11 @@ class _Seen(NamedTuple):
 
 class _Summaries(NamedTuple):
     each: Sequence[Summary]
+    sample: Sample | None  # of the rows, for choosing a surface's degree
 
     def merged(self, other: _Summaries) -> _Summaries:
-        return _Summaries(list(map(Summary.merged, self.each, other.each)))
+        sample = self.sample and other.sample and self.sample.merged(other.sample)
+        return _Summaries(list(map(Summary.merged, self.each, other.each)), sample)
 
 
 def fit_planned(passes: Passes) -> Solved:
@@ -76,7 +79,7 @@ def _chosen(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[list[Linea
     def best(key: Key, summaries: _Summaries) -> list[Linear]:
         pairs = zip(models.values[key], summaries.each, strict=True)
         batches = [solve_linear(quick, model, key, summary) for model, summary in pairs]
-        winner = best_of(batches) if batches[1:] else batches[0]
+        winner = best_of(batches, summaries.sample) if batches[1:] else batches[0]
         return [model for model, batch in zip(models.values[key], batches, strict=True) if batch is winner]
 
     return passes.each_group(_summarised(passes.for_problem(quick), models), best)
@@ -87,7 +90,12 @@ def _summarised(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[_Summa
     problem, by_key = passes.problem, models.values
 
     def summaries(key: Key, observations: Observations) -> _Summaries | None:
-        return _Summaries([summarise(problem, model, observations) for model in by_key[key]]) if key in by_key else None
+        if key not in by_key:  # it has failed already
+            return None
+        # A spline is asked to follow whatever is smooth. Judged with its rows, a real peak may pass for slow noise.
+        needs_rows = len(by_key[key]) > 1 and not by_key[key][0].knots
+        sample = Sample.of(observations).bounded() if needs_rows else None
+        return _Summaries([summarise(problem, model, observations) for model in by_key[key]], sample)
 
     found = passes.fold(summaries)
     return found._replace(failures=found.failures | models.failures)
