@@ -30,6 +30,8 @@ def comparison_sections(result: ComparisonRecord) -> Iterator[Section]:
         "The score weighs the misfit against the number of coefficients. "
         f"CV error is the RMS miss on rows left out of the fit ({method})."
     )
+    if result.noise_correlation:
+        legend += " It flatters flexible curves here, which follow the noise that a row shares with its neighbours."
     if result.chosen_by == "score" and any(each.equation and each.score is None for each in result.candidates):
         legend += " A score needs two spare rows" + ", and a curve of y's sign" * (result.noise == "relative") + "."
     yield [Paragraph(_noise(result)), Paragraph(legend, "dim")]

@@ -11,9 +11,10 @@ import numpy as np
 from lsqfit.fitting.judging.scores import MEMORIES, Refit, lowest
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.solved import Batch
+from lsqfit.fitting.uncertainty.evidence import scrambled
 from lsqfit.numerics.arrays import EPSILON, Floats
 
-_CONVINCING = 3  # by how much a score must fall, before plain noise is given up
+_CONVINCING = 2  # by how much a score must fall, before plain noise is given up
 _FEWEST_ROWS_FOR_MEMORY = 20
 _LEAST_SPAN = 1.5  # of the largest y over the smallest. Below it, relative noise is all but constant
 _MANY_ROWS = 100  # from here, one fit's residuals show whether relative noise is worth a try
@@ -75,7 +76,7 @@ def _may_be_relative(constant: Noise, rows: Observations) -> bool:
 
 def _with_memory(noise: Noise, x: Floats) -> Noise:
     """Only if even the leader leaves a memory in its residuals. Otherwise any smooth curve might pass for noise."""
-    order = np.argsort(x, kind="stable")
+    order = np.lexsort((scrambled(np.arange(len(x))), x))  # replicates are shuffled, as a file may sort them by y
     unscored = np.full(len(MEMORIES), math.nan)
     table = np.array([each.scores_with_memory(order) if each else unscored for each in noise.refits])
     table += _in_y_units(noise.unit, len(x))
