@@ -18,8 +18,8 @@ from lsqfit.data.conventions import Conventions
 from lsqfit.data.table import Block, Cells, Request
 from lsqfit.data.text.chunks import Chunk
 from lsqfit.data.text.fixed_dates import fixed_instants
-from lsqfit.data.text.layout import Layout
 from lsqfit.data.text.scan import RefusedError, Scan
+from lsqfit.data.text.structure.layout import Layout
 from lsqfit.numerics.arrays import Integers
 
 _FLOATS, _TEXTS, _LABELS = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())

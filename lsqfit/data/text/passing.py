@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lsqfit.data.table import Block
-from lsqfit.data.text.choice import Choice
 from lsqfit.data.text.chunks import Chunk
-from lsqfit.data.text.found import FoundTable
-from lsqfit.data.text.portions import Portion
-from lsqfit.data.text.search import Located
+from lsqfit.data.text.finding.choice import Choice
+from lsqfit.data.text.finding.found import FoundTable
+from lsqfit.data.text.finding.portions import Portion
+from lsqfit.data.text.finding.search import Located
 from lsqfit.errors import DataError
 
 

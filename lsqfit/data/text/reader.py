@@ -10,10 +10,10 @@ from lsqfit.data.cells import UNIT
 from lsqfit.data.conventions import Conventions
 from lsqfit.data.table import Block, Labels, Request
 from lsqfit.data.text.chunks import Chunk, slices
-from lsqfit.data.text.layout import Layout
-from lsqfit.data.text.names import word_spans
 from lsqfit.data.text.records import SPACES, filled_length, records, simple_rows, without_comment
-from lsqfit.data.text.shapes import ABSENT, VALUE, WORD, shape_of
+from lsqfit.data.text.structure.layout import Layout
+from lsqfit.data.text.structure.names import word_spans
+from lsqfit.data.text.structure.shapes import ABSENT, VALUE, WORD, shape_of
 from lsqfit.errors import DataError, counted, quoted
 
 _SLICE = 1 << 18  # this much text is held as Python strings at a time

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lsqfit.data.text.chunks import CR, LF, QUOTE, Chunk, count
-from lsqfit.data.text.layout import Layout
 from lsqfit.data.text.records import SPACES
+from lsqfit.data.text.structure.layout import Layout
 from lsqfit.numerics.arrays import Floats, Integers
 
 _SPACE, _TAB, _UNIT_SEPARATOR = b" \t\x1f"

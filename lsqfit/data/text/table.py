@@ -13,11 +13,11 @@ from lsqfit.data.conventions import Conventions, Evidence, Samples
 from lsqfit.data.source import HEAD, Source
 from lsqfit.data.table import Block, Column, Kind, Part, Request
 from lsqfit.data.text.chunks import Chunk, slices
-from lsqfit.data.text.lines import cells_of, lines_from, says_nothing
+from lsqfit.data.text.finding.portions import Portion
+from lsqfit.data.text.finding.search import FIRST_SLICE, Located, Text, locate
 from lsqfit.data.text.passing import Pass, Turn
-from lsqfit.data.text.portions import Portion
 from lsqfit.data.text.reader import read_block, read_columns
-from lsqfit.data.text.search import FIRST_SLICE, Located, Text, locate
+from lsqfit.data.text.structure.lines import cells_of, lines_from, says_nothing
 from lsqfit.errors import DataError, counted, quoted
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from lsqfit.data.cells import MISSING, UNIT, is_number
-from lsqfit.data.text.lines import Line, cells_of, is_mark
 from lsqfit.data.text.records import SPACES
-from lsqfit.data.text.shapes import ABSENT, BLANK, VALUE, WORD
-from lsqfit.data.text.survey import Survey
+from lsqfit.data.text.structure.lines import Line, cells_of, is_mark
+from lsqfit.data.text.structure.shapes import ABSENT, BLANK, VALUE, WORD
+from lsqfit.data.text.structure.survey import Survey
 from lsqfit.options import Reading
 
 # What stands in a row of units: also anything in brackets, a field's width such as 15s, and a database's types.

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from lsqfit.data.text.lines import Line, cells_of, is_one_word, says_nothing
 from lsqfit.data.text.records import Dialect
-from lsqfit.data.text.shapes import BLANK, DAMAGED, QUANTITY, VALUE, WORD, shape_of
+from lsqfit.data.text.structure.lines import Line, cells_of, is_one_word, says_nothing
+from lsqfit.data.text.structure.shapes import BLANK, DAMAGED, QUANTITY, VALUE, WORD, shape_of
 
 _MOST_CHARACTERS, _FEWEST_ROWS = 40_000, 12
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from lsqfit.data.cells import UNIT, is_number
 from lsqfit.data.date_formats import STAMP
 from lsqfit.data.table import unique_names
-from lsqfit.data.text.header import Header, find_header
-from lsqfit.data.text.lines import Line
-from lsqfit.data.text.names import column_spans, has_row_names
 from lsqfit.data.text.records import SPACES, Dialect, comment_pattern, filled_length
-from lsqfit.data.text.shapes import BLANK, VALUE
-from lsqfit.data.text.survey import Survey, survey
+from lsqfit.data.text.structure.header import Header, find_header
+from lsqfit.data.text.structure.lines import Line
+from lsqfit.data.text.structure.names import column_spans, has_row_names
+from lsqfit.data.text.structure.shapes import BLANK, VALUE
+from lsqfit.data.text.structure.survey import Survey, survey
 from lsqfit.options import Reading
 
 SEPARATORS = "\t;|│,"

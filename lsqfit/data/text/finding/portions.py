@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lsqfit.data.text.chunks import LF, Chunk, count
-from lsqfit.data.text.found import FoundTable
-from lsqfit.data.text.lines import Line, is_comment
+from lsqfit.data.text.finding.found import FoundTable
+from lsqfit.data.text.structure.lines import Line, is_comment
 from lsqfit.errors import quoted
 from lsqfit.results.base import Notice
 

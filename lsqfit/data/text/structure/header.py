@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lsqfit.data.text.lines import Line, is_comment, is_empty, is_mark, is_one_word, is_rule
-from lsqfit.data.text.names import (
+from lsqfit.data.text.structure.lines import Line, is_comment, is_empty, is_mark, is_one_word, is_rule
+from lsqfit.data.text.structure.names import (
     asked_names,
     count_among,
     is_units,
@@ -17,8 +17,8 @@ from lsqfit.data.text.names import (
     names_in,
     names_x_and_y,
 )
-from lsqfit.data.text.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, VALUE, WORD
-from lsqfit.data.text.survey import Survey
+from lsqfit.data.text.structure.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, VALUE, WORD
+from lsqfit.data.text.structure.survey import Survey
 from lsqfit.options import Reading
 
 _MOST_ROWS = 8  # of one header

@@ -6,12 +6,12 @@ Each line is a row of the open table, or opens a new table, or waits in the gap 
 from functools import partial
 
 from lsqfit.data.text.chunks import Chunk
-from lsqfit.data.text.found import FoundTable
-from lsqfit.data.text.lines import Below, Line, is_empty, is_rule, line_at, lines_from, says_nothing
-from lsqfit.data.text.opening import Opener
-from lsqfit.data.text.portions import Portion, Portions
+from lsqfit.data.text.finding.found import FoundTable
+from lsqfit.data.text.finding.opening import Opener
+from lsqfit.data.text.finding.portions import Portion, Portions
+from lsqfit.data.text.finding.skipping import RowSkipper, end_of_blank_lines, end_of_remarks
 from lsqfit.data.text.records import Dialect
-from lsqfit.data.text.skipping import RowSkipper, end_of_blank_lines, end_of_remarks
+from lsqfit.data.text.structure.lines import Below, Line, is_empty, is_rule, line_at, lines_from, says_nothing
 from lsqfit.errors import DataError
 from lsqfit.options import Reading
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from lsqfit.data.cells import MISSING, is_number, is_quantity
 from lsqfit.data.dates import is_date
-from lsqfit.data.text.lines import cells_of
 from lsqfit.data.text.records import SPACES, Dialect
+from lsqfit.data.text.structure.lines import cells_of
 
 # A shape has one of these letters for each cell.
 VALUE = "v"  # a number or a date

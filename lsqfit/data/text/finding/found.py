@@ -6,13 +6,13 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from lsqfit.data.text.header import Header, find_header
-from lsqfit.data.text.layout import Layout
-from lsqfit.data.text.lines import Line, is_comment, is_empty, is_mark, is_one_word, says_nothing
-from lsqfit.data.text.names import asked_names, count_among, loose, names_after_leader
+from lsqfit.data.text.finding.totals import Totals
 from lsqfit.data.text.records import SPACES
-from lsqfit.data.text.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, WORD
-from lsqfit.data.text.totals import Totals
+from lsqfit.data.text.structure.header import Header, find_header
+from lsqfit.data.text.structure.layout import Layout
+from lsqfit.data.text.structure.lines import Line, is_comment, is_empty, is_mark, is_one_word, says_nothing
+from lsqfit.data.text.structure.names import asked_names, count_among, loose, names_after_leader
+from lsqfit.data.text.structure.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, WORD
 from lsqfit.options import Reading
 
 

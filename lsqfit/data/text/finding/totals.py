@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lsqfit.data.text.lines import Below, Line
-from lsqfit.data.text.shapes import BLANK, VALUE, WORD
-from lsqfit.data.text.survey import Survey
+from lsqfit.data.text.structure.lines import Below, Line
+from lsqfit.data.text.structure.shapes import BLANK, VALUE, WORD
+from lsqfit.data.text.structure.survey import Survey
 
 _TOTALS = ("total", "gesamt", "totaal", "summe", "somme", "suma", "sum", "σ", "合计", "合計", "итого")
 _AVERAGES = ("mean", "average", "avg", "mittelwert", "median", "all")

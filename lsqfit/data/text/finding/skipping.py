@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from lsqfit.data.text.chunks import QUOTE, Chunk, count
-from lsqfit.data.text.found import FoundTable
-from lsqfit.data.text.lines import Line, lines_from
+from lsqfit.data.text.finding.found import FoundTable
 from lsqfit.data.text.records import SPACES
-from lsqfit.data.text.survey import Survey
+from lsqfit.data.text.structure.lines import Line, lines_from
+from lsqfit.data.text.structure.survey import Survey
 
 _TAIL = 1 << 9  # bytes at the end of a chunk that are looked at line by line, even if the chunk has been parsed
 _STRETCH = 1 << 15  # bytes that are searched for the words of summaries at a time

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from lsqfit.data.source import HEAD, Source
-from lsqfit.data.text.choice import Choice, Entry
 from lsqfit.data.text.chunks import Chunk, chunks, encoding_of, not_text, slices
-from lsqfit.data.text.found import FoundTable
-from lsqfit.data.text.layout import Layout
-from lsqfit.data.text.names import asked_names
-from lsqfit.data.text.opening import Opener
-from lsqfit.data.text.portions import Portion
-from lsqfit.data.text.splitter import Splitter
+from lsqfit.data.text.finding.choice import Choice, Entry
+from lsqfit.data.text.finding.found import FoundTable
+from lsqfit.data.text.finding.opening import Opener
+from lsqfit.data.text.finding.portions import Portion
+from lsqfit.data.text.finding.splitter import Splitter
+from lsqfit.data.text.structure.layout import Layout
+from lsqfit.data.text.structure.names import asked_names
 from lsqfit.errors import DataError, quoted
 from lsqfit.options import Reading
 

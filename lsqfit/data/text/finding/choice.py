@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lsqfit.data.text.found import FoundTable
-from lsqfit.data.text.names import asked_names, count_among, loose
+from lsqfit.data.text.finding.found import FoundTable
+from lsqfit.data.text.structure.names import asked_names, count_among, loose
 from lsqfit.errors import DataError, UsageError, counted, listing, quoted
 from lsqfit.options import Reading
 

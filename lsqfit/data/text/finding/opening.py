@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import chain, islice
 
 from lsqfit.data.table import MAX_COLUMNS
-from lsqfit.data.text.found import FoundTable
-from lsqfit.data.text.layout import SEPARATORS, Layout, find_layout, laid_out
-from lsqfit.data.text.lines import Below, Line, says_nothing
+from lsqfit.data.text.finding.found import FoundTable
 from lsqfit.data.text.records import SPACES, Dialect, comment_pattern
-from lsqfit.data.text.shapes import QUANTITY, VALUE, WORD, shape_of
+from lsqfit.data.text.structure.layout import SEPARATORS, Layout, find_layout, laid_out
+from lsqfit.data.text.structure.lines import Below, Line, says_nothing
+from lsqfit.data.text.structure.shapes import QUANTITY, VALUE, WORD, shape_of
 from lsqfit.errors import DataError
 from lsqfit.options import Reading
 
