@@ -1,8 +1,12 @@
+import gzip
+import io
 import random
+import tracemalloc
 
 import pytest
 
 import lsqfit
+from lsqfit.data.source import Source
 from tests.support import SAMPLES, saved
 from tests.test_file_forms import FORMS
 
@@ -119,3 +123,30 @@ def test_mutated_files_give_a_result_or_our_own_error(seed):
             except lsqfit.LsqfitError as error:
                 outcomes.add(type(error))
     assert {lsqfit.Fit, lsqfit.DataError} <= outcomes
+
+
+def test_short_rows_under_a_wide_header_take_no_room(run):
+    path = saved(",".join(["x", "y", *(f"k{number}" for number in range(9000))]) + "\n" + "1,2\n2,4\n3,7\n" * 5000)
+    tracemalloc.start()
+    try:
+        assert lsqfit.fit(path, x="x", y="y").n == 15_000
+        assert tracemalloc.get_traced_memory()[1] < 200e6  # filled up, the rows would take 1 GB
+    finally:
+        tracemalloc.stop()
+    assert "past the limit" in run("fit", path, "-x", "x", "-y", "y", "--residuals", "rows.csv", status=1).stderr
+
+
+def test_a_compressed_file_that_must_be_held_in_memory_has_a_limit(monkeypatch):
+    monkeypatch.setattr("lsqfit.data.source.MAX_EXPANDED", 1 << 20)
+    with pytest.raises(lsqfit.DataError, match="beyond the limit of 1 MB"):
+        lsqfit.fit(saved(gzip.compress(bytes(3 << 20)), "data.parquet.gz"))
+
+
+def test_a_pipe_that_was_not_kept_cannot_be_read_twice(monkeypatch):
+    data = b"1,2\n" * 600_000
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+    source = Source("-")
+    assert b"".join(source.pieces()) == data
+    with pytest.raises(RuntimeError, match="second time"):
+        list(source.pieces())
+    source.close()

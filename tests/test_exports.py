@@ -40,7 +40,8 @@ EXPORTS = {
         "",
     ),
     "sections in brackets": (
-        "[Header]\nVersion,5.9\nOutput Date,1/5/2026\n\n[Peak Table]\n# of Peaks,2\nPeak#,R.Time,Area\n1,2.5,900\n2,4,80\n\n"
+        "[Header]\nVersion,5.9\nOutput Date,1/5/2026\n\n"
+        "[Peak Table]\n# of Peaks,2\nPeak#,R.Time,Area\n1,2.5,900\n2,4,80\n\n"
         "[Trace]\nInterval(msec),500\n# of Points,5\nUnits,mV\nTime (min),Intensity\n" + COMMAS,
         "Time (min)|Intensity",
     ),
@@ -141,7 +142,7 @@ EXPORTS = {
     "full-width digits": ("t,v\n" + COMMAS.translate(str.maketrans("0123456789.-", "０１２３４５６７８９．－")), ""),
     "a total at the top": ("land,t,v\nTotal,20.25,71.5\n" + rows("L{n},{x},{y}"), ""),
     "statistics below": ("t,v\n" + COMMAS + "\nMean,14.3\nSD,16.4\n", ""),
-    "a count above bare rows": ("Spectrum of a lamp, taken on Monday, by Kim\n" + COMMAS, ""),
+    "a title with commas": ("Spectrum of a lamp, taken on Monday, by Kim\n" + COMMAS, ""),
     "a header on each page": ("Report\nt v\n" + SPACED.replace("\n       4", "\n\fReport\nt v\n       4"), ""),
     "a method under the rows": (
         "Lamp,,\nt,v,\n"
@@ -149,6 +150,16 @@ EXPORTS = {
         + "\nLamp\nCollection Time: 1/5/2026 10:11:12\nStart (nm)  7.0\nStop (nm)  1.5\n",
         "",
     ),
+    "units of pure numbers": ("day,t,v\nUTC,degree_C,1\n" + rows("2026-01-0{n},{x},{y}"), "t v"),
+    "numbers as names, above units": ("x-axis,A,7\nsecond,Volt,Volt\n" + rows("{x},{y},{n}"), "x-axis A"),
+    "settings in the first column": (
+        "Title,t,v\nUnits,%,%\nKind,Daily,Daily\n\nID,F1,F2\n" + rows("2026-01-0{n},{x},{y}"),
+        "t v",
+    ),
+    "numbered footnotes": ("year,t,v\n" + rows("202{n},{x},{y}") + "\nFootnotes:\n1,Final\n2,Since 2021\n", "t v"),
+    "names between bars, over spaces": ("|     t |     v |\n|   deg |   mag |\n" + SPACED, "t v"),
+    "a fence": ("```csv\nid,t,v\n" + rows("s{n},{x},{y}") + "```\n", ""),
+    "a minus sign at the end": ("t,v\n" + COMMAS.replace("-3.25", "3.25-"), ""),
     "an end-of-file mark": ("t,v\n" + COMMAS + "\x1a", ""),
 }
 
@@ -158,4 +169,4 @@ def test_the_table_is_found(export):
     text, names = EXPORTS[export]
     columns = dict(zip("xy", names.split("|" if "|" in names else None), strict=False))
     fit = lsqfit.fit(saved(text), **columns)
-    assert (estimates(fit), fit.n) == (EXPECTED, 5)
+    assert (estimates(fit), fit.n, fit.dropped) == (EXPECTED, 5, 0)

@@ -194,3 +194,49 @@ def test_overrides():
     assert estimates(lsqfit.fit(path, delimiter=":", skip=1, encoding="gbk", x="時")) == EXPECTED
     assert lsqfit.fit(saved("10,20\n" + ROWS), header=True, x="10").n == 4
     assert estimates(lsqfit.fit(saved("v\n1,5\n2,5\n3,5\n"), decimal=",")) == [0.5, 1]
+
+
+@pytest.mark.parametrize(("extension", "module"), [("bz2", bz2), ("xz", lzma)])
+def test_every_stream_of_a_compressed_file_counts(extension, module):
+    first, second = module.compress(CLEAN.encode()), module.compress(ROWS.encode())
+    assert lsqfit.fit(saved(first + bytes(8) + second + bytes(4), f"data.csv.{extension}")).n == 8
+    with pytest.raises(lsqfit.DataError, match="damaged"):
+        lsqfit.fit(saved(first + b"?" + second[1:], f"data.csv.{extension}"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["€", "Temp °C", "é", "Größe ±½"])
+def test_short_texts_need_no_encoding(name, encoding):
+    assert lsqfit.fit(saved(f"{name};v\n1;2 €\n2;4 €\n3;7 €\n".encode(encoding))).model.x == (name,)
+
+
+@pytest.mark.parametrize("code", ["-777,7", "-777.7", "-777,70"])
+def test_a_missing_number_matches_under_a_decimal_comma(code):
+    fit = lsqfit.fit(saved("x;y\n" + (ROWS + "9,-777.700\n").replace(",", ";").replace(".", ",")), missing=code)
+    assert (estimates(fit), fit.dropped) == (EXPECTED, 1)
+
+
+def test_a_missing_date_matches_however_it_is_written_and_does_not_start_the_clock():
+    path = saved("day,y\n1970-01-01T00:00,9\n2024-01-20T00:00,1\n2024-01-21T00:00,3\n2024-01-23T00:00,7\n")
+    fit = lsqfit.fit(path, missing="1970-01-01")
+    assert (estimates(fit), fit.dropped) == ([1, 2], 1)
+
+
+def test_columns_between_bars_are_numbered_as_they_are_seen():
+    assert estimates(lsqfit.fit(saved(FORMS["markdown"]), x="1", y="2")) == EXPECTED
+
+
+def test_labels_that_end_in_a_letter_are_no_quantities():
+    rows = (f"{well},{row}\n" for well, row in zip(["1A", "1B", "2A", "2B"], ROWS.split(), strict=True))
+    assert estimates(lsqfit.fit(saved("well,t,v\n" + "".join(rows)))) == EXPECTED
+
+
+def test_row_names_are_not_taken_for_x_when_the_last_column_is_text():
+    header, *rows = FORMS["pandas to_string"].splitlines()
+    assert estimates(lsqfit.fit(saved(f"{header} kind\n" + "".join(f"{row}    a\n" for row in rows)))) == EXPECTED
+
+
+@pytest.mark.parametrize("late", ["0,125", "12,5", "1234,567"])
+def test_a_cell_far_down_settles_the_decimal_mark(late):
+    fit = lsqfit.fit(saved("x\ty\n" + "1,125\t2,250\n2,125\t4,250\n" * 400 + f"{late}\tNA\n"))
+    assert (estimates(fit), fit.input.decimal) == ([0, 2], ",")

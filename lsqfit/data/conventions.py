@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
     samples: Samples  # the first cells of each column
     more: Callable[[], Samples]  # a longer look, for when those settle nothing
     is_whole: bool  # whether the longer look has every row
-    has_marks: bool = True  # whether it has a point or comma before a digit
+    has_marks: bool = True  # whether it may have a point or comma that settles the decimal mark
     delimiter: str = ","
     units: Mapping[str, str] = {}  # from a units row
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lsqfit.data.dataset import Dataset
 from lsqfit.data.table import Block, Fault
-from lsqfit.errors import DataError, quoted
+from lsqfit.errors import DataError
 from lsqfit.numerics.arrays import Integers
 
 _PLACES_NAMED, _MARKS_NAMED = 8, 5

@@ -159,6 +159,11 @@ class Table(Protocol):
     def parts(self, request: Request) -> Iterator[Part]: ...
 
 
+def loose_name(text: str) -> str:
+    """Names match whatever their case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def unique_names(titles: Sequence[str]) -> list[str]:
     """An untitled column is c1, c2, ...; a repeated title gets its column's number."""
     names = [title or f"c{number}" for number, title in enumerate(titles, 1)]

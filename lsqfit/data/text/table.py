@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from lsqfit.data.cells import is_number
 from lsqfit.data.conventions import Conventions, Evidence, Samples
-from lsqfit.data.source import HEAD, Source
+from lsqfit.data.source import Source
 from lsqfit.data.table import Block, Column, Kind, Part, Request
 from lsqfit.data.text.chunks import Chunk, slices
 from lsqfit.data.text.finding.portions import Portion
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 _ARROW_PAYS_FROM = 200_000  # bytes; below this, loading Arrow takes longer than reading without it
 _BLOCK_ROWS, _BLOCK_CELLS = 130_000, 4_000_000
 _MOST_CELLS_A_BYTE = 20
+# A point or comma that may tell which is the decimal mark, as that of 123.456 does not.
+_TELLING_MARK = rb"[.,](?:(?!\d{3}[^\d.,eE])|(?<![1-9].)(?<![1-9]\d.)(?<![1-9]\d\d.)|(?<=\d{4}.))\d"
+_LONGER_SAMPLE = 3_000_000  # bytes
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS, _FEWEST_ROWS = 300, 40_000, 12
 
 
@@ -63,7 +66,7 @@ class TextTable:
             for name, cell in zip(self._names, row, strict=False):
                 self._sample[name].append(cell)
         self._has_seen_all = self._is_whole and len(sample) >= self._found.rows
-        has_marks = any(re.search(rb"[.,]\d", data) for data in (self._head.data, self._text.source.head()))
+        has_marks = any(re.search(_TELLING_MARK, data) for data in (self._head.data, self._text.source.head()))
         evidence = Evidence(
             self._sample, self._longer_sample, self._is_whole, has_marks, layout.dialect.delimiter, layout.units
         )
@@ -82,7 +85,7 @@ class TextTable:
         header, sheet, encoding = self.layout.header, self._text.sheet, self._text.encoding
         skipped = header.line - 1
         notes = [*(sheet.notes if sheet else ()), *self._extent(skipped)]
-        notes += [f"{len(header.others) + 1} header rows".replace("2", "two")] if header.others else []
+        notes += ["two header rows" if len(header.others) == 1 else "several header rows"] if header.others else []
         notes += ["units row skipped"] if header.units else []
         notes += [encoding] if encoding != "utf-8" else []
         return Input(
@@ -182,7 +185,7 @@ class TextTable:
         return rows
 
     def _longer_sample(self) -> Samples:
-        """The table's first megabyte, if need be read again."""
+        """The table's first few megabytes, if need be read again."""
         if self._has_seen_all:
             return self._sample
         head = self._located.head
@@ -192,7 +195,7 @@ class TextTable:
                 for portion in again.split(chunk):
                     if portion.table is again.tables[0]:
                         head.extend(portion)
-                if head.size > HEAD // 2:
+                if head.size >= _LONGER_SAMPLE:
                     break
         filled = [name for name, cells in self._sample.items() if cells]
         return dict.fromkeys(self._names, ()) | read_columns(self.name, [(self.layout, head.chunk())], filled)[1]
@@ -209,13 +212,9 @@ class TextTable:
         table, title, first = self.layout.survey, self._found.title, self._found.first_line
         if self.layout.header.titles or table.length == 1 or self._reading.delimiter or self._reading.decimal == ".":
             return
-        is_name = title and title.next_number == first and len(table.cells(title)) == 1
-        if (
-            is_name
-            and title
-            and not says_nothing(title.text, table.dialect)
-            and all(is_number(row.text.strip()) for row in table.rows)
-        ):
+        if title is None or title.next_number != first or says_nothing(title.text, table.dialect):
+            return
+        if len(table.cells(title)) == 1 and all(is_number(row.text.strip()) for row in table.rows):
             raise DataError(
                 f"{self.name}, line {first}: {quoted(table.rows[0].text)} may be one number or several. "
                 f"For one column, give --decimal , or --delimiter ';'. For several, give --skip {first - 1}."

@@ -6,12 +6,14 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from lsqfit.data.table import loose_name
 from lsqfit.data.text.finding.totals import Totals
 from lsqfit.data.text.records import SPACES
+from lsqfit.data.text.structure.asked import asked_names, count_among
 from lsqfit.data.text.structure.header import Header, find_header
 from lsqfit.data.text.structure.layout import Layout
 from lsqfit.data.text.structure.lines import Line, is_comment, is_empty, is_mark, is_one_word, says_nothing
-from lsqfit.data.text.structure.names import asked_names, count_among, loose, names_after_leader
+from lsqfit.data.text.structure.names import names_after_leader
 from lsqfit.data.text.structure.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, WORD
 from lsqfit.options import Reading
 
@@ -107,7 +109,7 @@ class FoundTable:
     def is_new_header(self, header: Header) -> bool:
         """Whether names below the rows head another table. They may also be a remark, or a row of damaged cells."""
         ours, asked = self.layout.header.titles, asked_names(self._reading)
-        shares_a_name = bool(set(map(loose, filter(None, ours))) & set(map(loose, header.titles)))
+        shares_a_name = bool(set(map(loose_name, filter(None, ours))) & set(map(loose_name, header.titles)))
         if shares_a_name or count_among(header.titles, asked) > count_among(ours, asked):
             return True
         if not header.titles or header.marked or len(set(header.titles)) == 1 < len(header.titles):

@@ -7,8 +7,9 @@ from itertools import chain, islice
 from lsqfit.data.table import MAX_COLUMNS
 from lsqfit.data.text.finding.found import FoundTable
 from lsqfit.data.text.records import SPACES, Dialect, comment_pattern
-from lsqfit.data.text.structure.layout import SEPARATORS, Layout, find_layout, laid_out
+from lsqfit.data.text.structure.layout import Layout, find_layout, laid_out
 from lsqfit.data.text.structure.lines import Below, Line, says_nothing
+from lsqfit.data.text.structure.separator import SEPARATORS
 from lsqfit.data.text.structure.shapes import QUANTITY, VALUE, WORD, shape_of
 from lsqfit.errors import DataError
 from lsqfit.options import Reading

@@ -12,8 +12,8 @@ from lsqfit.data.text.finding.found import FoundTable
 from lsqfit.data.text.finding.opening import Opener
 from lsqfit.data.text.finding.portions import Portion
 from lsqfit.data.text.finding.splitter import Splitter
+from lsqfit.data.text.structure.asked import asked_names
 from lsqfit.data.text.structure.layout import Layout
-from lsqfit.data.text.structure.names import asked_names
 from lsqfit.errors import DataError, quoted
 from lsqfit.options import Reading
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lsqfit.data.typed.workbook import Sheet
 
 FIRST_SLICE = 1 << 16  # bytes; a table that is longer, and has what is asked for, ends the search
+_HEAD_KEPT = 2 * HEAD
 
 
 class Text(NamedTuple):
@@ -66,51 +67,52 @@ def locate(name: str, texts: Iterable[Text], reading: Reading) -> list[Located]:
         names_nothing = not (asked_names(reading) or reading.mentioned or reading.table)
         if names_nothing and any(not entry.is_minor and entry.table.rows > 1 for entry in choice.best):
             break  # the first sheet with a table is meant
-    if failure and not choice.has_seen_any:
-        raise DataError(str(failure))
+    if failure and not choice.count:
+        raise failure
     return [found[entry.table] for entry in choice.chosen()]
 
 
-class _NoTableError(Exception):
+class _NoTableError(DataError):
     pass
+
+
+class _Head:
+    """Collects the first rows of a table."""
+
+    def __init__(self, table: FoundTable) -> None:
+        self.portion, self.size = Portion(table, [], []), 0  # the size counts the rows beyond the head too
+
+    def add(self, more: Portion) -> None:
+        if self.size <= _HEAD_KEPT:
+            self.portion.extend(more)
+        self.size += more.size
+
+    @property
+    def is_whole(self) -> bool:
+        return self.portion.table.is_closed and self.size <= _HEAD_KEPT
 
 
 def _search(text: Text, choice: Choice) -> dict[FoundTable, Located]:
     """Show the text's tables to `choice`, and give those that it keeps."""
     splitter, sheet = text.splitter(), text.sheet and text.sheet.name
-    heads: dict[FoundTable, Portion] = {}
-    sizes: dict[FoundTable, int] = {}
+    heads: dict[FoundTable, _Head] = {}
     lines = None
     for chunk, may_stop in _in_slices(text):
         for portion in splitter.feed(chunk):
-            table = portion.table
-            head, size = heads.setdefault(table, Portion(table, [], [])), sizes.get(table, 0)
-            if size <= 2 * HEAD:
-                head.extend(portion)
-            sizes[table] = size + portion.size
-            if table.is_closed:
-                choice.see(table, sheet)
-        kept = [*(entry.table for entry in choice.best), splitter.table]
-        heads = {table: heads[table] for table in kept if table in heads}
-        sizes = {table: sizes[table] for table in heads}
-        lines = chunk.first_line + chunk.lines if chunk.last else None
-        last = splitter.table
-        if may_stop and last and not last.is_closed and sizes[last] > FIRST_SLICE and choice.is_enough(last):
+            heads.setdefault(portion.table, _Head(portion.table)).add(portion)
+            if portion.table.is_closed:
+                choice.see(portion.table, sheet)
+        last, lines = splitter.table, chunk.first_line + chunk.lines if chunk.last else None
+        heads = {table: heads[table] for table in (*(each.table for each in choice.best), last) if table in heads}
+        if last is None and text.is_lenient and (chunk.last or chunk.first_line > 1000):
+            raise _NoTableError(_why_none(text, splitter))
+        if may_stop and last and not last.is_closed and heads[last].size > FIRST_SLICE and choice.is_enough(last):
             choice.see(last, sheet)
             break
-        if text.is_lenient and last is None:
-            break
     if splitter.table is None:
-        if text.is_lenient:
-            raise _NoTableError(_why_none(text, splitter))
         return _search(text._replace(is_lenient=True), choice)
-    return {
-        each.table: Located(
-            text, each, heads[each.table], each.table.is_closed and sizes[each.table] <= 2 * HEAD, lines
-        )
-        for each in choice.best
-        if each.table in heads
-    }
+    kept = ((entry, heads[entry.table]) for entry in choice.best if entry.table in heads)
+    return {entry.table: Located(text, entry, head.portion, head.is_whole, lines) for entry, head in kept}
 
 
 def _in_slices(text: Text) -> Iterator[tuple[Chunk, bool]]:

@@ -126,10 +126,8 @@ def _value_pattern(table: Survey) -> str:
     decimal = "[.]" if table.dialect.delimiter == "," else "[.,]"
     number = rf"[-+]?+\d*{decimal}?\d++(?:[eE][-+]?\d++)?+|NA"
     first = table.numeric[0]
-    if (
-        table.shapes[0][first : first + 1] != table.value
-        or not (example := table.cells(table.rows[0])[first]).isascii()
-    ):
+    example = table.cells(table.rows[0])[first] if table.shapes[0][first : first + 1] == table.value else ""
+    if not example or not example.isascii():
         return number
     return number + "|" + re.sub(r"\d+", r"\\d++", re.sub("[A-Za-z]+", "[A-Za-z]++", re.escape(example)))
 

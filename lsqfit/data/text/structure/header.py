@@ -7,18 +7,13 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lsqfit.data.table import loose_name
+from lsqfit.data.text.structure.asked import asked_names, count_among
 from lsqfit.data.text.structure.lines import Line, is_comment, is_empty, is_mark, is_one_word, is_rule
-from lsqfit.data.text.structure.names import (
-    asked_names,
-    count_among,
-    is_units,
-    loose,
-    names_after_leader,
-    names_in,
-    names_x_and_y,
-)
+from lsqfit.data.text.structure.names import names_after_leader, names_in
 from lsqfit.data.text.structure.shapes import ABSENT, BLANK, DAMAGED, QUANTITY, VALUE, WORD
 from lsqfit.data.text.structure.survey import Survey
+from lsqfit.data.text.structure.units import is_units, names_x_and_y
 from lsqfit.options import Reading
 
 _MOST_ROWS = 8  # of one header
@@ -187,8 +182,8 @@ def _cells_with(letter: str, line: Line, table: Survey) -> list[str]:
 
 def _asked_for(preamble: Sequence[Line], data_line: int, table: Survey, asked: Sequence[str]) -> Header | None:
     """The nearest line, however far up, that fits the rows and has names that the command asks for."""
-    words = [loose(text.split(",")[0]) for text in asked]
-    for line in reversed([line for line in preamble if any(word in loose(line.text) for word in words)]):
+    words = [loose_name(text.split(",")[0]) for text in asked]
+    for line in reversed([line for line in preamble if any(word in loose_name(line.text) for word in words)]):
         after_leader = names_after_leader(line, table)
         names = after_leader or names_in(line, table)
         if table.numeric[-1] < len(names) <= table.length and count_among(names, asked) >= min(2, len(asked)):

@@ -1,26 +1,23 @@
 """The layout of one table: its separator, its header and its columns."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from lsqfit.data.cells import UNIT, is_number
-from lsqfit.data.date_formats import STAMP
+from lsqfit.data.cells import is_number
 from lsqfit.data.table import unique_names
 from lsqfit.data.text.records import SPACES, Dialect, comment_pattern, filled_length
 from lsqfit.data.text.structure.header import Header, find_header
 from lsqfit.data.text.structure.lines import Line
-from lsqfit.data.text.structure.names import column_spans, has_row_names
-from lsqfit.data.text.structure.shapes import BLANK, VALUE
+from lsqfit.data.text.structure.names import column_spans, has_row_names, word_spans
+from lsqfit.data.text.structure.separator import best_candidate
+from lsqfit.data.text.structure.shapes import BLANK
 from lsqfit.data.text.structure.survey import Survey, survey
 from lsqfit.options import Reading
 
-SEPARATORS = "\t;|│,"
 _LINES_FOR_SEPARATOR, _LINES_FOR_COLUMNS = 20, 300
 _LONG_LINE = 500  # characters; a few such lines show the separator
-# Between spaces, each of these may be one cell: a date and its time, a number and its unit, a name of several words.
-_JOINS = (STAMP, rf"[-+]?[\d.,]+ (?:{UNIT})", r"[^\W\d]\S*(?: (?!NA\b|NaN\b|nan\b)[(&]?[^\W\d]\S*)+")
 
 
 class Layout(NamedTuple):
@@ -57,42 +54,12 @@ class Layout(NamedTuple):
         return (self.dialect, self.titles) == (other.dialect, other.titles)
 
 
-class _Candidate(NamedTuple):
-    table: Survey
-    header: Header
-
-    @property
-    def fits_header(self) -> bool:
-        return self.table.length in (len(self.header.titles), filled_length(self.header.titles))
-
-    @property
-    def explained(self) -> int:
-        """How many characters it reads as values."""
-        rows = zip(map(self.table.cells, self.table.rows), self.table.shapes, strict=True)
-        pairs = (pair for cells, shape in rows for pair in zip(cells, shape, strict=True))
-        return sum(len(cell) - cell.count(" ") for cell, letter in pairs if letter == self.table.value)
-
-    @property
-    def is_ragged(self) -> bool:
-        return len({len(shape.rstrip()) for shape in self.table.shapes}) > 1
-
-    @property
-    def has_glued_numbers(self) -> bool:
-        """Whether some cell is several numbers with spaces between them, a sign of the wrong separator."""
-        return any(
-            len(parts := cell.split()) > 1 and all(map(is_number, parts))
-            for row, shape in zip(self.table.rows, self.table.shapes, strict=True)
-            for cell, letter in zip(self.table.cells(row), shape, strict=True)
-            if letter != VALUE or self.table.dialect.delimiter == ","
-        )
-
-
 def find_layout(
     ahead: Callable[[], Iterator[Line]], above: Sequence[Line], plain: Dialect, reading: Reading
 ) -> Layout | None:
     """Of the table that has the first line `ahead` for a sound row, if there is one."""
     lines = list(islice(ahead(), _LINES_FOR_SEPARATOR if len(next(ahead()).text) < _LONG_LINE else 5))
-    best = _best_candidate(lines, above, plain, reading)
+    best = best_candidate(lines, above, plain, reading)
     if best is None or not best.table.is_sound(best.table.shapes[0]) or len(best.table.shapes[0]) != best.table.length:
         return None
     dialect = best.table.dialect
@@ -107,43 +74,6 @@ def find_layout(
         whole = survey(rows, dialect, header.titles)
         table = whole if whole and whole.rows[-1].number >= table.rows[-1].number else table
     return laid_out(table, header, above, lines[0])
-
-
-def _best_candidate(lines: list[Line], above: Sequence[Line], plain: Dialect, reading: Reading) -> _Candidate | None:
-    """A separator character wins over spaces, unless spaces make better sense of the rows."""
-    text = "\n".join(line.text for line in lines)
-
-    def tried(delimiters: Iterable[str], least: int = 2) -> list[_Candidate]:
-        dialects = [
-            plain._replace(delimiter=delimiter, joins=joins)
-            for delimiter in delimiters
-            for joins in (_joins(text) if delimiter == SPACES else [""])
-        ]
-        tables = [table for dialect in dialects if (table := survey(lines, dialect)) and table.length >= least]
-        return [_Candidate(table, find_header(table, above, lines[0], reading)) for table in tables]
-
-    def evenness(each: _Candidate) -> tuple[bool, bool]:
-        return each.fits_header, not each.is_ragged
-
-    if plain.delimiter:
-        return max(tried(plain.delimiter, least=1), key=evenness, default=None)
-    marks = SEPARATORS if reading.decimal != "," or re.search('",|,"', text) else SEPARATORS.replace(",", "")
-    marked = tried(mark for mark in marks if mark in text)
-    best = max(marked, key=lambda each: len(marked) > 1 and each.explained, default=None)
-    is_settled = best and best.table.dialect.delimiter in ";|" and best.fits_header
-    spaced = tried(SPACES) if not is_settled and re.search(r"\S[ \t]+\S", text) else []
-    rival = max(spaced, key=evenness, default=None)
-    if best and rival and rival.explained >= best.explained:
-        is_aligned_by_tabs = best.table.dialect.delimiter == "\t" and best.is_ragged and not rival.is_ragged
-        if best.has_glued_numbers or (not best.fits_header and (rival.fits_header or is_aligned_by_tabs)):
-            return rival
-    return best or rival or next(iter(tried(marks[-1] if "," in marks else ";", least=1)), None)
-
-
-def _joins(text: str) -> list[str]:
-    """The ways to split between spaces, in the order in which they win a tie."""
-    stamp, quantity, words = (pattern if re.search(rf"(?<!\S)(?:{pattern})(?!\S)", text) else "" for pattern in _JOINS)
-    return list(dict.fromkeys([stamp, "", *("|".join(filter(None, [stamp, each])) for each in (quantity, words))]))
 
 
 def laid_out(table: Survey, header: Header, above: Sequence[Line], first: Line) -> Layout:
@@ -178,11 +108,11 @@ def _over_replicates(titles: list[str], table: Survey) -> list[str]:
 
 def _lacks_first_name(table: Survey, header: Header, above: Sequence[Line]) -> bool:
     """Whether a header that is one short leaves out row names, and not a note at the end or a decimal comma."""
-    is_spaced = table.dialect.delimiter == SPACES
-    is_indented = is_spaced and any(line.number == header.line and line.text.startswith("  ") for line in above)
-    if table.numeric[-1] < len(header.titles) and not table.rows[0].text.startswith('"'):
-        return False
-    if 0 not in table.numeric or is_indented or table.rows[0].text.lstrip().startswith('"'):
+    first_row = table.rows[0].text
+    text = next((line.text for line in above if line.number == header.line), "")
+    indent = len(text) - len(text.lstrip())
+    is_indented = table.dialect.delimiter == SPACES and indent >= max(2, word_spans(first_row)[0][1])
+    if 0 not in table.numeric or is_indented or first_row.lstrip().startswith('"'):
         return True
     rows = [table.cells(row) for row in table.rows]
     labels = [row[0] for row in rows]

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from lsqfit.data.text.records import SPACES, Dialect, split_spaces, without_comment
 
 # Up to a line end that is not inside a quoted cell.
-_LINE = re.compile(rb'(?:[^"\n]++|(?<![^,;|\s])"(?:[^"]|""){0,9999}+"(?=[,;|\t\r\n])|")*+\n')
+_LINE = re.compile(rb'(?:[^"\n]++|(?<![^,;|\s])"(?:[^"]++|"")*+"(?=[,;|\t\r\n])|")*+\n')
 
 
 class Line(NamedTuple):
@@ -73,7 +73,8 @@ def is_rule(text: str) -> bool:
 
 def is_mark(text: str) -> bool:
     """Whether a line only marks where something begins or ends, as [Data] and *** end of header *** do."""
-    return bool(re.fullmatch(r"\s*(?:([-*<>=])\1.*[^\W\d].*[-*<>=]|\[[^\],;\t]+\]|</?\w+>|```\w*)[\s,;]*", text))
+    framed = r"([-*<>=])\1[^,;\t|A-Za-z]*+[A-Za-z][^,;\t|]*[-*<>=]"
+    return bool(re.fullmatch(rf"(?:{framed}|\[[^\],;\t]+\]|</?\w+>|```\w*)[\s,;]*", text.lstrip()))
 
 
 def is_one_word(text: str, dialect: Dialect) -> bool:

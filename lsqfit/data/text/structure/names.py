@@ -1,76 +1,31 @@
-"""The column names, or the units, that one line above a table holds."""
+"""The column names that one line above a table holds."""
 
 import re
-import unicodedata
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from lsqfit.data.cells import MISSING, UNIT, is_number
+from lsqfit.data.cells import is_number
 from lsqfit.data.text.records import SPACES
 from lsqfit.data.text.structure.lines import Line, cells_of, is_mark
 from lsqfit.data.text.structure.shapes import ABSENT, BLANK, VALUE, WORD
 from lsqfit.data.text.structure.survey import Survey
-from lsqfit.options import Reading
 
-# What stands in a row of units: also anything in brackets, a field's width such as 15s, and a database's types.
-_UNIT_CELL = (
-    rf"\[.*\]|\((?![\d$.,]+\)).*\)|<[a-z]{{3,4}}>|[-–%$€£#]|---|.{{0,9}}[/°^²³].{{0,9}}|{UNIT}|\d+[sdn]"
-    r"|[a-z]+(?: [a-z]+-?\d)+|(?i:utc|yr|mo|dy|mn|unitless|none|deg\w*|u?int\d+|[fiu](?:32|64)|float\d*|double|varchar)"
+# What may stand before the first name.
+_LEADERS = (
+    r"#L (?![(\[ ])",  # a line of labels
+    r"\s*(?:[#%!;*]+|//)",  # a comment mark
+    r"\W*[A-Za-z]+ ?[:=](?: [A-Z]{4,} )?",  # a keyword, as in 'Data:', '/fields=' and 'ITEM: ATOMS'
+    r"\s*[#~]!? ?[A-Z]+\s",  # a mark and a keyword, as in '#! FIELDS' and '~A'
 )
-_PURE = {"1", "1e-3", "1e-6"}  # the units of pure numbers
-# What may stand before the first name: a comment mark, or a keyword such as 'Data:' or '#! FIELDS'.
-_LEADERS = (r"#L (?![(\[ ])", r"\s*(?:[#%!;*]+|//)", r"\W*[A-Za-z]+ ?[:=](?: [A-Z]{4,} )?", r"\s*[#~]!? ?[A-Z]+\s")
-
-
-def loose(name: str) -> str:
-    """Names match whatever their case and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def asked_names(reading: Reading) -> list[str]:
-    """What the command gives as columns. A plain word in a formula may be a parameter, but 'mass (kg)' is none."""
-    spelled_out = (text for text in reading.mentioned if not text.isidentifier())
-    return [text for text in (*reading.wanted, *spelled_out) if not text.strip().isdecimal()]
-
-
-def count_among(names: Iterable[str], asked: Iterable[str]) -> int:
-    """How many of the names that a command asks for are there."""
-    texts = {loose(text) for whole in asked for text in (whole, *whole.split(","))}
-    return len(texts.intersection(map(loose, filter(None, names))))
+_NO_NAME = r"[-+.\d]+|.*[:,=|]|(?:.* )?: .*"  # a number, or part of a sentence or a setting
 
 
 def names_in(line: Line, table: Survey) -> list[str]:
     """Nothing, if the line cannot be the table's header."""
-    cells, shape = table.cells(line), table.shape(line)
-    letters = table.at_numbers(shape)
     if is_mark(line.text):
         return []
-    if table.dialect.delimiter == SPACES:
-        if WORD not in shape or (table.value in letters and len(cells) == table.length):
-            return []
-        is_one_short = len(cells) == table.length - 1 and (len(cells) > 1 or '"' in line.text)
-        is_over_row_names = is_one_short and table.value not in shape and has_row_names(table)
-        return (
-            names_after_leader(line, table)
-            or _first_fit(_splits(line.text, table), table)
-            or (cells if is_over_row_names else _aligned(line, table))
-        )
-    if len(cells) == 1 < table.length:
-        return _first_fit([re.split(r"\s{2,}|\t", cells[0])], table)
-    named = len(letters) - letters.count(BLANK) - letters.count(ABSENT)
-    is_wide = len(shape.replace(BLANK, "")) >= min(2, table.length) or not cells[0]
-    is_enough = 2 * named >= len(table.numeric) or len(cells) >= table.length
-    has_words = WORD in letters or (WORD in shape and named > 1)
-    is_setting = shape[table.width : table.width + 1] == VALUE
-    if (
-        table.value in letters
-        or is_setting
-        or not (has_words and is_wide and is_enough)
-        or _is_prose(line, cells, table)
-    ):
-        return []
-    return [*cells[:-1], re.sub(r"\s#\s+\D.*", "", cells[-1]).rstrip()]
+    return _between_spaces(line, table) if table.dialect.delimiter == SPACES else _between_separators(line, table)
 
 
 def names_after_leader(line: Line, table: Survey) -> list[str]:
@@ -81,26 +36,6 @@ def names_after_leader(line: Line, table: Survey) -> list[str]:
             if names := _first_fit(_splits(text, table), table):
                 return names
     return []
-
-
-def is_units(cells: Sequence[str], table: Survey) -> bool:
-    """Whether cells under a header give units. Those beyond the rows' last cell, and beside them, do not count."""
-    own = {place: cell for place, cell in enumerate(cells[: table.width]) if cell and place not in table.beside}
-    filled = list(own.values())
-    if MISSING.issuperset(filled) or names_x_and_y(filled) or any(map(is_number, set(filled) - _PURE)):
-        return False
-    if filled == [f"({number})" for number in range(1, len(filled) + 1)]:
-        return True
-    known = sum(bool(re.fullmatch(_UNIT_CELL, cell)) and cell.upper() not in ("N/A", "#N/A") for cell in filled)
-    at_numbers = sum(place in own for place in table.numeric)
-    if _PURE & set(filled):
-        return known >= max(2, len(filled) / 2) and any(own.get(place, "1") not in _PURE for place in table.numeric)
-    is_partial = at_numbers == len(filled) < table.length <= len(cells) and all(map(str.isalpha, filled))
-    return is_partial or known == len(filled) or (2 * known >= len(filled) and at_numbers > 1)
-
-
-def names_x_and_y(cells: Iterable[str]) -> bool:
-    return {"x", "y"} <= {cell.lower() for cell in cells}
 
 
 def has_row_names(table: Survey) -> bool:
@@ -121,13 +56,43 @@ def word_spans(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in re.finditer(r"\S+", text.expandtabs())]
 
 
-def _is_prose(line: Line, cells: Sequence[str], table: Survey) -> bool:
-    """A setting such as 'Operator:,Kim', or a sentence that happens to hold the separator."""
-    if re.search(r"[:=]$|^/\w+=", cells[0]) and not all(cell.endswith(":") for cell in cells if cell):
-        return True
+def _between_spaces(line: Line, table: Survey) -> list[str]:
+    cells, shape = table.cells(line), table.shape(line)
+    if WORD not in shape or (table.value in table.at_numbers(shape) and len(cells) == table.length):
+        return []
+    if names := names_after_leader(line, table) or _first_fit(_splits(line.text, table), table):
+        return names
+    is_one_short = len(cells) == table.length - 1 and (len(cells) > 1 or '"' in line.text)  # one bare word is a title
+    return cells if is_one_short and table.value not in shape and has_row_names(table) else _aligned(line, table)
+
+
+def _between_separators(line: Line, table: Survey) -> list[str]:
+    cells, shape = table.cells(line), table.shape(line)
+    if len(cells) == 1 < table.length:
+        return _first_fit([re.split(r"\s{2,}|\t", cells[0])], table)
+    letters = table.at_numbers(shape)
+    if table.value in letters or _is_setting(cells, shape, table) or _is_sentence(line, cells, table):
+        return []
+    named = len(letters) - letters.count(BLANK) - letters.count(ABSENT)
+    has_words = WORD in letters or (WORD in shape and named > 1)
+    is_more_than_a_title = len(shape.replace(BLANK, "")) >= min(2, table.length) or not cells[0]
+    spans_the_numbers = 2 * named >= len(table.numeric) or len(cells) >= table.length
+    if not (has_words and is_more_than_a_title and spans_the_numbers):
+        return []
+    return [*cells[:-1], re.sub(r"\s#\s+\D.*", "", cells[-1]).rstrip()]  # without a comment at its end
+
+
+def _is_setting(cells: Sequence[str], shape: str, table: Survey) -> bool:
+    """Such as 'Operator:,Kim', or 'Gain,5' above one column."""
+    has_key = re.search(r"[:=]$|^/\w+=", cells[0]) and not all(cell.endswith(":") for cell in cells if cell)
+    return bool(has_key) or shape[table.width : table.width + 1] == VALUE
+
+
+def _is_sentence(line: Line, cells: Sequence[str], table: Survey) -> bool:
+    """One that happens to hold the separator, with a space after it where the rows have none."""
     spaced = table.dialect.delimiter + " "
-    is_sentence = spaced in line.text and spaced not in table.rows[0].text and line.text.count(" ") > 2 * len(cells)
-    return is_sentence and len(cells) != table.length
+    is_wordy = len(cells) != table.length and line.text.count(" ") > 2 * len(cells)
+    return is_wordy and spaced in line.text and spaced not in table.rows[0].text
 
 
 def _splits(text: str, table: Survey) -> Iterator[list[str]]:
@@ -142,33 +107,33 @@ def _splits(text: str, table: Survey) -> Iterator[list[str]]:
 
 
 def _first_fit(splits: Iterable[list[str]], table: Survey) -> list[str]:
-    """The first that has a name for each column. Words after the rows' last number need none."""
-    no_name = re.compile(r"[-+.\d]+|.*[:,=|]|.* : .*|: .*").fullmatch
-    splits = [
-        cells for cells in splits if cells and not any(map(no_name, cells)) and not cells[0].startswith(("#", "@"))
-    ]
-    for lengths in ({each for each in table.lengths if each >= table.length}, {table.numeric[-1] + 1} - {1}):
-        for cells in splits:
-            if len(cells) in lengths:
+    """The first that has a name for each column. Failing that, words after the rows' last number need none."""
+    sound = [cells for cells in splits if cells and not any(re.fullmatch(_NO_NAME, cell) for cell in cells)]
+    full = {length for length in table.lengths if length >= table.length}
+    for lengths in (full, {table.numeric[-1] + 1} - {1}):
+        for cells in sound:
+            if len(cells) in lengths and not cells[0].startswith(("#", "@")):
                 return cells
     return []
 
 
 def _aligned(line: Line, table: Survey) -> list[str]:
     """Words that stand over the columns name them, several together if need be. Further words name empty columns."""
-    spans = column_spans(table) if table.length > 1 and re.match(r"\s*[^\s#@%!]", line.text) else []
-    if not spans:
+    is_prose = re.search(r"^\s*[#@%!]|[:=,]\s", line.text)
+    if is_prose or table.length == 1 or not (columns := column_spans(table)):
         return []
-    borders = [(left[1] + right[0]) / 2 for left, right in pairwise(spans)]
-    words: list[list[str]] = [[] for _ in spans]
-    for word, (start, end) in zip(line.text.split(), word_spans(line.text), strict=True):
-        if start > spans[-1][1] + (not words[-1]) * len(word) - 1 and words[-1]:
+    borders = [(left[1] + right[0]) / 2 for left, right in pairwise(columns)]
+    spans = word_spans(line.text)
+    words: list[list[str]] = [[] for _ in columns]
+    for word, (start, end) in zip(line.text.split(), spans, strict=True):
+        if start >= columns[-1][1] and words[-1]:
             words.append([word])
         else:
             words[bisect(borders, (start + end) / 2)].append(word)
     names = [" ".join(each) for each in words]
-    is_spaced_out = len(re.findall(r"\S\s\s+\S", line.text)) >= max(1, len(spans) // 2)
-    are_names = all(names[place] and not is_number(names[place]) for place in table.numeric if place < len(names))
-    ends = zip(word_spans(line.text), spans, strict=False)
-    one_each = all(word[0] == span[0] or word[1] == span[1] for word, span in ends) and len(words) == len(spans) + 1
-    return names if are_names and (is_spaced_out or one_each) and not re.search(r"[:=,]\s", line.text) else []
+    if not all(name and not is_number(name) for place, name in enumerate(names) if place in table.numeric):
+        return []
+    # A title's words also stand over the columns, but neither far apart nor flush with them.
+    is_spaced_out = len(re.findall(r"\S\s\s+(?=\S)", line.text)) >= max(1, len(columns) // 2)
+    is_flush = all(word[0] == column[0] or word[1] == column[1] for word, column in zip(spans, columns, strict=False))
+    return names if is_spaced_out or (is_flush and len(names) == len(columns) + 1) else []
