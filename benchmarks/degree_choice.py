@@ -38,6 +38,15 @@ def polynomial(rows, sd=0.1, memory=0.0, highest=4):
     return noisy(np.sort(rng.uniform(-1, 1, rows)), truth, sd, degree, memory=memory)
 
 
+def drifting(x):
+    trial = noisy(x, lambda x: 8 * x, 0.5, 1, memory=0.97)
+    return trial._replace(y=trial.y + rng.normal(size=len(x)))
+
+
+def peak(x):
+    return 1 / (1 + 25 * (2 * x - 1) ** 2)
+
+
 def even(rows):
     return np.linspace(0, 1, rows)
 
@@ -58,10 +67,12 @@ DEGREES = {
     "a line, memory 0.6, 50 rows": lambda: noisy(even(50), lambda x: 8 * x, 1, 1, memory=0.6),
     "a line, memory 0.8, 100 rows": lambda: noisy(even(100), lambda x: 8 * x, 1, 1, memory=0.8),
     "degrees 1 to 4, memory 0.95, 1,000 rows": lambda: polynomial(1000, memory=0.95),
+    "a line, a drift under white noise, 1,000 rows": lambda: drifting(even(1000)),
     "a sine, 12 rows": lambda: noisy(even(12), lambda x: np.sin(7 * x), 0.1),
     "two waves, 60 rows": lambda: noisy(even(60), lambda x: np.sin(13 * x), 0.3),
-    "a peak, 15 rows": lambda: noisy(even(15), lambda x: 1 / (1 + 25 * (2 * x - 1) ** 2), 0.02),
-    "a peak, 200 rows": lambda: noisy(even(200), lambda x: 1 / (1 + 25 * (2 * x - 1) ** 2), 0.02),
+    "a peak, 15 rows": lambda: noisy(even(15), peak, 0.02),
+    "a peak, 200 rows": lambda: noisy(even(200), peak, 0.02),
+    "a peak, 3,000 rows, ten times the noise": lambda: noisy(even(3000), peak, 0.2),
     "growth in two clumps of 6 rows": lambda: noisy(CLUMPS, lambda x: np.exp(2 * x), 0.05),
     "a root on doubling sizes, 2% noise": lambda: noisy(DOUBLING, np.sqrt, 0.02, relative=True),
     "a logarithm on doubling sizes": lambda: noisy(DOUBLING, np.log, 0.05),

@@ -104,7 +104,7 @@ def _from_sums(batch: Batch) -> tuple[float, float]:
         sse = sums.residual[0]  # the unit here, since it may be beyond float64
         floor = min(float(1 / sse), 1e300) if np.isinf(batch.textbook.dof[0]) else 0
         found = score(1.0, float(sums.about_mean[0] / sse), rows, int(batch.rank[0]), least_variance=floor)
-        return float(found) + (rows - 1) * float(sse.log()), float(sums.residual_sd(batch.dof)[0])
+        return found + (rows - 1) * float(sse.log()), float(sums.residual_sd(batch.dof)[0])
 
 
 def _under(noise: Noise, plain: Marks, *, is_sampled: bool) -> Marks:

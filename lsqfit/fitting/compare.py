@@ -65,7 +65,7 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
     else:
         samples = passes.fold(lambda _, observations: Sample.of(observations).bounded())
         sample, dropped = samples.values[()], samples.dropped[()]
-        for degree in (degrees or _surface_degrees(problems[0].linear, sample)) if has_degrees else ():
+        for degree in _surface_degrees(problems[0].linear, sample, degrees) if has_degrees else ():
             field.add(f"degree {degree}", bind(spec._replace(degree=degree), dataset))
     for name, problem in zip(models, problems[has_degrees:], strict=True):
         field.add(name, problem)
@@ -94,8 +94,10 @@ def _on_the_rows_of(rivals: Sequence[Problem], problem: Problem) -> Problem:
     )
 
 
-def _surface_degrees(model: Linear, sample: Sample) -> list[int]:
-    """Those that `--degree auto` tries for several x."""
+def _surface_degrees(model: Linear, sample: Sample, asked: Sequence[int]) -> list[int]:
+    """With several x, degrees start at 1. Unasked, they are those that `--degree auto` tries."""
+    if asked:
+        return [degree for degree in asked if degree]
     assert model.plan
     plane, *curved = model.plan.models(model.plan.survey(sample.observations().block), sample.rows)
     return [plane.degree or 1, *(each.degree or 1 for each in curved if len(each.free) + 2 < sample.rows)]
@@ -126,7 +128,8 @@ class _Field:
         self.names.append(name)
         self._problems[name] = problem
         is_logged = problem.model.logged
-        found = self._solved(bind(problem.spec._replace(direct=True), self.passes.dataset) if is_logged else problem)
+        direct = problem.spec._replace(direct=True, exact=False)
+        found = self._solved(bind(direct, self.passes.dataset) if is_logged else problem)
         if is_logged and not problem.weighting:
             # The fit of ln|y| stands in if the search has failed, and alone can prove a fit perfect.
             on_logs = self._relative[name] = self._solved(problem)
@@ -179,7 +182,8 @@ def _candidate(name: str, fit: Batch, cv_rmse: Number | None, verdict: Verdict, 
     criteria = only_values(likelihood.aic(), likelihood.bic(), likelihood.bic_corrected())
     score, *errors = only_values(*(each[place, None] for each in verdict.marks))
     judged = [score, verdict.ruled_out[place], *(errors if verdict.is_relative else (None, None))]
-    return Candidate._make([name, fit.model.degree, *scatter, *criteria, cv_rmse, fit.equations[0], *judged, None])
+    degree = 1 if name == "degree 1" else fit.model.degree  # a plane is not fitted as a polynomial
+    return Candidate._make([name, degree, *scatter, *criteria, cv_rmse, fit.equations[0], *judged, None])
 
 
 def _record(

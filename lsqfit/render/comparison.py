@@ -84,7 +84,7 @@ def _verdict(result: ComparisonRecord) -> Iterator[str]:
 def _noise(result: ComparisonRecord) -> str:
     text = _NOISES[result.noise].format(y=result.y)
     if result.noise_correlation:
-        text += f", with a correlation of about {result.noise_correlation} between neighbours"
+        text += f", with a correlation of about {shown(result.noise_correlation, 2)} between neighbours"
     sample = f", on a sample of {result.scored_rows:,} rows" * (result.scored_rows < result.n)
     text += f". Every model is scored under that{sample}."
     if direct := [each.name for each in result.candidates if each.log_fit is False]:

@@ -1,4 +1,8 @@
-"""Which model of the noise the rows support: the one under which the best candidate scores best."""
+"""Which model of the noise the rows support.
+
+It is relative if the best score under that beats the best under constant noise. It may also have a memory along x,
+which makes slow waves likely in the noise alone, and so less of a reason to add a term.
+"""
 
 from __future__ import annotations
 
@@ -8,29 +12,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.fitting.judging.scores import MEMORIES, Refit, lowest
+from lsqfit.fitting.judging.scores import Refit, lowest
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.solved import Batch
+from lsqfit.fitting.uncertainty.correlated import _cosine_transform as cosine_transform
 from lsqfit.fitting.uncertainty.evidence import scrambled
-from lsqfit.numerics.arrays import EPSILON, Floats
+from lsqfit.fitting.uncertainty.patterns import likelihoods
+from lsqfit.numerics.arrays import EPSILON, Floats, Integers
 
-_CONVINCING = 2  # by how much a score must fall, before plain noise is given up
+_CONVINCING = 4  # by how much -2 ln L must fall, before plain noise is given up
+_FLOORS = (1e-8, 0.003, 0.03, 0.2)  # of white noise under the memory, as shares of its spectrum's peak
 _FEWEST_ROWS_FOR_MEMORY = 20
+_LONG, _STRETCHES = 2048, 128  # a longer series with a memory is scored on the means of so many stretches
 _LEAST_SPAN = 1.5  # of the largest y over the smallest. Below it, relative noise is all but constant
 _MANY_ROWS = 100  # from here, one fit's residuals show whether relative noise is worth a try
 
 
 class Noise(NamedTuple):
     refits: Sequence[Refit | None]  # of each candidate that can be scored
+    scores: Floats
     unit: float  # what a residual of 1 amounts to in y's units; for relative noise, at y's geometric mean
     is_relative: bool = False
     memory: float | None = None  # the correlation between neighbours along x
-    scores: Floats = np.empty(0)
 
     @staticmethod
-    def of(refits: Sequence[Refit | None], unit: float, rows: int, *, is_relative: bool = False) -> Noise:
-        scores = np.array([each.score() if each else math.nan for each in refits])
-        return Noise(refits, unit, is_relative, None, scores + _in_y_units(unit, rows))
+    def of(refits: Sequence[Refit | None], unit: float, *, is_relative: bool = False) -> Noise:
+        return Noise(refits, np.array([each.score(unit) if each else math.nan for each in refits]), unit, is_relative)
+
+    def transformed(self, change: Callable[[Floats], Floats]) -> Noise:
+        return Noise.of([each and each.transformed(change) for each in self.refits], self.unit)
+
+    @property
+    def leader(self) -> Refit | None:
+        return self.refits[np.argsort(self.scores)[0]]
 
     @property
     def is_plain(self) -> bool:
@@ -41,19 +55,17 @@ def supported_noise(
     candidates: Sequence[Batch], rows: Observations, sd: float, for_relative_noise: Callable[[], Sequence[Batch]]
 ) -> Noise:
     """`sd` is about the size of the residuals."""
-    count, sizes = len(rows.y), np.abs(rows.y if rows.roots is None else rows.y * rows.roots)
+    sizes = np.abs(rows.y if rows.roots is None else rows.y * rows.roots)
     if not sd > 100 * EPSILON * sizes.max():  # float64 cannot tell what such small residuals are like
-        return Noise([None] * len(candidates), sd)
-    noise = Noise.of([Refit.under_constant_noise(each, rows, sd) for each in candidates], sd, count)
+        return Noise.of([None] * len(candidates), sd)
+    noise = Noise.of([Refit.under_constant_noise(each, rows, sd) for each in candidates], sd)
     if _may_be_relative(noise, rows):
         refits = [Refit.under_relative_noise(each, rows) for each in for_relative_noise()]
-        relative = Noise.of(refits, math.exp(np.log(sizes).mean()), count, is_relative=True)
+        relative = Noise.of(refits, math.exp(np.log(sizes).mean()), is_relative=True)
         if lowest(relative.scores) < lowest(noise.scores) - _CONVINCING:
             noise = relative
     x = only_input(candidates)
-    if x is None or count < _FEWEST_ROWS_FOR_MEMORY or not any(noise.refits):
-        return noise
-    return _with_memory(noise, rows.block.numbers[x])
+    return noise if x is None else _with_memory(noise, rows.block.numbers[x])
 
 
 def only_input(candidates: Sequence[Batch]) -> str | None:
@@ -68,25 +80,50 @@ def _may_be_relative(constant: Noise, rows: Observations) -> bool:
     sizes = rows.y * np.sign(rows.y[0])
     if rows.roots is not None or not 0 < _LEAST_SPAN * sizes.min() < sizes.max():
         return False
-    leader = constant.refits[np.argsort(constant.scores)[0]]
+    leader = constant.leader
     if leader is None or len(sizes) < _MANY_ROWS:
         return True
     return bool(np.corrcoef(np.abs(leader.residuals), np.log(sizes))[0, 1] > 2 / math.sqrt(len(sizes)))
 
 
 def _with_memory(noise: Noise, x: Floats) -> Noise:
-    """Only if even the leader leaves a memory in its residuals. Otherwise any smooth curve might pass for noise."""
-    order = np.lexsort((scrambled(np.arange(len(x))), x))  # replicates are shuffled, as a file may sort them by y
-    unscored = np.full(len(MEMORIES), math.nan)
-    table = np.array([each.scores_with_memory(order) if each else unscored for each in noise.refits])
-    table += _in_y_units(noise.unit, len(x))
-    leader = np.argsort(noise.scores)[0]
-    if not lowest(table[leader]) < noise.scores[leader] - _CONVINCING:
+    rows = len(x)
+    if rows < _FEWEST_ROWS_FOR_MEMORY:
         return noise
-    column = int(np.nanargmin(table)) % len(MEMORIES)
-    return noise._replace(memory=float(MEMORIES[column]), scores=table[:, column])
+    order = np.lexsort((scrambled(np.arange(rows)), x))  # replicates are shuffled, as a file may sort them by y
+    spectrum = _spectrum(noise.leader, order)
+    if spectrum is None:
+        return noise
+    correlation = float(np.average(np.cos(_angles(rows)), weights=spectrum))
+    scored = noise
+    if rows > _LONG:
+        # A sample of a long input comes in runs. The gaps between them would count for as many rows as the runs hold.
+        edges = np.arange(_STRETCHES + 1) * rows // _STRETCHES
+        scored = noise.transformed(lambda each: np.add.reduceat(each[:, order], edges[:-1], 1) / np.diff(edges) ** 0.5)
+        order = np.arange(_STRETCHES)
+        spectrum = _spectrum(scored.leader, order)
+    if spectrum is not None:
+        scored = scored.transformed(lambda each: cosine_transform(each[:, order]) / np.sqrt(spectrum))
+    return noise._replace(memory=correlation, scores=scored.scores)
 
 
-def _in_y_units(unit: float, rows: int) -> float:
-    """What a score gains when its residuals are multiplied by `unit`."""
-    return 2 * (rows - 1) * math.log(unit)
+def _spectrum(leader: Refit | None, order: Integers) -> Floats | None:
+    """The variance of each cosine wave in the noise, or None if all may well be equal.
+
+    It is found in what the leading candidate leaves over. Otherwise any smooth curve might pass for noise.
+    """
+    if leader is None:
+        return None
+    lengths = 0.5 * 2 ** np.arange(math.log2(len(order)) + 1)  # of the memory, in rows
+    fading = 1 / (1 + (2 * lengths[:, None] * np.sin(_angles(len(order)) / 2)) ** 2)
+    logs = np.log(np.vstack([np.ones(len(order)), *(fading + floor for floor in _FLOORS)]))
+    waves = cosine_transform(np.vstack([leader.residuals, leader.basis.T])[:, order])
+    found = likelihoods(waves[None, 1:], waves[:1], logs[None], len(order)).log[0]
+    likeliest = logs[np.argmax(found)]
+    # A geometric mean of 1 keeps the scores in y's units.
+    return np.exp(likeliest - likeliest.mean()) if 2 * (found.max() - found[0]) > _CONVINCING else None
+
+
+def _angles(rows: int) -> Floats:
+    """By which each cosine wave turns from row to row. The mean counts as a slow wave."""
+    return np.pi * np.maximum(np.arange(rows), 0.4) / rows

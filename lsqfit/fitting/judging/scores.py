@@ -1,4 +1,4 @@
-"""Score a curve under a model of the noise: constant or relative in size, and with or without a memory.
+"""Score a curve under a model of the noise: constant, or relative to y.
 
 A shape must not lose because it was fitted for other noise than the data has. So each curve is refitted on its tangent
 plane, which for a linear model is the model itself.
@@ -7,15 +7,15 @@ plane, which for a linear model is the model itself.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.solved import Batch
-from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.arrays import Floats
 
-MEMORIES = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98])  # correlations between neighbours that are tried
 _MOST_STEPS = 8
 _SETTLED = 1e-3  # a gain in the score that is not worth a step
 _BOUND = 1e-10  # a row whose leverage is this near to 1 has a coefficient to itself
@@ -23,7 +23,7 @@ _BOUND = 1e-10  # a row whose leverage is this near to 1 has a coefficient to it
 
 def can_be_scored(fit: Batch, rows: int) -> bool:
     """A single spare row is too often met by luck, but of three or four rows no more can be spared."""
-    return bool(0 < fit.rank[0] <= rows - (2 if rows > 4 else 1))
+    return bool(0 < fit.rank[0] <= rows - (1 if rows in (3, 4) else 2))
 
 
 def lowest(values: Floats) -> float:
@@ -31,7 +31,7 @@ def lowest(values: Floats) -> float:
     return float(np.fmin.reduce(values, axis=None, initial=math.inf))
 
 
-def score(sse: Floats | float, total: Floats | float, rows: int, rank: int, *, least_variance: float = 0) -> Floats:
+def score(sse: float, total: float, rows: int, rank: int, *, least_variance: float = 0) -> float:
     """-2 ln of the chance of the data, but for a constant: Zellner's prior, with its scale estimated.
 
     `total` is the sum of squares about the mean. Each coefficient after the first costs 1 + ln F, so a term must
@@ -39,15 +39,15 @@ def score(sse: Floats | float, total: Floats | float, rows: int, rank: int, *, l
     """
     terms, dof = rank - 1, rows - rank
 
-    def misfit(squares: Floats | float, count: int) -> Floats:
+    def misfit(squares: float, count: int) -> float:
         """count·ln(variance), unless the variance is held at its floor."""
         variance = np.maximum(squares / count, least_variance)
-        return np.asarray(count * (np.log(variance) - 1) + squares / variance)
+        return float(count * (np.log(variance) - 1) + squares / variance)
 
-    explained = np.asarray(total - sse) / max(terms, 1)
-    as_a_curve = misfit(sse, dof) + terms * np.log(explained) + math.log(rows)
-    as_noise = misfit(np.maximum(sse, total), rows - 1)
-    return np.where(explained > np.maximum(sse / dof, least_variance), as_a_curve, as_noise) + terms
+    explained = (total - sse) / max(terms, 1)
+    if explained > max(sse / dof, least_variance):
+        return misfit(sse, dof) + terms * (1 + math.log(explained)) + math.log(rows)
+    return misfit(max(sse, total), rows - 1) + terms  # the curve is no better than chance would make it
 
 
 class Refit(NamedTuple):
@@ -103,16 +103,18 @@ class Refit(NamedTuple):
         can_go = freedom > _BOUND
         return math.sqrt(np.mean((self.residuals[can_go] / freedom[can_go]) ** 2))
 
-    def score(self) -> float:
-        centred = self._centred
-        sse, total = self.residuals @ self.residuals, centred @ centred
-        return float(score(sse, total, *self.basis.shape))
+    def score(self, unit: float) -> float:
+        """In y's units, to which a residual of 1 is `unit`."""
+        (rows, rank), centred = self.basis.shape, self._centred
+        found = score(self.residuals @ self.residuals, centred @ centred, rows, rank)
+        return found + 2 * (rows - 1) * math.log(unit)
 
-    def scores_with_memory(self, order: Integers) -> Floats:
-        """For each of the MEMORIES: the noise of a row is that share of its neighbour's, plus some of its own."""
-        sse = _least_fresh_squares(np.column_stack([self.basis, self.residuals])[order])
-        total = _least_fresh_squares(np.column_stack([self.constant, self._centred])[order])
-        return np.asarray(score(sse, total, *self.basis.shape) - np.log(1 - MEMORIES**2))
+    def transformed(self, change: Callable[[Floats], Floats]) -> Refit:
+        """Refitted on another scale. `change` is linear, and is given a row for each vector to change."""
+        changed = change(np.vstack([self.residuals, self._centred, self.constant, self.basis.T]))
+        residuals, y, constant = changed[:3]
+        basis = np.linalg.qr(changed[3:].T)[0]
+        return Refit(basis, _left_over(basis, residuals), y, constant)
 
     @property
     def _centred(self) -> Floats:
@@ -137,12 +139,3 @@ def _left_over(basis: Floats, values: Floats) -> Floats:
 
 def _squared_logs(ratios: Floats) -> float:
     return float(np.sum(np.log(ratios) ** 2))
-
-
-def _least_fresh_squares(columns: Floats) -> Floats:
-    """The SSE of the last column on the others, once each row has lost what it remembers (Prais and Winsten)."""
-    memory, later, earlier = MEMORIES[:, None, None], columns[1:], columns[:-1]
-    lagged = later.T @ earlier
-    grams = columns.T @ columns - memory * (lagged + lagged.T) + memory**2 * (earlier[1:].T @ earlier[1:])
-    moments = grams[:, :-1, -1:]
-    return np.asarray(grams[:, -1, -1] - (moments.mT @ np.linalg.solve(grams[:, :-1, :-1], moments))[:, 0, 0])
