@@ -61,7 +61,6 @@ class Modelling:
         fits, patterns = fits[is_real], patterns.take(is_real)
         allowance, self._table = patterns.allowance(residuals.take(is_real), variances[is_real], caution[is_real])
         self._grow(fits, Shared(allowance, np.ones(len(fits)), self._table.dof))
-        self._total.allowance.dof[fits] = allowance.dof
         self._is_unequal[fits] = True
         self._battery.put(fits, battery.take(is_real))
         for whole, part in zip(self._residuals, levelled.take(is_real), strict=True):

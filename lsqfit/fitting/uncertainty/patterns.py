@@ -24,12 +24,13 @@ class Allowance(NamedTuple):
     dof: Floats
 
     def at_least(self, other: Allowance) -> Allowance:
-        """No smaller than either in any direction. The larger of the two sets the degrees of freedom."""
-        difference = other.covariance - self.covariance
-        is_known = np.isfinite(difference).all(axis=(1, 2), keepdims=True)
-        sizes, directions = np.linalg.eigh(np.where(is_known, difference, 0))
-        gain = (directions * np.maximum(sizes, 0)[:, None]) @ directions.mT
-        return Allowance(self.covariance + gain, np.where(sizes.sum(axis=1) > 0, other.dof, self.dof))
+        """No narrower than either in any direction. The wider of the two sets the degrees of freedom."""
+        mine, theirs = (each.covariance.trace(0, 1, 2) * _t_95(each.dof) ** 2 for each in (self, other))
+        dof = np.where(theirs > mine, other.dof, self.dof)
+        mine, theirs = (each.covariance * raised(each.dof, dof)[:, None, None] for each in (self, other))
+        is_known = np.isfinite(theirs - mine).all(axis=(1, 2), keepdims=True)
+        sizes, directions = np.linalg.eigh(np.where(is_known, theirs - mine, 0))
+        return Allowance(mine + (directions * np.maximum(sizes, 0)[:, None]) @ directions.mT, dof)
 
 
 class Likelihoods(NamedTuple):
@@ -61,7 +62,7 @@ class Mixture(NamedTuple):
         spread = (weights @ (logs - mean) ** 2)[:, 0]
         # The logarithm of a variance with d degrees of freedom has a variance near 2/(d - 1).
         dof = 1 / (1 / np.reshape(self.dof, (-1, 1)) + spread / (2 + spread))
-        return np.exp(mean[:, 0]), dof
+        return np.exp(mean[:, 0]), np.maximum(dof, np.minimum(np.reshape(self.dof, (-1, 1)), _FEWEST_DOF))
 
     def allowance(self, influence: Floats, patterns: Floats, bands: Integers | None = None) -> Allowance:
         """`influence` is that of the components. With `bands`, a pattern has one variance for each run of them."""
@@ -71,20 +72,22 @@ class Mixture(NamedTuple):
         directions = np.linalg.eigh((influence * typical[:, None]) @ influence.mT)[1]
         loads = (directions.mT @ influence) ** 2
         variances, dof = self.average(patterns @ (loads if bands is None else np.add.reduceat(loads, bands, -1)).mT)
-        variances, common = with_one_dof(variances, dof)
+        # One number of degrees of freedom must serve all directions. The surest sets it, and one that will get the
+        # textbook's errors is as sure as can be.
+        most = np.reshape(self.dof, (-1, 1))
+        common = np.where(variances * raised(dof, most) < 1, most, dof).max(axis=1)
+        variances *= raised(dof, common[:, None])
         return Allowance((directions * variances[:, None]) @ directions.mT, common)
 
 
-def with_one_dof(variances: Floats, dof: Floats, typical: slice = slice(None)) -> tuple[Floats, Floats]:
-    """A variance that is less sure than the average is raised, so that its 95% interval stays as wide."""
-    dof = np.maximum(dof, _FEWEST_DOF)
-    common = 1 / (1 / dof[:, typical]).mean(axis=1)
-    return variances * np.maximum(_t_95(dof) / _t_95(common[:, None]), 1) ** 2, common
+def raised(dof: Floats, wanted: Floats) -> Floats:
+    """The factor on a variance that keeps its 95% interval as wide, if it is to have more degrees of freedom."""
+    return np.asarray(np.maximum(_t_95(dof) / _t_95(wanted), 1) ** 2)
 
 
 def _t_95(dof: Floats) -> Floats:
     """Fisher's expansion of Student's quantile."""
-    return np.asarray(np.polyval([1.59, 2.56, 2.82, 2.37, 1.96], 1 / dof))
+    return 1.96 + (2.37 + (2.82 + (2.56 + 1.59 / dof) / dof) / dof) / dof
 
 
 def likelihoods(
@@ -134,7 +137,7 @@ def _most_affected(basis: Floats, logs: Floats, bands: Integers | None) -> Float
     return np.asarray(directions[..., -_MOST_REFITTED:].mT @ basis)
 
 
-def own_variances(basis: Floats, residuals: Floats, *, power: int) -> Floats:
+def own_variances(basis: Floats, residuals: Floats, *, power: float) -> Floats:
     """Each row's variance as its own residual shows it, e²/(1 - h)^power: HC2 for power 1, and HC3 for 2."""
     spare = 1 - (basis * basis).sum(axis=-2)
     return np.where(spare > 1e-10, residuals**2 / spare**power, 1)  # a row of leverage 1 shows nothing

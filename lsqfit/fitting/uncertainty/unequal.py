@@ -8,7 +8,7 @@ import numpy as np
 
 from lsqfit.fitting.uncertainty.checks import drivers
 from lsqfit.fitting.uncertainty.noise_shapes import EQUAL, LOG_PRIOR, PROBES, log_variances
-from lsqfit.fitting.uncertainty.patterns import Allowance, Likelihoods, likelihoods, own_variances, with_one_dof
+from lsqfit.fitting.uncertainty.patterns import Allowance, Likelihoods, likelihoods, own_variances, raised
 from lsqfit.fitting.uncertainty.residuals import Residuals, dot
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
@@ -61,11 +61,12 @@ class Unequal(NamedTuple):
         modelled = mixture.allowance(residuals.influence, np.exp(log_variances(self.values, self.values)))
         at = _knots(self.values)
         at_knots, dof = mixture.average(np.exp(log_variances(self.values, at)))
-        at_knots, dof = with_one_dof(at_knots, dof, typical=slice(len(_BEYOND), -len(_BEYOND)))
+        typical = 1 / (1 / dof[:, len(_BEYOND) : -len(_BEYOND)]).mean(axis=1)
+        at_knots *= raised(dof, typical[:, None])
         misfit = _misfit(self.values, residuals.values**2 / variances * residuals.rows / residuals.dof, at, caution)
-        table = NoiseTable(self.driver, at, np.sqrt(at_knots * misfit), dof)
+        table = NoiseTable(self.driver, at, np.sqrt(at_knots * misfit), typical)
         # Each row's own residual guards against a pattern that is in none of the families.
-        influence, own = residuals.influence, own_variances(residuals.basis, residuals.values, power=1)
+        influence, own = residuals.influence, own_variances(residuals.basis, residuals.values, power=1.5)
         return modelled.at_least(Allowance((influence * own[:, None]) @ influence.mT, modelled.dof)), table
 
 
