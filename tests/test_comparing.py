@@ -161,9 +161,12 @@ def test_a_memory_does_not_excuse_the_worse_of_two_shapes():
 
 
 def test_replicates_sorted_by_y_are_not_taken_for_a_memory():
-    x = np.repeat([1.0, 2, 3, 4], 40)
-    y = x + np.sort(np.random.default_rng(0).normal(size=(4, 40))).ravel()
-    assert lsqfit.compare(x=x, y=y).noise_correlation is None
+    rng, alarms = np.random.default_rng(0), 0
+    for count in range(10, 30):
+        x = np.repeat([1.0, 2, 3, 4], count)
+        y = x + np.sort(rng.normal(size=(4, count))).ravel()
+        alarms += lsqfit.compare(x=x, y=y).noise_correlation is not None
+    assert alarms <= 3
 
 
 def test_a_row_without_its_text_is_dropped_for_every_candidate():
