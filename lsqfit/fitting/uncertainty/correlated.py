@@ -51,14 +51,14 @@ def between_neighbours(basis: Floats, values: Floats, influence: Floats, *, may_
         patterns, log_prior = np.insert(patterns, 0, 1, axis=1), np.insert(log_prior, 0, np.log(_ODDS_OF_WHITE))
     sizes = np.diff(bands, append=rows)
     found = likelihoods(
-        _cosine_transform(basis), _cosine_transform(values), np.log(patterns + _BLUR), len(bands), bands, _BLUR
+        cosine_transform(basis), cosine_transform(values), np.log(patterns + _BLUR), len(bands), bands, _BLUR
     )
     mixture = found.mixture(log_prior)
     variance, variance_dof = mixture.average(patterns @ (sizes / rows)[:, None])
-    return Shared(mixture.allowance(_cosine_transform(influence), patterns, bands), variance[:, 0], variance_dof[:, 0])
+    return Shared(mixture.allowance(cosine_transform(influence), patterns, bands), variance[:, 0], variance_dof[:, 0])
 
 
-def _cosine_transform(values: Floats) -> Floats:
+def cosine_transform(values: Floats) -> Floats:
     """The orthonormal DCT-II, from the Fourier transform of the rows and their mirror image."""
     rows = values.shape[-1]
     mirrored = np.fft.rfft(np.concatenate([values, values[..., ::-1]], axis=-1))[..., :rows]
