@@ -20,12 +20,14 @@ def model_form(
         refuse_factor(formula)
         return own_model(spec, formula, xs)
     if categories := categories_in(terms or xs, table):
+        name = quoted(next(iter(categories.values())).name)
         if takes_one_x or spec.degree not in (None, 1):
-            name = quoted(next(iter(categories.values())).name)
             raise UsageError(
                 f"This model needs numbers, and {name} is text or a category. "
                 f"For a curve for each level, give --by {name}; or list the terms with --basis."
             )
+        if spec.sigma_x:
+            raise UsageError(f"--sigma-x needs a model of one number. Fit each level on its own, with --by {name}.")
         return with_categories("basis" if terms else "multiple", terms or xs, categories, spec)
     for term in terms or xs:
         refuse_factor(term.node)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from lsqfit.errors import quoted
@@ -11,7 +11,7 @@ from lsqfit.expressions.write import write
 from lsqfit.fitting.choice import best_of
 from lsqfit.fitting.forms import Linear, Plan
 from lsqfit.fitting.methods.linear import solve_linear
-from lsqfit.fitting.observations import Observations
+from lsqfit.fitting.observations import BadRowsError, Observations
 from lsqfit.fitting.passes import ByGroup, Passes
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Solved
@@ -19,7 +19,7 @@ from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.fitting.terms.levels import in_level_order
 from lsqfit.fitting.terms.restate import in_users_terms
 from lsqfit.fitting.uncertainty.evidence import Sample
-from lsqfit.models.levels import pooled
+from lsqfit.models.levels import Levels, pooled
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Key, Notice
 
@@ -65,6 +65,28 @@ def fit_planned(passes: Passes) -> Solved:
     return _among_other_groups(Solved.of(passes.each_group(_summarised(passes, models), solved)))
 
 
+def fit_with_common_terms(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
+    """For --share, which needs one model for all groups."""
+    problem, plan = passes.problem, passes.problem.linear.plan
+    assert plan
+    surveys = passes.fold(partial(_Seen.of, plan))
+    if not surveys.values:
+        return Solved([], surveys.failures, surveys.dropped)
+    try:
+        (model,) = reduce(_Seen.merged, surveys.values.values()).candidates(plan)
+    except BadRowsError as bad:
+        raise bad.located(passes.dataset) from None
+    common = problem._replace(model=model._replace(pooled_levels=_levels(model)))
+    solved = method(passes.for_problem(common))
+
+    def knowing_levels(batch: Batch) -> Batch:
+        predictors = [each._replace(levels=_levels(model)) for each in batch.textbook.predictors]
+        errors = batch.textbook._replace(predictors=predictors)
+        return batch._replace(textbook=errors, errors=errors)
+
+    return solved.each(knowing_levels)._replace(problem=solved.problem or common)
+
+
 def settled(problem: Problem, observations: Observations) -> Linear:
     """The model for one group's rows, all of which are at hand."""
     plan = problem.linear.plan
@@ -105,8 +127,7 @@ def _finished(problem: Problem, batch: Batch, summary: Summary) -> Batch:
     """In the user's terms, and knowing the levels that it can predict for."""
     model = batch.model
     assert isinstance(model, Linear)
-    levels = {each.name: each.levels for each in model.effects if each.levels}
-    predictor = batch.textbook.predictors[0]._replace(levels=levels)
+    predictor = batch.textbook.predictors[0]._replace(levels=_levels(model))
     if model.restated:
         with Precision(batch.bits):
             batch, equation = in_users_terms(problem, batch, model.restated(), summary)
@@ -115,6 +136,10 @@ def _finished(problem: Problem, batch: Batch, summary: Summary) -> Batch:
         batch = batch.with_figures(knots=[model.knots])
     errors = batch.textbook._replace(predictors=[predictor])
     return batch._replace(equations=[write(predictor.equation)], textbook=errors, errors=errors)
+
+
+def _levels(model: Linear) -> Levels:
+    return {each.name: each.levels for each in model.effects if each.levels}
 
 
 def _among_other_groups(solved: Solved) -> Solved:
