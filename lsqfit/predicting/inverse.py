@@ -43,9 +43,8 @@ class Inverter:
             # Logarithms and powers do their turning near zero.
             near_zero = np.outer([self._low, self._high], 2.0 ** -np.arange(0, 200, 0.25)).ravel()
             grid = np.unique(np.concatenate([self._low - steps, self._high + steps, near_zero, [0]]))
-            self._size = float(
-                np.nan_to_num(np.nanmedian(np.abs([0, *self._curve(np.linspace(self._low, self._high, 9))])))
-            )
+            some_values = self._curve(np.linspace(self._low, self._high, 9))
+            self._typical_size = float(np.nan_to_num(np.nanmedian(np.abs([0, *some_values]))))
             self._outside = [*self._stretches(grid[grid <= self._low]), *self._stretches(grid[grid >= self._high])]
             for points in _GRIDS:
                 inside = np.union1d(
@@ -68,32 +67,35 @@ class Inverter:
 
         rows, x = np.concatenate([rows, unsolved]), np.concatenate([x, nearest[unsolved]])
         order = np.lexsort((x, rows))
-        rows, x = rows[order], x[order]
-        # Two roots are one if the curve does not leave the target between them.
-        pairs = np.flatnonzero(np.diff(rows) == 0)
-        wanted = target[rows[pairs]]
-        is_new = np.ones(len(rows), bool)
-        is_new[pairs + 1] = ~(
-            np.abs(self._curve(x[pairs] * 0.382 + x[pairs + 1] * 0.618) - wanted) <= 2 * self._noise(wanted)
-        )
-        rows, x = rows[is_new], np.bincount(np.cumsum(is_new) - 1, x) / np.bincount(np.cumsum(is_new) - 1)
+        rows, x = self._distinct(rows[order], x[order], target)
 
         others = {name: values[rows] for name, values in known.items()}
         low, high = (self._limit(x, target[rows], others, level, side) for side in (-1, 1))
         return Readings(rows, x, low, high, self._predictor.extrapolates(Points({self._input: x})))
 
+    def _distinct(self, rows: Integers, x: Floats, target: Floats) -> tuple[Integers, Floats]:
+        """Neighbouring roots become their mean if the curve does not leave the target between them."""
+        pairs = np.flatnonzero(np.diff(rows) == 0)
+        wanted = target[rows[pairs]]
+        between = x[pairs] * 0.382 + x[pairs + 1] * 0.618  # off centre, where symmetry puts no third root
+        is_new = np.ones(len(rows), bool)
+        is_new[pairs + 1] = ~(np.abs(self._curve(between) - wanted) <= 2 * self._rounding(wanted))
+        numbers = np.cumsum(is_new) - 1
+        return rows[is_new], np.bincount(numbers, x) / np.bincount(numbers)
+
     def _curve(self, x: Floats) -> Floats:
         return self._predictor.curve.evaluate(Points({self._input: x})).value
 
-    def _noise(self, values: Floats) -> Floats:
-        return 16 * EPSILON * np.maximum(np.abs(values), self._size)
+    def _rounding(self, values: Floats) -> Floats:
+        """How far float64 may be off in such values of the curve."""
+        return 16 * EPSILON * np.maximum(np.abs(values), self._typical_size)
 
     def _stretches(self, grid: Floats) -> Iterator[_Stretch]:
         estimate = self._predictor.curve.evaluate(Points({self._input: grid}))
         is_known = np.isfinite(estimate.value) & ~np.isnan(estimate.directions).any(axis=0)
         grid, values = grid[is_known], estimate.value[is_known]
         # Counted in steps of the rounding, a flat part does not seem to turn at every point.
-        unit = 2.0 ** np.ceil(np.log2(self._noise(values) + 1e-300))
+        unit = 2.0 ** np.ceil(np.log2(self._rounding(values) + 1e-300))
         steps = np.diff(np.rint(values / unit) * unit)
         moving = np.flatnonzero(steps)
         turns = moving[np.flatnonzero(np.diff(np.sign(steps[moving]))) + 1]
@@ -113,7 +115,7 @@ class Inverter:
     def _roots(self, stretches: list[_Stretch], target: Floats, among: Integers) -> tuple[Integers, Floats]:
         rows, one, other = [among[:0]], [target[:0]], [target[:0]]
         wanted = target[among]
-        slack = self._noise(wanted)
+        slack = self._rounding(wanted)
         for x, values in stretches:
             rows.append(among[(wanted >= values[0] - slack) & (wanted <= values[-1] + slack)])
             after = np.clip(np.searchsorted(values, target[rows[-1]]), 1, len(x) - 1)
@@ -123,9 +125,9 @@ class Inverter:
         roots = bracketed_roots(lambda x: self._curve(x) - target[found], *ends)
         # A sign change across a pole, or a gap in the domain, is no solution.
         misses = [np.abs(self._curve(x) - target[found]) for x in (roots, *ends)]
-        noise = self._noise(target[found])
-        real = (misses[0] <= 1e-3 * np.maximum(misses[1], misses[2]) + noise) | (
-            np.minimum(misses[1], misses[2]) <= noise
+        rounding = self._rounding(target[found])
+        real = (misses[0] <= 1e-3 * np.maximum(misses[1], misses[2]) + rounding) | (
+            np.minimum(misses[1], misses[2]) <= rounding
         )
         # A target that only touches the end of a stretch has no sign change to follow.
         return found[real], np.choose(np.argmin(misses, axis=0), [roots, *ends])[real]
@@ -142,6 +144,7 @@ class Inverter:
             return at
 
         at_x, nudge = excess(np.arange(len(x)))(x), 1e-6 * self._span
+        # The first step goes a little past where the tangent would leave the band.
         step = -1.2 * at_x * nudge / np.abs(self._curve(x + side * nudge) - self._curve(x))
         step = side * np.fmin(step, self._span / 8)
         inner, outer = x.copy(), np.full(len(x), np.nan)

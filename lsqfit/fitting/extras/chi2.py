@@ -4,6 +4,7 @@ import numpy as np
 
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch
+from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.distributions import chi2_p
 from lsqfit.numerics.either import rounded
 from lsqfit.results.base import Notice
@@ -11,15 +12,18 @@ from lsqfit.results.base import Notice
 
 def with_chi2(problem: Problem, batch: Batch) -> Batch:
     chi2, reduced = batch.sums.residual, batch.sums.variance(batch.dof)
-    pairs = zip(chi2.astype(float).tolist(), batch.dof.tolist(), strict=True)
-    p = np.array([chi2_p(each, dof) if dof else np.nan for each, dof in pairs])
-    # Only where chance is out of the question, and the errors are off by a good margin.
-    is_poor = (p <= 1e-6) & (reduced.astype(float) > 2) & problem.has_absolute_errors
-    notices = {
-        place: [_poor_fit(float(reduced[place]) ** 0.5, is_allowed_for=batch.errors.kind[place] != "classical")]
-        for place in np.flatnonzero(is_poor).tolist()
-    }
-    return batch.with_figures(chi2=rounded(chi2), reduced_chi2=rounded(reduced), chi2_p=p).with_notices(notices)
+    pairs = list(zip(chi2.astype(float).tolist(), batch.dof.tolist(), strict=True))
+
+    def p_values() -> Floats:
+        return np.array([chi2_p(each, dof) if dof else np.nan for each, dof in pairs])
+
+    notices = {}
+    # Only where the errors are off by a good margin, and chance is out of the question.
+    for place in np.flatnonzero((reduced.astype(float) > 2) & problem.has_absolute_errors).tolist():
+        if batch.dof[place] and chi2_p(*pairs[place]) <= 1e-6:
+            is_allowed_for = batch.errors.kind[place] != "classical"
+            notices[place] = [_poor_fit(float(reduced[place]) ** 0.5, is_allowed_for=is_allowed_for)]
+    return batch.with_figures(chi2=rounded(chi2), reduced_chi2=rounded(reduced), chi2_p=p_values).with_notices(notices)
 
 
 def _poor_fit(excess: float, *, is_allowed_for: bool) -> Notice:

@@ -15,7 +15,7 @@ import numpy as np
 from lsqfit.fitting.judging.scores import Refit, lowest
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.solved import Batch
-from lsqfit.fitting.uncertainty.correlated import cosine_transform as cosine_transform
+from lsqfit.fitting.uncertainty.correlated import cosine_transform
 from lsqfit.fitting.uncertainty.evidence import scrambled
 from lsqfit.fitting.uncertainty.patterns import likelihoods
 from lsqfit.numerics.arrays import EPSILON, Floats, Integers

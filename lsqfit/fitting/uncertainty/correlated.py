@@ -17,7 +17,7 @@ _FEW_FLOORS = {_PURE: 0.5, 3e-3: 0.25, 0.05: 0.25}
 _ODDS_OF_WHITE = 6  # for the means of long segments, which most memories do not outlast
 # Frequencies with less than this share of the mean power barely affect the errors. Blurred, they cannot steer the fit.
 _BLUR = 0.15
-_SHARED_VARIANCES = 2.0 ** np.arange(-4, 30, 0.5)
+_SHARED_VARIANCES = 2.0 ** np.arange(-4, 30, 0.5)  # of a setting, over that of the mean of its replicates
 
 
 class Shared(NamedTuple):
@@ -50,12 +50,10 @@ def between_neighbours(basis: Floats, values: Floats, influence: Floats, *, may_
     if may_be_white:
         patterns, log_prior = np.insert(patterns, 0, 1, axis=1), np.insert(log_prior, 0, np.log(_ODDS_OF_WHITE))
     sizes = np.diff(bands, append=rows)
-    found = likelihoods(
-        cosine_transform(basis), cosine_transform(values), np.log(patterns + _BLUR), len(bands), bands, _BLUR
-    )
-    mixture = found.mixture(log_prior)
+    basis, values, influence = map(cosine_transform, (basis, values, influence))
+    mixture = likelihoods(basis, values, np.log(patterns + _BLUR), len(bands), bands, _BLUR).mixture(log_prior)
     variance, variance_dof = mixture.average(patterns @ (sizes / rows)[:, None])
-    return Shared(mixture.allowance(cosine_transform(influence), patterns, bands), variance[:, 0], variance_dof[:, 0])
+    return Shared(mixture.allowance(influence, patterns, bands), variance[:, 0], variance_dof[:, 0])
 
 
 def cosine_transform(values: Floats) -> Floats:
@@ -67,7 +65,7 @@ def cosine_transform(values: Floats) -> Floats:
     return np.asarray(cosines)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=16)
 def _spectra(rows: int) -> _Spectra:
     """High frequencies are pooled in ever wider bands, or their number would outvote the low ones, which matter."""
     starts = [0]
@@ -109,10 +107,8 @@ def between_replicates(residuals: Residuals, settings: Integers) -> Shared:
     counts = np.concatenate([sums_by(settings, np.ones(roots.shape)), np.zeros(roots.shape)], axis=1)
     shared = _SHARED_VARIANCES / counts.max(axis=1, keepdims=True)
     patterns = 1 + shared[..., None] * counts[:, None]
-    found = likelihoods(
-        components(residuals.basis), components(residuals.values[:, None])[:, 0], np.log(patterns), rows
-    )
-    mixture = found.mixture(np.zeros(len(_SHARED_VARIANCES)))
+    basis, values = components(residuals.basis), components(residuals.values[:, None])[:, 0]
+    mixture = likelihoods(basis, values, np.log(patterns), rows).mixture(np.zeros(len(_SHARED_VARIANCES)))
     variance, variance_dof = mixture.average(1 + shared[..., None])
     return Shared(mixture.allowance(components(residuals.influence), patterns), variance[:, 0], variance_dof[:, 0])
 

@@ -101,7 +101,8 @@ def likelihoods(
     rank, rows = basis.shape[1], count if bands is None else basis.shape[2]
     if rank > _MOST_REFITTED:
         basis = _most_affected(basis, log_patterns, bands)
-    dof, shrinkage = count - basis.shape[1], (rows - rank) / (rows - basis.shape[1])
+    dof = float(count - basis.shape[1])
+    shrinkage = (rows - rank) / (rows - basis.shape[1])  # of the residuals, by the directions that are not refitted
     columns, precisions = np.concatenate([basis, values[:, None]], axis=1), np.exp(-log_patterns).mT
     size = columns.shape[1]
     gram = np.empty((size, size, len(values), log_patterns.shape[1]))
@@ -113,19 +114,23 @@ def likelihoods(
             products += blur * (count - size + 1) / count * (values * values).mean(axis=1)[:, None, None]
         gram[row, row:] = (products @ precisions).swapaxes(0, 1)
 
-    # Gaussian elimination, for all fits and patterns at once. The last pivot is the SSE.
-    log_determinant = log_patterns @ np.ones(log_patterns.shape[2])
-    least_pivot = 1e-14 * np.trace(gram[:-1, :-1])  # for a column that is empty
-    for row in range(size - 1):
-        pivot = np.maximum(gram[row, row], least_pivot)
-        log_determinant = log_determinant + np.log(pivot)
-        for below in range(row + 1, size):
-            gram[below, below:] -= gram[row, below:] * (gram[row, below] / pivot)
-    log = -(log_determinant + dof * np.log(gram[-1, -1])) / 2
+    log_determinant, sse = _eliminated(gram)
+    log = -(log_patterns @ np.ones(log_patterns.shape[2]) + log_determinant + dof * np.log(sse)) / 2
     is_sound = np.isfinite(log)
-    return Likelihoods(
-        np.where(is_sound, log, -np.inf), np.where(is_sound, gram[-1, -1] / dof / shrinkage, 1), dof * shrinkage
-    )
+    dof *= shrinkage
+    return Likelihoods(np.where(is_sound, log, -np.inf), np.where(is_sound, sse / dof, 1), dof)
+
+
+def _eliminated(gram: Floats) -> tuple[Floats, Floats]:
+    """The log-determinant of the basis's part, and the SSE: Gaussian elimination, for all fits and patterns at once."""
+    log_determinant = np.zeros(gram.shape[2:])
+    least_pivot = 1e-14 * np.trace(gram[:-1, :-1])  # for a column that is empty
+    for row in range(len(gram) - 1):
+        pivot = np.maximum(gram[row, row], least_pivot)
+        log_determinant += np.log(pivot)
+        for below in range(row + 1, len(gram)):
+            gram[below, below:] -= gram[row, below:] * (gram[row, below] / pivot)
+    return log_determinant, gram[-1, -1]
 
 
 def _most_affected(basis: Floats, logs: Floats, bands: Integers | None) -> Floats:

@@ -48,9 +48,11 @@ class Segments(NamedTuple):
 
     def allowance(self, *, is_correlated: bool) -> Allowance:
         segments = self.pooled(_WANTED)
-        (means, basis), pulls = segments._means(), np.split(segments.sums[2:], 2)[1]
+        means, basis = segments._means()
+        _, pulls = np.split(segments.sums[2:], 2)
         shares, directions = np.linalg.eigh(basis @ basis.T)
-        slow = directions[:, shares > _SLOW][:, -max(len(means) - 4, 1) :].T @ basis
+        most = max(len(means) - 4, 1)  # which leaves a few degrees of freedom
+        slow = directions[:, shares > _SLOW][:, -most:].T @ basis
         dof = max(len(means) - max(len(slow), 1), 1)
         found = Allowance((pulls @ pulls.T * len(means) / dof)[None], np.array([float(dof)]))
         if not is_correlated or not len(slow):
@@ -79,8 +81,8 @@ def from_rows(curve: Curve, sd: float, rows: int, part: Observations, *, hc3: bo
             residuals, basis = residuals * roots, basis * roots
         products = (roots * roots, roots * residuals, roots * basis, residuals * basis)
         sums = np.vstack([np.add.reduceat(each, np.arange(0, len(y), length), -1) for each in products])
-        meat = (basis * own_variances(basis, residuals, power=2)) @ basis.T if hc3 else 0.0
-        more = Segments(sums, meat)
+        covariance = (basis * own_variances(basis, residuals, power=2)) @ basis.T if hc3 else 0.0
+        more = Segments(sums, covariance)
         found = found.merged(more) if found else more
     assert found is not None
     return found
