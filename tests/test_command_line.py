@@ -75,6 +75,16 @@ def test_ctrl_c_ends_quietly():
 
 
 @POSIX
+def test_a_run_that_is_terminated_leaves_no_draft():
+    arguments = [*COMMAND, "fit", table(repeats=100_000, x=[1, 2], y=[3, 5]), "--residuals", "-", "--save", "m.json"]
+    with subprocess.Popen(arguments, env=ENVIRONMENT, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()  # the model's draft is written by now, and the rows overfill the pipe
+        process.terminate()
+        process.communicate()
+    assert (process.returncode, os.listdir()) == (143, ["data.csv"])
+
+
+@POSIX
 def test_a_terminal_on_standard_input_gets_the_usage():
     ours, theirs = os.openpty()
     done = in_process("fit", stdin=theirs, timeout=60)

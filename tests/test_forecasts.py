@@ -103,3 +103,18 @@ def test_a_level_is_given_as_text_and_an_unknown_one_lists_the_others():
         fit.predict(at="low,high")
     with pytest.raises(lsqfit.UsageError, match="--by g"):
         fit.predict(at_y=2)
+
+
+def test_a_model_of_several_y_answers_each_row_once_for_each(run):
+    fit = lsqfit.fit(saved("t,a,b\n0,1,10\n1,3,9\n4,9,6\n"), x="t", y="a,b", save="m.json")
+    assert str(fit).startswith("a and b against t\n")
+    forward = fit.predict([2, 3])
+    assert (list(forward.groups["y"]), list(forward["fit"])) == (["a", "b", "a", "b"], [5, 8, 7, 7])
+    assert fit.predict({"b": [8], "a": [7]}, inverse=True)["x"] == pytest.approx([3, 2])
+    assert fit.predict([7], inverse=True)["x"] == pytest.approx([3, 3])
+    lines = run("predict", "m.json", "--format", "csv", stdin="id,t\nk,2\n").stdout.splitlines()
+    assert [line.split(",")[:4] for line in lines] == [
+        ["id", "t", "series", "fit"],
+        ["k", "2", "a", "5.0"],
+        ["k", "2", "b", "8.0"],
+    ]

@@ -37,8 +37,9 @@ def test_nor_is_the_file_behind_standard_input():
         ("a.csv.gz", gzip.compress(TEXT.encode(), mtime=0)),
         ("a.csv.xz", b"damaged"),
         ("a.csv", b"x,y,fitted,residual,leverage,studentized,cooks,my notes\n"),
+        ("a.csv", b"x,a,leverage_a,studentized_a,cooks_a,my notes\n"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_forgotten_name_costs_no_data(option, name, content):
     with pytest.raises(lsqfit.UsageError, match="would replace the data"):
@@ -120,3 +121,10 @@ def test_a_closed_pipe_in_the_middle_of_a_file_leaves_it_as_it_was():
     with pytest.raises(BrokenPipeError):
         lsqfit.fit(saved(TEXT), residuals=saved("old", "rows.csv"), progress=progress)
     assert (sorted(os.listdir()), Path("rows.csv").read_text()) == (["data.csv", "rows.csv"], "old")
+
+
+def test_the_residuals_of_several_y_can_be_written_again():
+    data = saved('t,a,"b, c"\n1,2,5\n2,4,3\n3,7,2\n')
+    for degree in (0, 1):
+        lsqfit.fit(data, x="t", y=["a", "b, c"], degree=degree, residuals="r.csv")
+    assert pd.read_csv("r.csv")["residual_a"].tolist() == pytest.approx([1 / 6, -1 / 3, 1 / 6])

@@ -25,7 +25,9 @@ _HEAD_BYTES = 1 << 20
 # How an existing file starts if it may be replaced.
 _FIGURE = rb"\x89PNG|%PDF|(?:<[?!][^>]*>\s*)*<svg"
 _MODEL = rb'\s*\{\s*"format":\s*"lsqfit-model"'
-_RESIDUALS = rb'(?:[^"\n]|"[^"]*+")*?,leverage(?:_\d+)?,studentized(?:_\d+)?,cooks(?:_\d+)?\r?\n'
+_OUR_TITLE = rb',(?:%b(?:_[^,\n]*)?|"%b_[^"]*")'  # with several y, the name of one follows
+_LAST_TITLES = b"".join(_OUR_TITLE % (name, name) for name in (b"leverage", b"studentized", b"cooks"))
+_RESIDUALS = rb'(?:[^"\n]|"[^"]*+")*?' + _LAST_TITLES + rb"\r?\n"
 _NO_DATA = rb"[A-Za-z {}]*\s*\Z"  # empty, or a word that holds the place
 
 

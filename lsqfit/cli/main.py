@@ -15,7 +15,7 @@ from lsqfit.cli import compare, cond, fit, predict, solve
 from lsqfit.cli.output import complain
 from lsqfit.errors import LsqfitError
 
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
+_INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143  # as a shell reports these signals
 
 
 class _Commands(click.Group):
@@ -74,6 +74,11 @@ def run() -> NoReturn:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # the caller has closed it
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    if any(each.startswith(("--save", "--residuals", "--plot-file")) for each in sys.argv):
+        import signal
+
+        # An exception lets the drafts be removed. It waits for a library call to end, so other runs do without.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
     status = 0
     try:
         main(prog_name="lsqfit", windows_expand_args=False)

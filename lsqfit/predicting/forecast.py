@@ -10,16 +10,17 @@ from lsqfit.data.dataset import Dataset
 from lsqfit.data.groups import groups_in
 from lsqfit.data.missing_levels import lacks_level, missing_levels
 from lsqfit.data.places import Tally, raise_first_fault
-from lsqfit.data.table import Block, Request
+from lsqfit.data.table import Block, Labels, Request
 from lsqfit.errors import DataError, UsageError, counted, listing
 from lsqfit.models.levels import first_unknown, pooled
 from lsqfit.models.predictor import FittedModel
 from lsqfit.numerics.arrays import Mask
 from lsqfit.predicting.points import Answerer
 from lsqfit.results.base import Notice
-from lsqfit.results.predictions import Annotated, PredictionsRecord
+from lsqfit.results.predictions import Annotated, PredictionsRecord, echoed_columns
 
 _PRECISE_ROWS = 2000
+_SERIES = ""  # among the labels of a block, which y a row is for. No column has this name
 _T = TypeVar("_T")
 
 
@@ -34,20 +35,24 @@ class Forecast:
         chooser = Chooser(dataset.table())
         self._needed = [fitted.y] if inverse else list(fitted.first.inputs)
         texts = fitted.first.text_inputs
+        # A model of several y has a group for each, and the last part of its key says which.
+        self._series = list(dict.fromkeys(key[-1] for key in fitted.predictors)) if fitted.y in fitted.by[-1:] else []
+        self._readings = self._own_columns(chooser) if self._series and inverse and not y else {}
+        y = y or next(iter(self._readings.values()), None)
         sources = self._sources(chooser, [*self._needed, *texts], ([y] if y else []) if inverse else chooser.listed(x))
         weights = {name: found for name in self._answerer.weight_columns if (found := chooser.find(name))}
         # From the model's name for a column to the table's.
         self._numbers = weights | {name: sources[name] for name in self._needed}
         self._texts = {name: sources[name] for name in texts}
-        self._by = [chooser.name(name, "The model's groups") for name in fitted.by]
+        self._by = [chooser.name(name, "The model's groups") for name in fitted.by if name != fitted.y]
         self._request = Request(
-            tuple(dict.fromkeys(self._numbers.values())),
+            tuple(dict.fromkeys([*self._numbers.values(), *self._readings.values()])),
             tuple(dict.fromkeys([*self._by, *self._texts.values()])),
             fitted.clock,
             exact=dataset.rows(most=_PRECISE_ROWS) is not None,
             echo=echo,
         )
-        self.titles = dataset.titles()
+        self.titles = [*dataset.titles(), *["series"] * bool(self._series)]
         self.warnings: list[Notice] = []  # complete once `map` has run out
 
     def map(self, render: Callable[[PredictionsRecord, Annotated], _T]) -> Iterator[_T]:
@@ -85,9 +90,30 @@ class Forecast:
             sources[name] = found
         return sources
 
+    def _own_columns(self, chooser: Chooser) -> dict[str, str]:
+        """The table's column for each y that it has. Without any, one column of readings serves all curves."""
+        found = {name: column for name in self._series if (column := chooser.find(name))}
+        if not (found or chooser.find(self._answerer.fitted.y)):
+            raise chooser.unknown(self._series[0], "The model needs a column", " Name the readings with -y.")
+        return found
+
+    def _for_each_series(self, block: Block) -> Block:
+        """Each row once for each y, with the name of that y after its cells."""
+        series, y = list(self._readings or self._series), self._answerer.fitted.y
+        rows, which = np.divmod(np.arange(len(block.places) * len(series)), len(series))
+        longer, names = block.take(rows), Labels(which, series)
+        numbers = dict(longer.numbers)
+        if self._readings:
+            readings = [block.numbers[column] for column in self._readings.values()]
+            numbers[self._numbers[y]] = np.column_stack(readings).ravel()
+        cells = [[column[row] for row in rows.tolist()] for column in echoed_columns(block.echo)]
+        echo = [*cells, names.texts().tolist()] if cells else ()
+        return longer._replace(numbers=numbers, labels={**longer.labels, _SERIES: names}, echo=echo)
+
     def _answer(self, block: Block) -> tuple[PredictionsRecord, Annotated, dict[str, Tally]]:
         raise_first_fault(self._dataset, block)
-        answerer, points, members = self._answerer, self._renamed(block), groups_in(block, self._by)
+        block, keys = (self._for_each_series(block), [*self._by, _SERIES]) if self._series else (block, self._by)
+        answerer, points, members = self._answerer, self._renamed(block), groups_in(block, keys)
         missing = self._lacks_a_value(points)
         if self._levels:
             self._refuse_unknown_levels(points.take(~missing))
@@ -98,11 +124,12 @@ class Forecast:
             for values in columns.values():
                 values[missing] = False if values.dtype == bool else np.nan
         remarks = {name: flags & ~missing for name, flags in answerer.remarks(points, members, columns, rows).items()}
-        groups = {name: block.labels[by].texts()[chosen] for name, by in zip(answerer.fitted.by, self._by, strict=True)}
+        groups = {name: block.labels[by].texts()[chosen] for name, by in zip(answerer.fitted.by, keys, strict=True)}
+        places, remarks = block.places[chosen], remarks | {"missing": missing}
         return (
             answerer.result(points, columns, groups),
             Annotated(block.echo, {name: values for name, values in columns.items() if name != "y"}, rows),
-            {name: Tally.of(block.places[chosen][flags]) for name, flags in (remarks | {"missing": missing}).items()},
+            {name: Tally.of(np.unique(places[flags])) for name, flags in remarks.items()},
         )
 
     def _renamed(self, block: Block) -> Block:

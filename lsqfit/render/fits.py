@@ -127,12 +127,12 @@ def _facts(fit: FitRecord) -> list[tuple[str, str]]:
     ]
     facts.append(
         ("R² about zero", share(fit.r2_uncentered))
-        if "r2_uncentered" in fit.keys
+        if fit.r2_uncentered is not None
         else ("adjusted R²", share(fit.adjusted_r2))
     )
     if fit.log_scale:
         facts += [("residual SD of ln|y|", shown(fit.log_scale.residual_sd)), ("R² of ln|y|", share(fit.log_scale.r2))]
-    if "chi2" in fit.keys:
+    if fit.chi2 is not None:
         facts += [("χ²/dof", shown(fit.reduced_chi2, 4)), ("p of χ²", p_value(fit.chi2_p))]
     raw, scaled = (
         "infinite" if value is None else shown(value, 4)

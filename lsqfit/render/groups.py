@@ -25,7 +25,7 @@ def group_sections(result: GroupsRecord) -> Iterator[Section]:
     has_degrees = len({figures["model"][0].degree for figures in batches}) > 1
     kind = "Polynomials, each of the degree that suits it" if has_degrees else None
     yield [
-        Paragraph(f"{example.model.y} against {listing(example.model.x)}, by {listing(result.by)}", "bold"),
+        Paragraph(_headline(result, example), "bold"),
         *about_model(example, groups, "Natural cubic splines, each on its own knots" if example.knots else kind),
         *how_read(result.input),
     ]
@@ -37,6 +37,13 @@ def group_sections(result: GroupsRecord) -> Iterator[Section]:
     yield from answer_sections(
         example, result.by, ([(key, each) for key, answers in kind for each in answers or ()] for kind in kinds)
     )
+
+
+def _headline(result: GroupsRecord, example: FitRecord) -> str:
+    y, by = example.model.y, result.by
+    if by[-1] == y:  # several y, which the last part of each key names
+        y, by = listing(list(dict.fromkeys(key[-1] for key in result.keys)), most=6), by[:-1]
+    return f"{y} against {listing(example.model.x)}" + (f", by {listing(by)}" if by else "")
 
 
 def _shared(result: GroupsRecord, example: FitRecord) -> Iterator[Section]:
@@ -59,7 +66,7 @@ def _group_grid(result: GroupsRecord, example: FitRecord) -> Grid:
             (_title(name, example), ["" if value is None else beside_error(value, error, 5) for value, error in pairs]),
             ("±", ["" if value is None else shown(error, 2) for value, error in pairs]),
         ]
-    has_chi2 = "chi2" in example.keys
+    has_chi2 = example.chi2 is not None
     scatter = "χ²/dof" if has_chi2 else "weighted SD" if example.model.weighting else "resid SD"
     for title, name, digits in ((scatter, "reduced_chi2" if has_chi2 else "residual_sd", 3), ("R²", "r2", 4)):
         cells = enumerate(_values(result.column(name)))

@@ -29,8 +29,8 @@ def answer_grid(
     is_forward = not entries or isinstance(entries[0][1], Prediction)
     asked = list(getattr(entries[0][1], "at", [about.y])) if entries else about.x
     rows = [[*key, *_question(each, about), *_answer(each, about)] for key, each in entries]
-    header, first = [*keys, *asked, *_titles(about, is_forward=is_forward)], len(keys) + len(asked)
-    return Grid(header, rows, keys=first, bound=[first + 1])
+    first = len(keys) + len(asked)
+    return Grid(_header([*keys, *asked], about, is_forward=is_forward), rows, keys=first, bound=[first + 1])
 
 
 def missing_interval_note(entries: Sequence[Prediction | Inverse]) -> Section:
@@ -65,8 +65,7 @@ def annotated_section(result: PredictionsRecord, block: Annotated, titles: Seque
     about = _about(result)
     entries: Sequence[Prediction | Inverse] = result.predictions or result.inverse
     rows = [[*cells, *_answer(each, about)] for cells, each in zip(echo, entries, strict=True)]
-    first, *ours = _titles(about, is_forward=bool(result.at))
-    grid = Grid([*titles, f"fitted {first}" if first in titles else first, *ours], rows, wraps=False)
+    grid = Grid(_header(titles, about, is_forward=bool(result.at)), rows, wraps=False)
     return [grid, *missing_interval_note(entries)]
 
 
@@ -74,11 +73,10 @@ def _about(result: PredictionsRecord) -> About:
     return About(result.y, result.x, result.level, result.clock)
 
 
-def _titles(about: About, *, is_forward: bool) -> list[str]:
-    level = percent(about.level)
-    if is_forward:
-        return [about.y, "std error", f"{level} confidence", f"{level} prediction"]
-    return [about.x[0], f"{level} interval"]
+def _header(before: Sequence[str], about: About, *, is_forward: bool) -> list[str]:
+    level, answer = percent(about.level), about.y if is_forward else about.x[0]
+    rest = ["std error", f"{level} confidence", f"{level} prediction"] if is_forward else [f"{level} interval"]
+    return [*before, f"fitted {answer}" if answer in before else answer, *rest]
 
 
 def _question(entry: Prediction | Inverse, about: About) -> list[str]:

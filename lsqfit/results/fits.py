@@ -115,7 +115,7 @@ class FitRecord(Record):
     warnings: tuple[Notice, ...]
     inputs: tuple[str, ...] = field(repr=False)  # the columns that the model reads
     clock: Clock | None = field(repr=False)
-    keys: tuple[str, ...] = field(repr=False)  # of the JSON: the fields above, and those below that were asked for
+    _json_keys: tuple[str, ...] = field(repr=False)  # the fields above, and those below that were asked for
     r2_uncentered: Number | None = None
     log_scale: LogScale | None = None
     chi2: Number | None = None
@@ -131,7 +131,7 @@ class FitRecord(Record):
 
     @classmethod
     def of(cls, figures: Mapping[str, Any], inputs: tuple[str, ...], clock: Clock | None, **more: Any) -> Self:
-        return cls(**figures, inputs=inputs, clock=clock, keys=tuple(figures), **more)
+        return cls(**figures, inputs=inputs, clock=clock, _json_keys=tuple(figures), **more)
 
     def _keys(self) -> list[str]:
-        return list(self.keys)
+        return list(self._json_keys)
