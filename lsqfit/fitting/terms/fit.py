@@ -44,11 +44,10 @@ class _Seen(NamedTuple):
 
 class _Summaries(NamedTuple):
     each: Sequence[Summary]
-    sample: Sample | None  # of the rows, for choosing a surface's degree
+    sample: Sample  # of the rows, to judge the models by
 
     def merged(self, other: _Summaries) -> _Summaries:
-        sample = self.sample and other.sample and self.sample.merged(other.sample)
-        return _Summaries(list(map(Summary.merged, self.each, other.each)), sample)
+        return _Summaries(list(map(Summary.merged, self.each, other.each)), self.sample.merged(other.sample))
 
 
 def fit_planned(passes: Passes) -> Solved:
@@ -114,9 +113,7 @@ def _summarised(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[_Summa
     def summaries(key: Key, observations: Observations) -> _Summaries | None:
         if key not in by_key:  # it has failed already
             return None
-        # A spline is asked to follow whatever is smooth. Judged with its rows, a real peak may pass for slow noise.
-        needs_rows = len(by_key[key]) > 1 and not by_key[key][0].knots
-        sample = Sample.of(observations).bounded() if needs_rows else None
+        sample = Sample.of(observations).bounded()
         return _Summaries([summarise(problem, model, observations) for model in by_key[key]], sample)
 
     found = passes.fold(summaries)
