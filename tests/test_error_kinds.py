@@ -1,5 +1,9 @@
 """The errors that --errors gives: against formulas, and by how often their intervals hold."""
 
+import json
+import tracemalloc
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -53,6 +57,7 @@ def scene(name):
     steps, standards = np.arange(1.0, 81), np.tile([1.0, 2, 5, 10, 20, 50, 100], 2)
     x, noise = {
         "clean": lambda: (steps[:30], rng.normal(size=(GROUPS, 30))),
+        "heavy tails": lambda: (steps[:22], rng.standard_t(2, (GROUPS, 22))),
         "memory": lambda: (steps, memory(rng, (GROUPS, 80), 0.7)),
         "smoothed": lambda: (steps, lfilter(np.hanning(9), [1], rng.normal(size=(GROUPS, 89)))[:, 9:]),
         "proportional": lambda: (standards, standards * rng.normal(size=(GROUPS, 14))),
@@ -93,6 +98,32 @@ def test_a_group_has_the_errors_that_it_has_alone(name):
         alone = lsqfit.fit(x=data["x"][data["set"] == number], y=data["y"][data["set"] == number])
         assert (fit.errors, fit.warnings) == (alone.errors, alone.warnings)
         assert fit.coefficients[1][1:7] == close(alone.coefficients[1][1:7], digits=6)
+
+
+def test_heavy_tails_are_seldom_taken_for_unequal_noise():
+    assert np.mean(["unequal" in fit.errors for fit in fits_of(scene("heavy tails"))]) < 0.1
+
+
+def test_the_band_about_a_missed_curve_is_as_large_as_the_misfit():
+    x = np.linspace(-1, 1, 400)
+    fit = lsqfit.fit(x=x, y=x**2 + np.random.default_rng(9).normal(0, 0.2, 400), at=x)
+    band, misfit = np.array([[each.std_error, each.fit] for each in fit.predictions]).T
+    assert np.mean(band**2) == pytest.approx(np.mean((misfit - x**2) ** 2), rel=0.15)
+
+
+def test_forecasts_allow_for_the_drift_that_the_fit_took_for_signal():
+    noise, x = memory(np.random.default_rng(10), (100, 60), 0.9), np.arange(60.0)
+    found = lsqfit.fit(
+        {"x": np.tile(x, 100), "y": noise.ravel(), "set": np.repeat(range(100), 60)},
+        x="x",
+        y="y",
+        by="set",
+        save="m.json",
+    )
+    groups = json.loads(Path("m.json").read_text())["groups"]
+    assert np.median([group.fit.residual_sd for group in found.groups]) < 0.8 / np.sqrt(1 - 0.9**2)
+    scatter = [each["sd"] * each["noise"]["factors"][0] for each in groups]
+    assert 0.9 < np.median(scatter) * np.sqrt(1 - 0.9**2) < 1.3
 
 
 def test_a_new_reading_has_the_noise_of_its_own_x():
@@ -153,3 +184,16 @@ def test_long_input_has_the_same_errors_from_a_pipe_and_with_any_threads(run_jso
         found = [run_json("fit", path), run_json("fit", path, "--jobs", 1), run_json("fit", stdin=stream.read())]
     assert found[0]["errors"] == "correlated"
     assert [each["coefficients"] for each in found[1:]] == [found[0]["coefficients"]] * 2
+
+
+def test_the_checks_keep_no_more_of_a_longer_input():
+    x, y = np.random.default_rng(11).normal(size=(2, 4_000_000))
+
+    def peak(rows):
+        tracemalloc.start()
+        lsqfit.fit({"x": x[:rows], "y": y[:rows]}, x="x", y="2*y", jobs=1)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    assert peak(4_000_000) < 1.2 * peak(2_000_000)

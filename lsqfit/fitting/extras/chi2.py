@@ -20,7 +20,8 @@ def with_chi2(problem: Problem, batch: Batch) -> Batch:
     notices = {}
     # Only where the errors are off by a good margin, and chance is out of the question.
     for place in np.flatnonzero((reduced.astype(float) > 2) & problem.has_absolute_errors).tolist():
-        if batch.dof[place] and chi2_p(*pairs[place]) <= 1e-6:
+        is_said = any(each.code == "poor-fit" for each in batch.notices.get(place, ()))
+        if batch.dof[place] and not is_said and chi2_p(*pairs[place]) <= 1e-6:
             is_allowed_for = batch.errors.kind[place] != "classical"
             notices[place] = [_poor_fit(float(reduced[place]) ** 0.5, is_allowed_for=is_allowed_for)]
     return batch.with_figures(chi2=rounded(chi2), reduced_chi2=rounded(reduced), chi2_p=p_values).with_notices(notices)

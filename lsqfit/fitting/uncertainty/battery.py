@@ -17,7 +17,7 @@ from lsqfit.fitting.uncertainty.residuals import Order, Residuals, orders
 from lsqfit.numerics.arrays import Floats, Integers, Mask
 
 _CURVE, _LACK_OF_FIT, _CORRELATION = 0.003, 0.006, 0.011
-_DRIFT = 0.004  # its part of the limit for correlation, where there are enough rows to test it
+_WITH_DRIFT = 0.008  # for correlation and for drift alike, where there are enough rows to test both
 _PLAIN_CURVE = 0.8  # a term that removes this share of the SSE is no accident of correlated noise
 
 
@@ -80,8 +80,8 @@ class Battery(NamedTuple):
         """For each order and fit."""
         _, p, drift_p, _ = self.correlations
         tests = np.isfinite(p).sum(axis=0) * self.strictness
-        limit = np.where(np.isnan(drift_p), _CORRELATION, _CORRELATION - _DRIFT)
-        return np.asarray((p * tests < limit) | (drift_p * tests < _DRIFT))
+        limit = np.where(np.isnan(drift_p), _CORRELATION, _WITH_DRIFT)
+        return np.asarray((p * tests < limit) | (drift_p * tests < _WITH_DRIFT))
 
     @property
     def memory(self) -> Floats:
