@@ -14,6 +14,7 @@ from lsqfit.data.table import Block, Labels
 from lsqfit.errors import FitError, UsageError, counted
 from lsqfit.expressions.evaluate import Points, float_columns, some_rows
 from lsqfit.expressions.tree import leaves
+from lsqfit.fitting.as_fitted import as_fitted
 from lsqfit.fitting.extras.plot_lines import Span, line_of, varying_inputs
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Outliers, Passes
@@ -140,6 +141,10 @@ def _points(
     on_its_scale = predictor.curve.evaluate(block).value
     across = float_columns([x.node], block)[0] if x else predictor.in_y_units(on_its_scale)
     residuals = (predictor.on_fitted_scale(y) - on_its_scale) * predictor.root_weights(block, y)
+    if problem.sigma_x:  # the distance from the curve
+        nearest = as_fitted(problem, predictor, observations)
+        assert nearest.roots is not None
+        residuals = (nearest.y - predictor.curve.evaluate(nearest.block).value) * nearest.roots
     sigma = float_columns([weighting.node], block)[0] if weighting and weighting.kind == "sigma" else np.nan
     sigma_x = float_columns([problem.sigma_x], block)[0] if problem.sigma_x else np.nan
     is_outlier = outliers is not None and np.isin(block.places, outliers)

@@ -9,6 +9,7 @@ import numpy as np
 
 from lsqfit.data.table import Block
 from lsqfit.errors import LsqfitError
+from lsqfit.fitting.as_fitted import as_fitted
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
@@ -40,6 +41,17 @@ def standing(predictor: Predictor, observations: Observations, *, precise: bool)
     return Standing(
         predictor.in_y_units(estimate.value), predictor.on_fitted_scale(y) - estimate.value, roots, leverage
     )
+
+
+def _standing_as_fitted(problem: Problem, predictor: Predictor, observations: Observations) -> Standing:
+    """With errors in x, a row's misfit and leverage are those at its nearest point of the curve."""
+    found = standing(predictor, observations, precise=problem.request.exact)
+    if not problem.sigma_x:
+        return found
+    block, y, roots = as_fitted(problem, predictor, observations)
+    assert roots is not None
+    estimate = predictor.curve.evaluate(block)
+    return Standing(found.fitted, y - estimate.value, roots, np.minimum((estimate.spread * roots) ** 2, 1))
 
 
 def freedom(leverage: Floats) -> Floats:
@@ -106,8 +118,8 @@ class _Figures:
     def _by_formula(self, key: Key, observations: Observations) -> tuple[list[Floats], Integers]:
         batch, place = self._located[key]
         dof, rank, sd = batch.dof[place], batch.rank[place], self._sds[id(batch)][place]
-        precise = self._passes.problem.request.exact
-        fitted, misfit, roots, leverage = standing(batch.textbook.predictors[place], observations, precise=precise)
+        predictor = batch.textbook.predictors[place]
+        fitted, misfit, roots, leverage = _standing_as_fitted(self._passes.problem, predictor, observations)
         if key in self._outliers:
             leverage[np.isin(observations.block.places, self._outliers[key])] = np.nan
         spare = freedom(leverage)
@@ -141,10 +153,11 @@ class _Figures:
     def _by_prediction(self, others: Batch, place: int, row: Observations) -> tuple[float, float]:
         """The studentized residual is the row's miss over the error with which the others predict it."""
         predictor, dof = others.textbook.predictors[place], others.dof[place]
-        estimate = predictor.curve.evaluate(row.block, precise=self._passes.problem.request.exact)
-        roots = predictor.root_weights(row.block, row.y)
+        block, y, weighed = as_fitted(self._passes.problem, predictor, row)
+        estimate = predictor.curve.evaluate(block, precise=self._passes.problem.request.exact)
+        roots = 1.0 if weighed is None else weighed
         odds = (estimate.spread * roots) ** 2  # h/(1 - h)
-        miss = (predictor.on_fitted_scale(row.y) - estimate.value) * roots
+        miss = (y - estimate.value) * roots
         external = miss / (others.residual_sd()[place] * np.sqrt(1 + odds))
         squared_internal = (dof + 1) / (1 + dof / external**2)
         return float(external[0]), float((squared_internal * odds)[0] / others.rank[place])

@@ -31,13 +31,18 @@ class Setting(NamedTuple):
 
 
 def setting_of(problem: Problem, observations: Observations) -> Setting:
-    block, y, roots = observations
-    x = block.numbers[problem.inputs[0]] if problem.inputs else np.zeros(1)
+    x = observations.block.numbers[problem.inputs[0]] if problem.inputs else np.zeros(1)
     move, inputs = move_for(problem, float(x.min()), float(x.max())), inputs_of(problem)
     shape = Shape.of(substituted(move.formula, {node: name for name, node in inputs.items()}), problem.spec.bounds)
-    unit = 2.0 ** min(int(np.frexp(np.abs(y if roots is None else y * roots).max())[1]), 1000)
+    unit = unit_of(observations)
     objective = main_input_first(objective_of(shape, inputs, unit, observations))
     return Setting(objective, unit, move, start_of(problem, shape, move))
+
+
+def unit_of(observations: Observations) -> float:
+    """A power of two near the largest weighted y."""
+    _, y, roots = observations
+    return 2.0 ** min(int(np.frexp(np.abs(y if roots is None else y * roots).max())[1]), 1000)
 
 
 def start_of(problem: Problem, shape: Shape, move: Moved) -> dict[int, float]:
@@ -80,12 +85,17 @@ def move_for(problem: Problem, low: float, high: float) -> Moved:
 def through_passes(setting: Setting, passes: Passes, key: Key, sample: Sample) -> Setting:
     """The setting of a sample, with its sums running over all the group's rows, here or on a cluster."""
     part_of = partial(objective_of, setting.objective.shape, inputs_of(passes.problem), setting.unit)
+    source = source_of(passes, key, sample, setting.unit, part_of)
+    return setting._replace(objective=setting.objective._replace(source=source))
 
+
+def source_of(
+    passes: Passes, key: Key, sample: Sample, unit: float, part_of: Callable[[Observations], Objective]
+) -> Source:
     def fold(summary_of: Callable[[Objective], Any], merged: Callable[[Any, Any], Any]) -> Any:
         return passes.fold(partial(_Summary.of, key, part_of, summary_of, merged)).values[key].value
 
-    source = Source(sample.rows, (sample.norm / setting.unit) ** 2, fold)
-    return setting._replace(objective=setting.objective._replace(source=source))
+    return Source(sample.rows, (sample.norm / unit) ** 2, fold)
 
 
 class _Summary(NamedTuple):

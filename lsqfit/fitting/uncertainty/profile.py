@@ -4,6 +4,7 @@ The SSE may rise by t² residual variances. Where the checks have widened a valu
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from flint import arb
@@ -24,7 +25,10 @@ from lsqfit.numerics.arrays import Floats
 from lsqfit.numerics.distributions import critical_value, critical_values
 from lsqfit.numerics.either import Numbers
 
-_CLEAR_OF_ROUNDING = 1e12  # an SSE nearer to its rounding error than this is too ragged to profile, and needs none
+if TYPE_CHECKING:
+    from lsqfit.fitting.x_errors.fit import MovedRows
+
+CLEAR_OF_ROUNDING = 1e12  # an SSE nearer to its rounding error than this is too ragged to profile, and needs none
 _HUGE = 1e100
 
 
@@ -55,7 +59,7 @@ def _ends(problem: Problem, batch: Batch, nodes: Sequence[Node]) -> Numbers:
     """By group, node and side. Where there is no profile, the linearised ends stand."""
     ends = np.stack(linearised_intervals(batch, nodes, problem.spec.level), axis=2)
     if (objective := _objective(problem, batch)) is None:
-        return _within_bounds(problem, nodes, ends)
+        return within_bounds(problem, nodes, ends)
     linearised = Linearised.of(batch.parameters, nodes)
     sizes = np.abs(linearised.values.astype(float))
     # An amplitude that is carried back from a far origin may be beyond float64, and its logarithm is not.
@@ -65,18 +69,18 @@ def _ends(problem: Problem, batch: Batch, nodes: Sequence[Node]) -> Numbers:
     order = [list(batch.parameters.names).index(each.text) for each in objective.shape.parameters]
     optimum = batch.parameters.values[:, order].astype(float)
     least = squares(objective.residuals(optimum))
-    rises = _rises_over_sse(problem, batch, linearised, nodes) * least[:, None]
-    rises[least <= _CLEAR_OF_ROUNDING * objective.rounding()] = np.nan
+    rises = rises_over_sse(problem, batch, linearised, nodes) * least[:, None]
+    rises[least <= CLEAR_OF_ROUNDING * objective.rounding()] = np.nan
     found = interval_ends(Region(objective, optimum, least, quantities), rises)
 
-    profiled = _as_numbers(found, ends)
+    profiled = as_numbers(found, ends)
     for place in np.flatnonzero(is_logged):
         magnitudes, is_negative = np.exp(profiled[:, place]), linearised.values[:, place, None] < 0
         profiled[:, place] = np.where(is_negative, -magnitudes[:, ::-1], magnitudes)
-    return _within_bounds(problem, nodes, np.where(np.isnan(found), ends, profiled))
+    return within_bounds(problem, nodes, np.where(np.isnan(found), ends, profiled))
 
 
-def _rises_over_sse(problem: Problem, batch: Batch, linearised: Linearised, nodes: Sequence[Node]) -> Floats:
+def rises_over_sse(problem: Problem, batch: Batch, linearised: Linearised, nodes: Sequence[Node]) -> Floats:
     """By group and node; NaN for a value that is fixed, or that the data says nothing of."""
     level, errors = problem.spec.level, batch.errors
     widening = (linearised.std_errors(errors.covariance) / linearised.std_errors(batch.textbook.covariance)).astype(
@@ -94,21 +98,23 @@ def _rises_over_sse(problem: Problem, batch: Batch, linearised: Linearised, node
 def _objective(problem: Problem, batch: Batch) -> Objective | None:
     """The batch's rows. A fit that is too long for memory has kept none, and is linear enough."""
     if isinstance(batch.evidence, Observations):
+        if problem.sigma_x:
+            return cast("MovedRows", batch.evidence).distances
         return setting_of(problem, batch.evidence).objective
     from lsqfit.fitting.methods.nonlinear_stack import SearchedRows  # which a single fit should not wait to load
 
     return batch.evidence.objective() if isinstance(batch.evidence, SearchedRows) else None
 
 
-def _within_bounds(problem: Problem, nodes: Sequence[Node], ends: Numbers) -> Numbers:
+def within_bounds(problem: Problem, nodes: Sequence[Node], ends: Numbers) -> Numbers:
     for name, (low, high) in problem.spec.bounds.items():
         if parameter(name) in nodes:
             own = ends[:, nodes.index(parameter(name))]
-            own[own < low], own[own > high] = _as_numbers(np.array([low, high]), ends)
+            own[own < low], own[own > high] = as_numbers(np.array([low, high]), ends)
     return ends
 
 
-def _as_numbers(values: Floats, like: Numbers) -> Numbers:
+def as_numbers(values: Floats, like: Numbers) -> Numbers:
     return np.asarray(np.frompyfunc(arb, 1, 1)(values)) if like.dtype == object else values.copy()
 
 

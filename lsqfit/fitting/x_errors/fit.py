@@ -1,0 +1,149 @@
+"""Orthogonal distance regression, of which York's line is the simplest case.
+
+The search minimises the rows' distances from the curve, starting from ordinary fits. The rows are then moved to their
+nearest points, where an ordinary fit to them has the same optimum, and gives the errors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from lsqfit.errors import UsageError, listing
+from lsqfit.expressions.calculus import step_parameters
+from lsqfit.expressions.evaluate import float_columns
+from lsqfit.expressions.tree import constant, minus, over, parameter, times, total
+from lsqfit.expressions.write import write
+from lsqfit.fitting.forms import Formula, Linear
+from lsqfit.fitting.methods.linear import solve_linear
+from lsqfit.fitting.observations import Observations, require_finite
+from lsqfit.fitting.passes import Passes
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.search.objective import Objective, Shape
+from lsqfit.fitting.search.origin import Moved
+from lsqfit.fitting.search.sample import Sample
+from lsqfit.fitting.search.setting import Setting, inputs_of, objective_of, setting_of, source_of, unit_of
+from lsqfit.fitting.search.tangent import tangent_batch
+from lsqfit.fitting.solved import Batch, Solved
+from lsqfit.fitting.statistics import Sums
+from lsqfit.fitting.summary import Summary, summarise
+from lsqfit.fitting.x_errors.distances import Distances, on_the_curve
+from lsqfit.fitting.x_errors.optimum import least_distances
+from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.gram import Gram
+from lsqfit.numerics.reduce import float_gram
+from lsqfit.numerics.wide import Precision
+from lsqfit.results.base import Key
+
+
+class MovedRows(Observations):
+    """The evidence of a non-linear fit: ordinary rows for the checks, and the real ones for profile intervals."""
+
+    distances: Objective
+
+
+def check_x_errors(problem: Problem) -> None:
+    spec, model, inputs = problem.spec, problem.model, [*problem.inputs, *problem.text_inputs]
+    x = problem.xs[0].node
+    conflicts = [
+        (
+            len(inputs) > 1 or problem.text_inputs,
+            f"is for a curve of one numeric input, and this model reads {listing(inputs)}. Put categories in --by.",
+        ),
+        (
+            x.op != "column",
+            f"could mean the σ of {write(x)} or that of {inputs[0]}. Give it for {inputs[0]}, with -x {inputs[0]}, "
+            f"and write {write(x)} into --basis or --model.",
+        ),
+        (model.logged, f"does not go with the fit of ln y that --model {model.kind} makes. Add --direct."),
+        (model.plan, "needs a known curve. Give --degree N, --basis or a formula."),
+        (
+            isinstance(model, Formula) and step_parameters(model.formula),
+            "needs a curve without a step. Try a steep one in its place, such as --model logistic.",
+        ),
+        (spec.degree == "auto", "needs a known --degree, not auto."),
+        (spec.exact, "makes a fit non-linear, which works in float64. Leave out --exact."),
+        (spec.robust, "does not go with --robust. Find the outliers in --residuals, and leave them out with --where."),
+    ]
+    for present, message in conflicts:
+        if present:
+            raise UsageError(f"--sigma-x {message}")
+
+
+def fit_with_x_errors(passes: Passes) -> Solved:
+    problem = passes.problem._replace(request=passes.problem.request._replace(exact=False))
+    passes = passes.for_problem(problem)
+    return Solved.of(passes.each_group(passes.fold(_Measured.of), partial(_fitted, passes)))._replace(problem=problem)
+
+
+class _Measured(NamedTuple):
+    sample: Sample
+    gram: Gram  # of 1 and y
+
+    @staticmethod
+    def of(key: Key, observations: Observations) -> _Measured:
+        return _Measured(Sample.of(key, observations), float_gram([observations.y], observations.roots, None))
+
+    def merged(self, other: _Measured) -> _Measured:
+        return _Measured(self.sample.merged(other.sample), self.gram.merged(other.gram))
+
+
+def _fitted(passes: Passes, key: Key, measured: _Measured) -> Batch:
+    problem, sample = passes.problem, measured.sample
+    rows, is_whole = sample.observations(), sample.kept == sample.rows
+    setting = setting_of(problem, rows) if isinstance(problem.model, Formula) else _linear_setting(problem, rows)
+    shape, unit = setting.objective.shape, setting.unit
+
+    def over_all_rows(part_of: Callable[[Observations], Objective]) -> Objective:
+        return part_of(rows)._replace(source=None if is_whole else source_of(passes, key, sample, unit, part_of))
+
+    distances = over_all_rows(partial(Distances.of, problem, shape, unit))
+    assert isinstance(distances, Distances)
+    found = least_distances(distances, setting, passes.dataset.reading.progress)
+    moved = partial(on_the_curve, problem, shape.formula, dict(zip(shape.parameters, found.parameters, strict=True)))
+
+    def summarised(group: Key, part: Observations) -> Summary | None:
+        return summarise(problem, problem.linear, moved(part)) if group == key else None
+
+    if isinstance(problem.model, Linear):
+        summary = summarised(key, rows) if is_whole else passes.fold(summarised).values[key]
+        assert summary
+        batch = solve_linear(problem, problem.model, key, summary)
+    else:
+        ordinary = over_all_rows(lambda part: objective_of(shape, inputs_of(problem), unit, moved(part)))
+        evidence = MovedRows(rows.block._replace(numbers=_numbers(ordinary)), ordinary.y, ordinary.roots * unit)
+        evidence.distances = distances
+        batch = tangent_batch(problem, key, setting._replace(objective=ordinary), found, rows.block)
+        batch = batch._replace(evidence=evidence if is_whole else setting)
+    return _about_the_measured_rows(problem, batch, rows, measured.gram)
+
+
+def _numbers(objective: Objective) -> dict[str, Floats]:
+    return {name.text: values for name, values in objective.columns.items()}
+
+
+def _about_the_measured_rows(problem: Problem, batch: Batch, rows: Observations, gram: Gram) -> Batch:
+    """R² compares χ² with that of a constant, to which errors in x make no difference."""
+    ranges = {name: (float(x.min()), float(x.max())) for name in problem.inputs for x in [rows.block.numbers[name]]}
+    errors = batch.textbook._replace(predictors=[batch.textbook.predictors[0]._replace(inputs=ranges)])
+    with Precision(batch.bits):
+        return batch._replace(sums=Sums.of(gram, 1, batch.sums.residual[0]), textbook=errors, errors=errors)
+
+
+def _linear_setting(problem: Problem, rows: Observations) -> Setting:
+    """A formula that spans the same curves as the model. Its terms are centred if that leaves those as they are."""
+    model = problem.linear
+    (terms, degree), slots = model.design, [slot for _, slot in model.free]
+    centred = []
+    for term, values in zip(terms, float_columns(terms, rows.block), strict=True):
+        require_finite(values, term, rows.block)
+        low, high = float(values.min()), float(values.max())
+        centred.append(over(minus(term, constant(low / 2 + high / 2)), constant(high / 2 - low / 2 or 1.0)))
+    may_centre = 0 in slots if degree is None else sorted(slots) == list(range(len(slots)))
+    columns = model.design.columns()
+    free = model.design._replace(terms=tuple(centred)).columns() if may_centre else columns
+    parts = [times(parameter(name), free[slot]) for name, slot in model.free]
+    formula = total([*parts, *(times(constant(value), columns[slot]) for slot, value in model.fixed.items())])
+    unit = unit_of(rows)
+    return Setting(objective_of(Shape.of(formula, {}), inputs_of(problem), unit, rows), unit, Moved(formula, {}), {})
