@@ -73,6 +73,7 @@ class Passes:
         self.outliers: Outliers | None = None
         self.notices: list[Notice] = []  # about the input, from the last pass; copies share this list
         self._replay: Callable[[], Iterable[Block]] | None = None
+        self._is_pooled = False
         self._rereads, self._started = rereads, count()
         if rereads:
             dataset.expect_another_pass()
@@ -88,6 +89,12 @@ class Passes:
         changed.outliers = outliers
         return changed
 
+    def pooled(self) -> Passes:
+        """Passes that add up all groups under the key (), after each has had its own weights and outliers."""
+        changed = copy(self)
+        changed._is_pooled = True
+        return changed
+
     def replaying(self, blocks: Callable[[], Iterable[Block]]) -> Passes:
         """Passes over rows of groups that have been read and kept already."""
         changed = copy(self)
@@ -96,6 +103,15 @@ class Passes:
 
     def fold(self, reducer: Reducer[_A]) -> ByGroup[_A]:
         """One pass, here or on a cluster. `reducer` sees a group's rows a stretch at a time, and may return None."""
+        if not self._is_pooled:
+            return self._fold_each(reducer)
+        groups = self._fold_each(lambda _, observations: reducer((), observations))
+        if not groups.values:
+            raise next(iter(groups.failures.values()))
+        total = reduce(lambda one, other: one.merged(other), groups.values.values())
+        return ByGroup({(): total}, groups.failures, {**groups.dropped, (): Tally()})
+
+    def _fold_each(self, reducer: Reducer[_A]) -> ByGroup[_A]:
         if self._replay is not None:
             totals = self._fold_groups(reducer, self._replay())
         elif self.dataset.reading.scheduler:

@@ -9,6 +9,7 @@ from lsqfit.expressions.tree import Node, in_order, leaves
 from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.models.curves import Curve
 from lsqfit.models.predictor import FittedModel, Predictor, Weighting
+from lsqfit.numerics.gram import Gram
 from lsqfit.options import Spec
 from lsqfit.results.base import Key, Notice
 
@@ -31,6 +32,7 @@ class Problem(NamedTuple):
     notices: tuple[Notice, ...] = ()  # about the choice of columns
     rival_texts: tuple[str, ...] = ()  # the text columns that the other candidates of a comparison read
     weightings: Mapping[Key, Weighting | None] = {}  # each group's own, if the weighting uses its fitted curve
+    borrowed: Mapping[Key, Gram] = {}  # with --share, what the other groups add to each group's Gram
 
     @property
     def by(self) -> tuple[str, ...]:
@@ -50,6 +52,11 @@ class Problem(NamedTuple):
         return self.weighting is not None and FITTED in in_order(self.weighting.node)
 
     @property
+    def shares_all(self) -> bool:
+        free = set(self.model.names) - set(self.spec.fix)
+        return "all" in self.spec.share or bool(free and free <= set(self.spec.share))
+
+    @property
     def linear(self) -> Linear:
         """The model, for the steps that are chosen only for linear ones."""
         assert isinstance(self.model, Linear)
@@ -65,6 +72,10 @@ class Problem(NamedTuple):
     def text_inputs(self) -> tuple[str, ...]:
         """The columns that the model reads as text."""
         return tuple(dict.fromkeys([*leaves("label", *terms_of(self.model)), *self.rival_texts]))
+
+    def with_borrowed(self, key: Key, gram: Gram) -> Gram:
+        """What is borrowed may be mere rounding, so it is not evened up to the size of the group's own rows."""
+        return gram.merged(self.borrowed[key])._replace(evened=None) if key in self.borrowed else gram
 
     def predictor(
         self, curve: Curve, equation: Node, ranges: Mapping[str, tuple[float, float]], sd: float, dof: int

@@ -49,7 +49,7 @@ def figures_of(passes: Passes, solved: Solved, batch: Batch, source: Input) -> F
     sums, rows, dof, conditioning = batch.reported_sums, batch.rows, batch.dof, batch.conditioning
     with Precision(batch.bits):
         sigma_ml = np.full(count, np.nan) if problem.has_absolute_errors else np.sqrt(batch.sums.residual / rows)
-        about_zero = {"r2_uncentered": rounded(sums.r2_uncentered())} if _lacks_intercept(batch.model) else {}
+        about_zero = {"r2_uncentered": rounded(sums.r2_uncentered())} if lacks_intercept(batch.model) else {}
         return {
             "model": [_description(problem, batch)] * count,
             "equation": batch.equations,
@@ -93,7 +93,7 @@ def _warnings(count: int, *parts: Notices) -> list[tuple[Notice, ...]]:
     return found
 
 
-def _lacks_intercept(model: Linear | Formula) -> bool:
+def lacks_intercept(model: Linear | Formula) -> bool:
     return isinstance(model, Linear) and not model.logged and all(slot for _, slot in model.free)
 
 

@@ -25,7 +25,7 @@ class Step(NamedTuple):
 def _suits_arrays(problem: Problem) -> bool:
     """Whether all groups have the same few columns, made from numbers alone, and all of their rows."""
     spec, model = problem.spec, problem.model
-    if not problem.group_columns or spec.exact or spec.robust or spec.sigma_x or problem.weighs_by_fit:
+    if not problem.group_columns or spec.exact or spec.robust or spec.sigma_x or spec.share or problem.weighs_by_fit:
         return False
     if leaves("label", *problem.expressions, *(y.node for y in problem.series)):
         return False
@@ -34,18 +34,29 @@ def _suits_arrays(problem: Problem) -> bool:
     return not (model.fixed or model.logged or model.plan or spec.degree == "auto") and model.design.width <= 24
 
 
-def _has_profile(problem: Problem) -> bool:
-    spec = problem.spec
-    return isinstance(problem.model, Formula) and spec.errors != "classical" and not (spec.sigma_x or spec.share)
+def _is_checked(problem: Problem) -> bool:
+    """A fit with shared parameters takes these steps from within its own."""
+    return problem.spec.errors != "classical" and not problem.spec.share
+
+
+def _shares_some(problem: Problem, form: type) -> bool:
+    return bool(problem.spec.share) and not problem.shares_all and isinstance(problem.model, form)
+
+
+TOGETHER = Step("methods.together:fit_together", _suits_arrays)
 
 
 # (problem) -> None. These raise before any row is read, so that a slip does not cost a pass.
 CHECKS = [
+    Step("sharing.names:check_shared", lambda problem: problem.spec.share),
+    Step("x_errors.fit:check_x_errors", lambda problem: problem.sigma_x),
     Step("extras.derived:check_derived", lambda problem: problem.spec.derive and problem.spec.degree != "auto"),
 ]
 
 # (passes) -> Solved. The first that is wanted does the fit.
 METHODS = [
+    Step("sharing.nonlinear:fit_shared_nonlinear", lambda problem: _shares_some(problem, Formula)),
+    Step("x_errors.fit:fit_with_x_errors", lambda problem: problem.sigma_x, rereads=True),
     Step("methods.nonlinear:fit_nonlinear", lambda problem: isinstance(problem.model, Formula), rereads=True),
     Step("methods.logarithmic:fit_logarithmic", lambda problem: problem.model.logged, rereads=True),
     Step("terms.fit:fit_planned", lambda problem: problem.linear.plan, rereads=True),
@@ -62,22 +73,23 @@ WRAPPERS = [
     ),
     Step("methods.robust:fit_robustly", lambda problem: problem.spec.robust, rereads=True),
     Step("methods.reweighted:fit_reweighted", lambda problem: problem.weighs_by_fit, rereads=True),
-    Step("methods.together:fit_together", _suits_arrays),
+    Step("sharing.pooled:fit_pooled", lambda problem: problem.shares_all),
+    Step("sharing.linear:fit_shared_linear", lambda problem: _shares_some(problem, Linear), rereads=True),
+    TOGETHER,
 ]
 
 # (passes, solved) -> Solved, with other errors.
 ADJUSTMENTS = [
+    Step("uncertainty.adjust:with_checked_errors", _is_checked, rereads=lambda problem: problem.spec.errors == "hc3"),
     Step(
-        "uncertainty.adjust:with_checked_errors",
-        lambda problem: problem.spec.errors != "classical",
-        rereads=lambda problem: problem.spec.errors == "hc3",
+        "uncertainty.profile:with_profiles", lambda problem: _is_checked(problem) and isinstance(problem.model, Formula)
     ),
-    Step("uncertainty.profile:with_profiles", _has_profile),
+    Step("sharing.joint:with_joint_figures", lambda problem: problem.spec.share, rereads=True),
 ]
 
 # (problem, batch) -> Batch, with more figures and warnings.
 EXTRAS = [
-    Step("extras.chi2:with_chi2", lambda problem: problem.spec.sigma),
+    Step("extras.chi2:with_chi2", lambda problem: problem.spec.sigma and not problem.spec.share),
     Step("extras.factors:with_factor_tests", lambda problem: problem.text_inputs or problem.model.plan),
     Step("extras.derived:with_derived", lambda problem: problem.spec.derive or problem.model.figures),
     Step("extras.at:with_answers", lambda problem: problem.spec.at or problem.spec.at_y),

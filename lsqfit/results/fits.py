@@ -99,7 +99,7 @@ class FitRecord(Record):
     n: int
     dropped: int
     rank: int
-    dof: int
+    dof: float  # whole, but for a group with shared parameters
     sse: Number
     residual_sd: Number | None
     r2: Number | None

@@ -44,9 +44,9 @@ class Sample(NamedTuple):
 
     def observations(self) -> Observations:
         if self.extremes is None:
-            return _joined(self.parts)
-        joined = _joined([*self.parts, self.extremes])
-        return joined.take(np.argsort(joined.block.places))
+            return joined(self.parts)
+        rows = joined([*self.parts, self.extremes])
+        return rows.take(np.argsort(rows.block.places))
 
     def _fitting(self) -> Sample:
         most = min(MOST_ROWS, _MOST_CELLS // (len(self.parts[0].block.numbers) + 2))
@@ -55,7 +55,7 @@ class Sample(NamedTuple):
     def _thinned(self, share: float) -> Sample:
         if share == self.share:
             return self
-        rows = _joined(self.parts)
+        rows = joined(self.parts)
         is_kept = _lots(rows.block.places) < share
         extremes = _extremes([*filter(None, [self.extremes]), *filter(None, [_extremes([rows.take(~is_kept)])])])
         kept = rows.take(np.flatnonzero(is_kept))
@@ -73,7 +73,7 @@ def _extremes(parts: Sequence[Observations]) -> Observations | None:
     """The ends of each input's range, and the highest and lowest y, which may be all there is of a narrow peak."""
     if not parts:
         return None
-    rows = _joined(parts)
+    rows = joined(parts)
     if len(rows.y) <= 2 * _EXTREMES:
         return rows
     low, high = np.sort(rows.y)[[_EXTREMES - 1, -_EXTREMES]]
@@ -82,7 +82,7 @@ def _extremes(parts: Sequence[Observations]) -> Observations | None:
     return rows.take(np.unique(np.concatenate([ends, *beyond])))
 
 
-def _joined(parts: Sequence[Observations]) -> Observations:
+def joined(parts: Sequence[Observations]) -> Observations:
     if len(parts) == 1:
         return parts[0]
     blocks, ys, roots = zip(*parts, strict=True)

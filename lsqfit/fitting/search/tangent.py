@@ -46,8 +46,9 @@ def tangent_batch(problem: Problem, key: Key, setting: Setting, found: BestFit, 
     shape, count = objective.shape, len(found.parameters)
     names = [each.text for each in shape.parameters]
     exact = _exact_residuals(problem, setting, found, block)
-    tangent_of = partial(_Tangent.of, found.parameters, unit)
-    tangent = objective.fold(tangent_of, _Tangent.merged, _GRAM_ROWS) if exact is None else tangent_of(objective, exact)
+    tangent_of = partial(Tangent.of, found.parameters, unit)
+    tangent = objective.fold(tangent_of, Tangent.merged, _GRAM_ROWS) if exact is None else tangent_of(objective, exact)
+    tangent = tangent._replace(gram=problem.with_borrowed(key, tangent.gram))
     variance = 1.0 if problem.has_absolute_errors else tangent.variance()
     gram = _plus_products(tangent.gram, variance * information(objective, found.parameters, found.steps))
     solution = solve(gram.restricted(range(1, count + 1), {}))
@@ -101,24 +102,24 @@ def _exact_residuals(problem: Problem, setting: Setting, found: BestFit, block: 
     return np.array([value / exact.denominator for value in exact.integers])
 
 
-class _Tangent(NamedTuple):
+class Tangent(NamedTuple):
     gram: Gram  # of 1, the derivatives, y and the residual
     reaches: Floats  # the largest size of each derivative
 
     @staticmethod
-    def of(parameters: Floats, unit: float, part: Objective, exact: Floats | None = None) -> "_Tangent":
+    def of(parameters: Floats, unit: float, part: Objective, exact: Floats | None = None) -> "Tangent":
         (residuals, jacobian), roots = part.unweighted().linearised(parameters), part.roots * unit
         columns = [*jacobian, part.y, residuals if exact is None else exact]
         gram = float_gram(columns, None if (roots == 1).all() else roots, None)
         rounding = gram.rounding._replace(relative=np.full(len(parameters) + 3, SINGULAR))
-        return _Tangent(gram._replace(rounding=rounding), np.abs(jacobian).max(axis=1))
+        return Tangent(gram._replace(rounding=rounding), np.abs(jacobian).max(axis=1))
 
     def variance(self) -> float:
         last, dof = self.gram.width, max(1, self.gram.rows - len(self.reaches))
         return float(arb(self.gram.products[last, last]) / self.gram.denominator / dof)
 
-    def merged(self, other: "_Tangent") -> "_Tangent":
-        return _Tangent(self.gram.merged(other.gram), np.maximum(self.reaches, other.reaches))
+    def merged(self, other: "Tangent") -> "Tangent":
+        return Tangent(self.gram.merged(other.gram), np.maximum(self.reaches, other.reaches))
 
 
 def _plus_products(gram: Gram, products: Floats) -> Gram:

@@ -1,0 +1,1 @@
+"""--share: fits of many groups that have some parameters in common."""

@@ -1,0 +1,163 @@
+"""Profile intervals for a joint fit.
+
+A few groups are profiled exactly, as one formula with a set of own parameters for each. Of many groups, only a window
+is: the group itself or, for what is shared, the groups that say most about it. The others count through their tangent
+planes, as a few extra rows that pull on the shared parameters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from lsqfit.expressions.evaluate import evaluate
+from lsqfit.expressions.tree import ONE, Node, column, in_order, minus, parameter, substituted, times, total
+from lsqfit.fitting.coefficients import Linearised
+from lsqfit.fitting.problem import Problem
+from lsqfit.fitting.search.descent import descend
+from lsqfit.fitting.search.explore import promising
+from lsqfit.fitting.search.objective import Objective, Shape, squares
+from lsqfit.fitting.sharing.nonlinear import JointFit
+from lsqfit.fitting.sharing.search import own_draws, shape_bounds
+from lsqfit.fitting.sharing.stacks import Stacks
+from lsqfit.fitting.solved import Batch
+from lsqfit.fitting.uncertainty.linearised import linearised_intervals
+from lsqfit.fitting.uncertainty.profile import CLEAR_OF_ROUNDING, as_numbers, rises_over_sse, within_bounds
+from lsqfit.fitting.uncertainty.profiling.ends import interval_ends
+from lsqfit.fitting.uncertainty.profiling.region import Region
+from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.either import Numbers
+from lsqfit.numerics.wide import Precision
+
+_MOST_OWN = 16  # parameters of the groups in a window
+_RIVAL_DRAWS, _RIVAL_DESCENTS = 400, 40
+_EXTRA_ROW = column("\0extra")  # names with this mark are none of the user's
+
+
+class JointIntervals:
+    """Each expression is profiled for all groups at once, when the first group asks for it."""
+
+    def __init__(self, problem: Problem, batches: Sequence[Batch], with_shared_dof: Batch) -> None:
+        self._problem, self._batches, self._with_shared_dof = problem, batches, with_shared_dof
+        self._fit: JointFit = batches[0].evidence
+        self._shape, self._is_shared = self._fit.rows.stacks.shape, self._fit.rows.is_shared
+        self._own = [self._shape.parameters[place] for place in np.flatnonzero(~self._is_shared)]
+        self._shared = [self._shape.parameters[place] for place in np.flatnonzero(self._is_shared)]
+        # A group that runs off pulls on the shared parameters, but gives way if they move.
+        pulling, yielding = (self._fit.rows.plane(self._fit.optimum, *limit).left for limit in ((), (np.inf,)))
+        self._products = yielding.mT @ yielding
+        self._products[:, :, -1] = (pulling.mT @ pulling)[:, :, -1]
+        self._known: dict[Node, Floats] = {}  # by group and side
+
+    def of_group(self, group: int, nodes: Sequence[Node]) -> tuple[Numbers, Numbers]:
+        batch, level = self._batches[group], self._problem.spec.level
+        if new := [node for node in dict.fromkeys([*batch.coefficients.values(), *nodes]) if node not in self._known]:
+            with np.errstate(all="ignore"):
+                self._profile(new)
+        ends = np.stack(linearised_intervals(batch, nodes, level), axis=2)
+        found = np.array([[self._known[node][group] for node in nodes]])
+        ends = within_bounds(self._problem, nodes, np.where(np.isnan(found), ends, as_numbers(found, ends)))
+        return ends[..., 0], ends[..., 1]
+
+    def _profile(self, nodes: Sequence[Node]) -> None:
+        count, most = len(self._batches), max(1, _MOST_OWN // len(self._own))
+        common = [node for node in nodes if set(self._own).isdisjoint(in_order(node))]
+        # A loose group would stall the refits of any others in its window.
+        firm = np.flatnonzero(~self._fit.is_loose)
+        if own := [node for node in nodes if node not in common]:
+            rises = np.array([self._rises(batch, own) for batch in self._batches])
+            together, ends = firm[: len(firm) * (len(firm) <= most)], np.empty((count, len(own), 2))
+            for windows in (together[None], np.setdiff1d(np.arange(count), together)[:, None]):
+                if windows.size:
+                    ends[windows.ravel()] = self._ends(windows, own, rises[windows]).reshape(-1, len(own), 2)
+            for group in np.flatnonzero(self._fit.is_loose).tolist():
+                self._open_towards_rivals(group, own, rises[group], ends[group])
+            self._known |= zip(own, ends.swapaxes(0, 1), strict=True)
+        if common:
+            said = np.diagonal(self._products, axis1=1, axis2=2)[:, :-1]
+            order = np.lexsort((-np.nansum(said / said.sum(axis=0), axis=1), self._fit.is_loose))
+            window = order[None, : np.clip(len(firm), 1, most)]
+            (alike,) = self._ends(window, common, self._rises(self._with_shared_dof, common)[None, None])
+            self._known |= {node: np.tile(each, (count, 1)) for node, each in zip(common, alike, strict=True)}
+
+    def _open_towards_rivals(self, group: int, nodes: Sequence[Node], rises: Floats, ends: Floats) -> None:
+        """A profile follows one valley. A flat response has others: EC50 far below the doses, or far above them."""
+        rows, (parameters, sse) = self._fit.groups[group], self._fit.optimum
+        starts = promising(own_draws(rows, self._is_shared, parameters[group], _RIVAL_DRAWS, 0), _RIVAL_DESCENTS)
+        rivals = descend(rows, starts.parameters, 10, held=self._is_shared)
+        named = dict(zip(self._shape.parameters, rivals.parameters.T, strict=True))
+        for values, rise, own in zip(evaluate(nodes, named), rises, ends, strict=True):
+            reached = values[rivals.sse < sse[group] + 0.9 * rise]
+            is_beyond = [(reached < own[0]).any(), (reached > own[1]).any()]
+            own[:] = np.where(is_beyond, [-np.inf, np.inf], own)
+
+    def _rises(self, batch: Batch, nodes: Sequence[Node]) -> Floats:
+        sse = self._fit.optimum.total
+        with Precision(batch.bits):
+            linearised = Linearised.of(batch.parameters, nodes)
+            rises = rises_over_sse(self._problem, batch, linearised, nodes)[0] * sse
+            is_in_range = np.abs(np.log10(np.abs(linearised.values[0].astype(float)) + 1e-99)) < 100
+        return np.where(is_in_range & (sse > CLEAR_OF_ROUNDING * self._fit.rows.rounding), rises, np.nan)
+
+    def _ends(self, windows: Integers, nodes: Sequence[Node], rises: Floats) -> Floats:
+        """`rises` is by window, member and node, and may stop at the first member. So are the ends, flattened."""
+        members = [{each: parameter(f"{each.text}\0{n}") for each in self._own} for n in range(windows.shape[1])]
+        shape = self._window_shape(members)
+        places = {leaf: (0, self._shape.parameters.index(leaf)) for leaf in self._shared}
+        for number, renamed in enumerate(members):
+            places |= {new: (number, self._shape.parameters.index(old)) for old, new in renamed.items()}
+        member, place = np.array([places[leaf] for leaf in shape.parameters]).T
+        quantities = [substituted(node, renamed) for renamed in members[: rises.shape[1]] for node in nodes]
+
+        def profiled(objective: Objective, optimum: Floats, rises: Floats) -> tuple[Floats]:
+            least = squares(objective.residuals(optimum))
+            return (interval_ends(Region(objective, optimum, least, quantities), rises),)
+
+        stacks = Stacks.of(list(map(partial(self._window_rows, shape, self._products.sum(axis=0)), windows)))
+        optimum = self._fit.optimum.parameters[windows[:, member], place]
+        return stacks.each(profiled, optimum, rises.reshape(len(windows), -1))[0]
+
+    def _window_shape(self, members: Sequence[dict[Node, Node]]) -> Shape:
+        def of_the_row(leaf: Node) -> Node:
+            terms = (times(renamed[leaf], _member(number)) for number, renamed in enumerate(members))
+            return total(terms) if members[1:] else members[0][leaf]
+
+        curve = substituted(self._shape.formula, {leaf: of_the_row(leaf) for leaf in self._own})
+        formula = total([times(curve, minus(ONE, _EXTRA_ROW)), *(times(leaf, _lever(leaf)) for leaf in self._shared)])
+        bounds = shape_bounds(self._shape)
+        bounds |= {new.text: bounds[old.text] for renamed in members for old, new in renamed.items()}
+        return Shape.of(formula, bounds)
+
+    def _window_rows(self, shape: Shape, all_products: Floats, window: Integers) -> Objective:
+        groups = [self._fit.groups[group] for group in window]
+        rows, count = Objective.joined(groups), len(self._shared)
+        levers, pull = _as_rows(all_products - self._products[window].sum(axis=0), all_products)
+        member = np.repeat([*range(len(groups)), 0], [*(each.length for each in groups), count])
+        columns = {name: np.append(values, np.full(count, values[0])) for name, values in rows.columns.items()}
+        columns |= {_member(number): (member == number).astype(float) for number in range(len(groups))}
+        columns |= {
+            _lever(leaf): np.pad(each, (rows.length, 0)) for leaf, each in zip(self._shared, levers.T, strict=True)
+        }
+        columns[_EXTRA_ROW] = np.pad(np.ones(count), (rows.length, 0))
+        y = np.append(rows.y, levers @ self._fit.optimum.parameters[0, self._is_shared] + pull)
+        return Objective(shape, columns, y, np.append(rows.roots, np.ones(count)))
+
+
+def _as_rows(products: Floats, all_products: Floats) -> tuple[Floats, Floats]:
+    """Slopes and residuals with these inner products, but for the residuals' own."""
+    lengths = np.sqrt(all_products.diagonal()[:-1])
+    lengths = np.where(lengths > 0, lengths, 1)
+    sizes, axes = np.linalg.eigh(products[:-1, :-1] / np.outer(lengths, lengths))
+    roots = np.sqrt(np.where(sizes > 1e-13, sizes, 0))
+    pull = axes.T @ (products[:-1, -1] / lengths) / np.where(roots > 0, roots, np.inf)
+    return roots[:, None] * axes.T * lengths, pull
+
+
+def _member(number: int) -> Node:
+    return column(f"\0member {number}")
+
+
+def _lever(leaf: Node) -> Node:
+    return column(f"\0lever {leaf.text}")
