@@ -31,6 +31,35 @@ def decay(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame:
     return pl.DataFrame({"x": x.round(5), "y": (1000 * np.exp(-x / 25) + 40 + rng.normal(0, 10, rows)).round(4)})
 
 
+def series(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame:
+    x = rng.normal(size=rows).round(6)
+    return pl.DataFrame(
+        {f"y{slope}": (slope * x + rng.normal(size=rows)).round(6) for slope in range(1, 21)} | {"x": x}
+    )
+
+
+def doses(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame:
+    """Compounds with ten doses each, in duplicate."""
+    row = np.arange(first, first + rows)
+    dose = np.geomspace(0.01, 100, 10)[row % 10]
+    ec50, hill = (np.repeat(rng.uniform(*ends, rows // 20), 20) for ends in ((0.3, 3), (0.8, 1.8)))
+    y = 100 / (1 + (dose / ec50) ** hill) + rng.normal(0, 3, rows)
+    return pl.DataFrame({"x": dose.round(5), "y": y.round(3), "g": row // 20})
+
+
+def uncertain_x(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame:
+    x, (x_sd, y_sd) = rng.uniform(0, 10, rows), rng.uniform(0.1, 0.5, (2, rows)).round(3)
+    measured = {"x": x + rng.normal(0, x_sd), "y": 2 + 3 * x + rng.normal(0, y_sd)}
+    return pl.DataFrame({name: values.round(5) for name, values in measured.items()} | {"sx": x_sd, "sy": y_sd})
+
+
+def grouped(most: int) -> Maker:
+    def add_key(frame: pl.DataFrame, rng: np.random.Generator, row: np.ndarray) -> pl.DataFrame:
+        return frame.with_columns(g=rng.integers(0, min(most, len(row) // 20), len(row)))
+
+    return changed(add_key)
+
+
 def changed(change: Callable[[pl.DataFrame, np.random.Generator, np.ndarray], pl.DataFrame]) -> Maker:
     return lambda rng, rows, first: change(curve(rng, rows, first), rng, np.arange(first, first + rows))
 
@@ -58,9 +87,14 @@ MAKERS: dict[str, Maker] = {
     "long": changed(lambda frame, rng, row: frame * (1 + 1e-9 * np.pi)),
     "sorted": changed(lambda frame, rng, row: frame.with_columns(x=1.79e9 + row / 8)),
     "weighted": changed(lambda frame, rng, row: frame.with_columns(w=rng.uniform(0.5, 2, len(row)).round(3))),
-    "groups": changed(
-        lambda frame, rng, row: frame.with_columns(g=rng.integers(0, min(10_000, len(row) // 20), len(row)))
+    **{f"groups{most}": grouped(most) for most in (100, 10_000)},
+    "tens": changed(lambda frame, rng, row: frame.with_columns(g=rng.permutation(row // 10))),
+    "levels": changed(
+        lambda frame, rng, row: frame.with_columns(site=[f"s{n:02}" for n in rng.integers(0, 50, len(row))])
     ),
+    "series": series,
+    "doses": doses,
+    "uncertain": uncertain_x,
     "quoted": changed(lambda frame, rng, row: frame.with_columns(note=rng.choice(["a, b", 'say "hi"'], len(row)))),
     "multiline": changed(lambda frame, rng, row: frame.with_columns(note=rng.choice(["one\ntwo", "ok"], len(row)))),
     "missing": changed(
@@ -93,8 +127,8 @@ def write(path: Path) -> None:
     kind, rows = path.name.split(".")[0].split("-")
     rng = np.random.default_rng(0)
     parts = (MAKERS[kind](rng, min(PART, int(rows) - first), first) for first in range(0, int(rows), PART))
-    if path.suffix == ".parquet":
-        pl.concat(parts).write_parquet(path)
+    if write_whole := {".parquet": pl.DataFrame.write_parquet, ".jsonl": pl.DataFrame.write_ndjson}.get(path.suffix):
+        write_whole(pl.concat(parts), path)
         return
     with gzip.open(path, "wb", 6) if path.suffix == ".gz" else path.open("wb") as stream:
         for number, frame in enumerate(parts):

@@ -1,17 +1,21 @@
 """What is timed. In commands, {} is the input, PEER runs peers.py, and PYTHON is this interpreter."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from answers import Reader, column, groups, json_key, printed, sse
+
 MILLION = 1_000_000
-SIZES = (100, 10_000, 100_000, 10 * MILLION)
+SIZES = (100, 100_000, 10 * MILLION)
 
 
 class Job(NamedTuple):
     name: str
     input: str
     ours: str
-    peers: dict[str, str]
-    answer: str | None = "coefficients"  # the JSON key that the peers' numbers must match
+    peers: Mapping[str, str] = {}
+    answer: Reader = json_key("coefficients")  # what the peers must agree on
+    yardsticks: Mapping[str, str] = {}  # timed like peers, but they do another job
 
 
 def _polynomial(rows: int, degree: int, kind: str = "curve", **more: str) -> Job:
@@ -27,84 +31,125 @@ _GNUPLOT = (
     """fit a+x*(b+x*(c+x*(d+x*(e+x*f)))) "{}" skip 1 using 1:2 via a,b,c,d,e,f; print a,b,c,d,e,f'"""
 )
 _OTHERS = {"statsmodels": "PEER statsmodels_polynomial {} 5", "R": _R}
-_PARSE = "PEER arrow_parse_only {}"
+_R_LEVELS = """Rscript -e 'd <- data.table::fread("{}"); cat(format(coef(lm(y ~ x + site, d)), digits=15))'"""
+
+
+def _yardsticks(options: str) -> dict[str, str]:
+    return {
+        "parsing alone": "PEER arrow_parse_only {}",
+        "--errors classical": f"lsqfit fit {{}} {options} --errors classical",
+    }
+
 
 HEADLINE = [
-    _polynomial(10 * MILLION, 5, parsing_alone=_PARSE, **_OTHERS),
+    _polynomial(10 * MILLION, 5, **_OTHERS)._replace(yardsticks=_yardsticks("--degree 5")),
     Job(
         "20 predictors, 1,000,000 rows",
         f"x20-{MILLION}.csv",
         "lsqfit fit {} -y y --all-x",
-        {"polars + numpy": "PEER polars_multiple {}", "parsing alone": _PARSE},
+        {"polars + numpy": "PEER polars_multiple {}"},
+        yardsticks=_yardsticks("-y y --all-x"),
     ),
     Job(
         "line, 10,000,000 rows",
         f"curve-{10 * MILLION}.csv",
         "lsqfit fit {}",
         {"DuckDB": "PEER duckdb_line {}", "polars + numpy": "PEER polars_polynomial {} 1"},
+        yardsticks=_yardsticks(""),
     ),
     _polynomial(100, 5, gnuplot=_GNUPLOT, **_OTHERS),
 ]
 
 LONG = [
-    Job(f"degree 5, {rows:,} rows", f"curve-{rows}.csv", "lsqfit fit {} --degree 5", {})
-    for rows in (10 * MILLION, 100 * MILLION)
+    Job("degree 5, 100,000,000 rows", f"curve-{100 * MILLION}.csv", "lsqfit fit {} --degree 5"),
+    Job("robust, 10,000,000 rows", f"curve-{10 * MILLION}.csv", "lsqfit fit {} --degree 2 --robust"),
 ]
 
-_SAVE = "lsqfit fit {folder}/curve-100.csv --degree 2 --save {folder}/model.json"
+
+def _without_checks(job: Job) -> Job:
+    """The peers compute the textbook's errors at most, so that is what is set against them."""
+    return job._replace(ours=f"{job.ours} --errors classical", yardsticks={"default errors": job.ours})
+
+
+def _lines(name: str, path: str) -> Job:
+    ours = "lsqfit fit {} --by g --format csv"
+    return Job(f"lines, {name}", path, ours, {"DuckDB": "PEER duckdb_groups {}"}, groups("intercept", "x", "r2"))
+
+
+MANY = [
+    _without_checks(job)
+    for job in (
+        _lines("10,000 groups in 1,000,000 rows", f"groups10000-{MILLION}.csv"),
+        _lines("100 groups in 10,000,000 rows", f"groups100-{10 * MILLION}.csv"),
+        _lines("100,000 groups in 1,000,000 rows", f"tens-{MILLION}.csv"),
+        Job(
+            "4pl, 2,000 groups of 20 rows",
+            "doses-40000.csv",
+            "lsqfit fit {} --by g --model 4pl --format csv",
+            {"curve_fit in a loop": "PEER curve_fit_groups {}"},
+            groups("c", "c_std_error"),
+        ),
+        Job(
+            "200 predictors, 100,000 rows",
+            "x200-100000.csv",
+            "lsqfit fit {} -y y --all-x",
+            {"polars + numpy": "PEER polars_multiple {}"},
+        ),
+    )
+]
+
+EXPERIMENTS = [
+    Job(
+        "a category of 50 levels, 1,000,000 rows",
+        f"levels-{MILLION}.csv",
+        "lsqfit fit {} -x x,site -y y",
+        {"statsmodels": "PEER statsmodels_levels {}", "R": _R_LEVELS},
+    ),
+    Job(
+        "20 y columns, 1,000,000 rows",
+        f"series-{MILLION}.csv",
+        f"lsqfit fit {{}} -x x -y {','.join(f'y{number}' for number in range(1, 21))}",
+        yardsticks={"20 predictors": "lsqfit fit {} -y x --all-x"},
+    ),
+    Job(
+        "errors in x, 100,000 rows",
+        "uncertain-100000.csv",
+        "lsqfit fit {} --sigma sy --sigma-x sx",
+        {"ODRPACK": "PEER odrpack_line {}"},
+    ),
+    Job("4pl with shared ends, 500 groups", "doses-10000.csv", "lsqfit fit {} --by g --model 4pl --share a,d"),
+]
+
 TASKS = [
     Job(
         "compare --degrees 0-10",
         f"curve-{10 * MILLION}.csv",
         "lsqfit compare {} --degrees 0-10",
-        {"one degree-10 fit": "lsqfit fit {} --degree 10"},
-        None,
-    ),
-    Job(
-        "--residuals, 10,000,000 rows",
-        f"curve-{10 * MILLION}.csv",
-        "lsqfit fit {} --degree 2 --residuals -",
-        {"polars + numpy": "PEER polars_rows {} residuals"},
-        None,
-    ),
-    Job(
-        "predict, 10,000,000 rows",
-        f"curve-{10 * MILLION}.csv",
-        "lsqfit predict {folder}/model.json {} --format csv",
-        {"polars + numpy": "PEER polars_rows {} predict"},
-        None,
-    ),
-    Job(
-        "10,000 groups, 1,000,000 rows",
-        f"groups-{MILLION}.csv",
-        "lsqfit fit {} --by g",
-        {"pandas + statsmodels": "PEER statsmodels_groups {}"},
-        "groups",
-    ),
-    Job(
-        "decay, 1,000,000 rows",
-        f"decay-{MILLION}.csv",
-        "lsqfit fit {} --model decay",
-        {"polars + curve_fit": "PEER polars_curve_fit {}"},
+        yardsticks={"one degree-10 fit": "lsqfit fit {} --degree 10"},
     ),
     Job(
         "cond, 2,000 × 2,000",
         "square-2000.csv",
         "lsqfit cond {}",
         {"numpy.loadtxt": "PEER numpy_cond {}"},
-        "condition_number",
+        json_key("condition_number"),
     ),
-    Job("solve, 2,000 × 2,000", "system-2000.csv", "lsqfit solve {}", {"numpy.loadtxt": "PEER numpy_solve {}"}, "x"),
+    Job(
+        "solve, 2,000 × 2,000",
+        "system-2000.csv",
+        "lsqfit solve {}",
+        {"numpy.loadtxt": "PEER numpy_solve {}"},
+        json_key("x"),
+    ),
     Job(
         "solve, 1,000,000 × 20",
         f"x20-{MILLION}.csv",
         "lsqfit solve {}",
         {"numpy.loadtxt": "PEER numpy_solve {} 1"},
-        "x",
+        json_key("x"),
     ),
-    Job("cond, 5 × 5", "square-5.csv", "lsqfit cond {}", {"a small fit": "lsqfit fit {folder}/curve-100.csv"}, None),
 ]
-SETUP = ("curve-100.csv", _SAVE)
+SETUP = {"curve-100.csv": "lsqfit fit {} --degree 2 --save {folder}/model.json"}
 
 _FORMS = [
     "curve",
@@ -121,50 +166,61 @@ _FORMS = [
     "fortran",
     "dayfirst",
 ]
-FORMS = [Job(kind, f"{kind}-{2 * MILLION}.csv", "lsqfit fit {} -x x -y y", {}) for kind in _FORMS]
+FORMS = [Job(kind, f"{kind}-{2 * MILLION}.csv", "lsqfit fit {} -x x -y y") for kind in _FORMS]
+FORMS += [Job(ending, f"curve-{2 * MILLION}.{ending}", "lsqfit fit {}") for ending in ("csv.gz", "parquet")]
 FORMS += [
-    Job(extension, f"curve-{2 * MILLION}.{extension}", "lsqfit fit {}", {}) for extension in ("csv.gz", "parquet")
+    Job("jsonl", f"curve-{2 * MILLION}.jsonl", "lsqfit fit {}", {"polars + numpy": "PEER polars_polynomial {} 1"})
 ]
 
 
 def _features(rows: int) -> list[Job]:
-    def job(
-        name: str, kind: str, options: str, peer: str | None, answer: str | None = "coefficients", size: int = rows
-    ) -> Job:
-        peers = {"polars + numpy": f"PEER {peer}"} if peer else {}
-        return Job(f"{name}, {size:,} rows", f"{kind}-{size}.csv", f"lsqfit {options}", peers, answer)
+    def job(name: str, kind: str, options: str, peer: str = "", answer: Reader | None = None) -> Job:
+        peers = {"a script": f"PEER {peer}"} if peer else {}
+        made = Job(f"{name}, {rows:,} rows", f"{kind}-{rows}.csv", f"lsqfit {options}", peers)
+        return made._replace(answer=answer or made.answer)
 
-    few = min(max(rows, 1000), 100_000)
-    python = """PYTHON -c 'import lsqfit; lsqfit.fit("{}", degree=5)'"""
+    quintic = job("", "curve", "fit {} --degree 5", "polars_polynomial {} 5")
+    python = """PYTHON -c 'import lsqfit; print(*lsqfit.fit("{}", degree=5).params.values())'"""
     return [
-        _polynomial(rows, 5),
-        _polynomial(rows, 5)._replace(
+        quintic._replace(
             name=f"from a pipe, {rows:,} rows",
             ours="cat {} | lsqfit fit --degree 5",
-            peers={"polars + numpy": "cat {} | PEER polars_polynomial - 5"},
+            peers={"a script": "cat {} | PEER polars_polynomial - 5"},
         ),
-        _polynomial(rows, 5)._replace(name=f"from Python, {rows:,} rows", ours=python, answer=None),
-        _polynomial(rows, 20)._replace(answer=None),
+        quintic._replace(name=f"from Python, {rows:,} rows", ours=python, answer=printed),
+        job("degree 20", "curve", "fit {} --degree 20", "polars_polynomial {} 20", sse),
         job("17-digit cells", "long", "fit {} --degree 5", "polars_polynomial {} 5"),
-        job("sorted timestamps", "sorted", "fit {} --degree 5", "polars_polynomial {} 5", None),
+        job("sorted timestamps", "sorted", "fit {} --degree 5", "polars_polynomial {} 5", sse),
         job("weights", "weighted", "fit {} --degree 2 --weights w", "polars_weighted {}"),
         job("basis", "curve", "fit {} --basis 'x, sin(x), log(x)'", "polars_basis {}"),
         job("log fit", "curve", "fit {} --model exp", "polars_exp {}"),
-        job("compare", "curve", "compare {}", None),
-        job("residuals", "curve", "fit {} --degree 2 --residuals -", "polars_rows {} residuals", None),
-        job("predict", "curve", "predict {folder}/model.json {} --format csv", "polars_rows {} predict", None),
-        job("groups", "groups", "fit {} --by g", None),
-        job("plot file", "curve", "fit {} --plot-file {folder}/plot.png", None),
-        job("robust", "curve", "fit {} --degree 2 --robust", None),
         job("decay", "decay", "fit {} --model decay", "polars_curve_fit {}"),
-        *[
-            job("200 predictors", "x200", "fit {} -y y --all-x", "polars_multiple {}", size=few),
-            job("2 columns of 200", "x200", "fit {} -x x7 -y y", "polars_multiple {} x7,y", size=few),
-        ]
-        * (rows <= 100_000),
+        job("residuals", "curve", "fit {} --degree 2 --residuals -", "polars_rows {}", column("studentized")),
+        job(
+            "predict",
+            "curve",
+            "predict {folder}/model.json {} --format csv",
+            "polars_rows {} {folder}/curve-100.csv",
+            column("fit"),
+        ),
+        job("compare", "curve", "compare {}"),
+        job("degree auto", "curve", "fit {} --degree auto"),
+        job("spline", "decay", "fit {} --model spline"),
+        job("weights from the fit", "curve", "fit {} --degree 2 --sigma 'sqrt(fit)'"),
+        job("robust", "curve", "fit {} --degree 2 --robust"),
+        job("plot file", "curve", "fit {} --plot-file {folder}/plot.png"),
     ]
 
 
 FEATURES = sorted((job for rows in SIZES for job in _features(rows)), key=lambda job: job.name.split(",")[0])
 SWITCH = [_polynomial(rows, 5) for rows in (1000, 3000, 6000, 8000, 9000, 10_000, 12_000, 20_000, 50_000)]
-SUITES = {"headline": HEADLINE, "long": LONG, "tasks": TASKS, "forms": FORMS, "features": FEATURES, "switch": SWITCH}
+SUITES = {
+    "headline": HEADLINE,
+    "long": LONG,
+    "many": MANY,
+    "experiments": EXPERIMENTS,
+    "tasks": TASKS,
+    "forms": FORMS,
+    "features": FEATURES,
+    "switch": SWITCH,
+}

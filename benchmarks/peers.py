@@ -11,15 +11,19 @@ from typing import Any
 def _xy(path: str, *more: str) -> Any:
     import polars as pl
 
-    read = pl.read_parquet if path.endswith(".parquet") else pl.read_csv
-    frame = read(sys.stdin.buffer if path == "-" else path, columns=["x", "y", *more])
+    if path.endswith(".jsonl"):
+        frame = pl.read_ndjson(path)
+    else:
+        frame = pl.read_csv(sys.stdin.buffer if path == "-" else path, columns=["x", "y", *more])
     return [frame[name].to_numpy() for name in ("x", "y", *more)]
 
 
-def polars_polynomial(path: str, degree: str) -> Iterable[float]:
+def polars_polynomial(path: str, degree: str, wanted: str = "coefficients") -> Iterable[float]:
     import numpy as np
 
-    return np.polynomial.Polynomial.fit(*_xy(path), int(degree)).convert().coef.tolist()
+    x, y = _xy(path)
+    curve = np.polynomial.Polynomial.fit(x, y, int(degree))
+    return [np.sum((y - curve(x)) ** 2)] if wanted == "sse" else curve.convert().coef.tolist()
 
 
 def polars_weighted(path: str) -> Iterable[float]:
@@ -52,20 +56,22 @@ def polars_multiple(path: str, columns: str = "") -> Iterable[float]:
     return np.linalg.lstsq(np.column_stack([np.ones(len(table)), table[:, :-1]]), table[:, -1])[0]
 
 
-def polars_rows(path: str, kind: str) -> Iterable[float]:
-    """A quadratic's residuals or predictions, with the columns that lsqfit writes."""
+def polars_rows(path: str, fitted_to: str = "") -> Iterable[float]:
+    """A quadratic's residuals, or the predictions of one `fitted_to` another file, in lsqfit's columns."""
     import numpy as np
     import polars as pl
 
     frame = pl.read_csv(path)
     x, y = frame["x"].to_numpy(), frame["y"].to_numpy()
-    design, dof = np.vander(x, 3), len(x) - 3
-    known = slice(None) if kind == "residuals" else slice(100)  # a saved model costs no fit
-    inverse = np.linalg.inv(design[known].T @ design[known])
-    fitted = design @ (inverse @ (design[known].T @ y[known]))
-    leverage, residual = np.einsum("ij,ij->i", design @ inverse, design), y - fitted
-    sd = np.linalg.norm(residual[known]) / np.sqrt(len(x[known]) - 3)
-    if kind == "residuals":
+    design = np.vander(x, 3)
+    known_x, known_y = _xy(fitted_to) if fitted_to else (x, y)
+    known, dof = np.vander(known_x, 3) if fitted_to else design, len(known_x) - 3
+    inverse = np.linalg.inv(known.T @ known)
+    coefficients = inverse @ (known.T @ known_y)
+    fitted, leverage = design @ coefficients, np.einsum("ij,ij->i", design @ inverse, design)
+    residual = known_y - (known @ coefficients if fitted_to else fitted)
+    sd = np.linalg.norm(residual) / np.sqrt(dof)
+    if not fitted_to:
         internal = residual / (sd * np.sqrt(1 - leverage))
         external, cooks = (
             internal * np.sqrt((dof - 1) / (dof - internal**2)),
@@ -104,15 +110,41 @@ def statsmodels_polynomial(path: str, degree: str) -> Iterable[float]:
     return sm.OLS(frame["y"], np.vander(frame["x"], int(degree) + 1, increasing=True)).fit().params
 
 
-def statsmodels_groups(path: str) -> Iterable[float]:
-    import pandas as pd
-    import statsmodels.api as sm
+def duckdb_groups(path: str) -> Iterable[float]:
+    import duckdb
 
-    rows = []
-    for _, group in pd.read_csv(path).groupby("g", sort=False):
-        fit = sm.OLS(group["y"], sm.add_constant(group["x"])).fit()
-        rows.append([*fit.params, *fit.bse, fit.ssr, fit.rsquared])
-    return rows[0][:2]
+    figures = "regr_intercept(y, x) intercept, regr_slope(y, x) x, regr_r2(y, x) r2, regr_count(y, x) n"
+    duckdb.execute(f"copy (select g, {figures} from read_csv('{path}') group by g) to '/dev/stdout' (format csv)")
+    return []
+
+
+def curve_fit_groups(path: str) -> Iterable[float]:
+    import numpy as np
+    import polars as pl
+    from scipy.optimize import curve_fit
+
+    print("g,a,b,c,d,c_std_error")
+    for (key,), group in pl.read_csv(path).group_by("g"):
+        x, y = group["x"].to_numpy(), group["y"].to_numpy()
+        found, covariance = curve_fit(lambda x, a, b, c, d: d + (a - d) / (1 + (x / c) ** b), x, y, p0=[100, 1, 1, 0])
+        print(key, *found, np.sqrt(covariance[2, 2]), sep=",")
+    return []
+
+
+def statsmodels_levels(path: str) -> Iterable[float]:
+    import pandas as pd
+    from statsmodels.formula.api import ols
+
+    intercept, *levels, slope = ols("y ~ x + site", pd.read_csv(path)).fit().params  # it puts categories first
+    return intercept, slope, *levels
+
+
+def odrpack_line(path: str) -> Iterable[float]:
+    from scipy import odr
+
+    x, y, x_sd, y_sd = _xy(path, "sx", "sy")
+    line = odr.Model(lambda b, x: b[0] + b[1] * x)
+    return odr.ODR(odr.RealData(x, y, x_sd, y_sd), line, beta0=[2, 3]).run().beta
 
 
 def numpy_cond(path: str) -> Iterable[float]:

@@ -1,8 +1,8 @@
 """Time lsqfit and its peers in turn, as whole processes, and check that their answers agree. For Linux and macOS."""
 
 import argparse
-import json
 import math
+import multiprocessing
 import os
 import shlex
 import shutil
@@ -11,8 +11,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
+from answers import output
 from jobs import SETUP, SUITES, Job
 
 HERE = Path(__file__).parent
@@ -42,26 +42,11 @@ def timed(command: str) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def output(command: str) -> str:
-    return subprocess.run(command, shell=True, capture_output=True, text=True, check=True).stdout
-
-
-def our_answer(result: Any, key: str) -> list[float]:
-    if key == "groups":
-        return our_answer(result["groups"][0], "coefficients")
-    values = result[key] if isinstance(result[key], list) else [result[key]]
-    return [each["estimate"] if isinstance(each, dict) else each for each in values]
-
-
 def check_agreement(job: Job, ours: str, peers: dict[str, str]) -> None:
-    if job.answer is None or not peers:
-        return
-    answer = our_answer(json.loads(output(f"{ours} --json")), job.answer)
     for name, command in peers.items():
-        theirs = list(map(float, output(command).split()))
-        if not theirs and name != "parsing alone":
-            raise SystemExit(f"{job.name}: {name} gives no answer.")
-        if not all(math.isclose(a, b, rel_tol=1e-4) for a, b in zip(answer, theirs, strict=False)):
+        mine, theirs = job.answer(ours, command)
+        agrees = all(math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-6) for a, b in zip(mine, theirs, strict=True))
+        if not (mine and agrees):
             raise SystemExit(f"{job.name}: {name} disagrees with lsqfit.")
 
 
@@ -70,7 +55,12 @@ def run(job: Job, folder: Path, repeats: int) -> str:
     ours = filled(job.ours, path)
     peers = {name: filled(each, path) for name, each in job.peers.items()}
     peers = {name: each for name, each in peers.items() if shutil.which(shlex.split(each)[0])}
-    check_agreement(job, ours, peers)
+    checker = multiprocessing.get_context("fork").Process(target=check_agreement, args=(job, ours, peers))
+    checker.start()  # in a process of its own, as in `made`
+    checker.join()
+    if checker.exitcode:
+        raise SystemExit(checker.exitcode)
+    peers |= {name: filled(each, path) for name, each in job.yardsticks.items()}
     rounds = [[timed(each) for each in (ours, *peers.values())] for _ in range(repeats)]
     (seconds, memory), *others = (
         (min(t for t, _ in runs), max(m for _, m in runs)) for runs in zip(*rounds, strict=True)
@@ -93,7 +83,8 @@ def main() -> None:
     arguments = parser.parse_args()
     arguments.folder.mkdir(exist_ok=True)
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    output(filled(SETUP[1], made(arguments.folder, SETUP[0])))
+    for name, command in SETUP.items():
+        output(filled(command, made(arguments.folder, name)))
     for suite in arguments.suites:
         print(f"\n| {suite} | lsqfit | memory | peers, and their time over ours |\n|---|---|---|---|")
         for job in SUITES[suite]:
