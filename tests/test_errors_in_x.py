@@ -86,6 +86,14 @@ def test_a_row_is_measured_from_the_nearer_arm_of_a_parabola():
     assert result.chi2 == close(squares.min(axis=0).sum(), digits=3)
 
 
+def test_no_row_leaps_to_a_far_swing_of_a_wave():
+    data = measured(lambda x: 3 * np.sin(2 * x + 1), rows=80, sx=0.15, sy=0.05)
+    result = fit(data, model="a*sin(w*x+p)", errors="classical")
+    (a, w, p), shifts = estimates(result), np.linspace(-6, 6, 24_001)[:, None]
+    misses = (a * np.sin(w * (data["x"] + shifts * data["sx"]) + p) - data["y"]) / data["sy"]
+    assert (result.chi2, w) == (close((shifts**2 + misses**2).min(axis=0).sum(), digits=3), close(2, digits=1))
+
+
 def test_exact_x_gives_the_ordinary_fit():
     data = measured(lambda x: decay(x, 9, 2, 1), sx=0)
     ours, ordinary = fit(data, model="decay"), fit(data, model="decay", sigma_x=None)

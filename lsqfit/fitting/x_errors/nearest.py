@@ -118,7 +118,8 @@ def _descended(rows: _Rows, starts: Floats) -> tuple[Floats, Floats]:
         is_better = square < least
         newton = (miss * slope - tried) / np.maximum(steepness - miss * bend, steepness / 10)
         here, least = np.where(is_better, tried, here), np.where(is_better, square, least)
-        steps = np.where(is_better, newton, steps / 2)
+        longest = np.maximum(1, np.abs(here))  # or a step from a flat stretch would leap over the nearest point
+        steps = np.where(is_better, np.clip(newton, -longest, longest), steps / 2)
         goes_on = steps**2 * steepness > _CLOSE**2
         if not goes_on.all():
             shifts[moving], squares[moving] = here + np.where(is_better & ~goes_on, steps, 0), least
