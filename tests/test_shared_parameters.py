@@ -121,6 +121,20 @@ def test_a_shared_category_and_a_fixed_coefficient():
     assert result.shared[0].estimate == close(np.linalg.lstsq(np.column_stack(columns), data["y"] - 1)[0][3], digits=11)
 
 
+def test_a_group_borrows_a_level_that_it_lacks():
+    data = lines() | {"lot": ["p", "q"] * 8 + ["q"] * 8}
+    result = fit(data, x=["x", "lot"], share="lot=q,x", at="x=2,lot=p")
+    large = lsqfit.fit(data, y="y", x=["x", "lot", "g"], at="x=2,lot=p,g=g2")
+    assert result.groups["g2"].predictions[0][1:3] == close(large.predictions[0][1:3], digits=12)
+    assert result.groups["g2"].factors["lot"].f == close(large.factors["lot"].f, digits=12)
+
+
+@pytest.mark.parametrize("model", ["a+b*x", "a*x^b"])
+def test_naming_each_parameter_shares_all(model):
+    named, everything = (fit(lines(), model=model, share=share, errors="classical") for share in ("b,a", "all"))
+    assert (named.shared, named.share_test) == (everything.shared, everything.share_test)
+
+
 @pytest.mark.parametrize(
     "options",
     [

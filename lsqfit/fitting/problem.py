@@ -53,8 +53,9 @@ class Problem(NamedTuple):
 
     @property
     def shares_all(self) -> bool:
-        free = set(self.model.names) - set(self.spec.fix)
-        return "all" in self.spec.share or bool(free and free <= set(self.spec.share))
+        """A formula's search for shared parameters needs some that are not, so naming each of them counts too."""
+        is_each_named = isinstance(self.model, Formula) and {*self.spec.share, *self.spec.fix} >= {*self.model.names}
+        return "all" in self.spec.share or is_each_named
 
     @property
     def linear(self) -> Linear:

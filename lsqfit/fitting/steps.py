@@ -59,13 +59,20 @@ METHODS = [
     Step("x_errors.fit:fit_with_x_errors", lambda problem: problem.sigma_x, rereads=True),
     Step("methods.nonlinear:fit_nonlinear", lambda problem: isinstance(problem.model, Formula), rereads=True),
     Step("methods.logarithmic:fit_logarithmic", lambda problem: problem.model.logged, rereads=True),
-    Step("terms.fit:fit_planned", lambda problem: problem.linear.plan, rereads=True),
+    Step(
+        "terms.fit:fit_planned", lambda problem: problem.linear.plan and not _shares_some(problem, Linear), rereads=True
+    ),
     Step("methods.auto_degree:fit_best_degree", lambda problem: problem.spec.degree == "auto"),
     Step("methods.linear:fit_linear", lambda _: True),
 ]
 
 # (passes, method) -> Solved. Each calls the method with other rows, weights or terms. The first is the outermost.
 WRAPPERS = [
+    Step(
+        "terms.fit:fit_with_common_terms",
+        lambda problem: problem.model.plan and _shares_some(problem, Linear),
+        rereads=True,
+    ),
     Step(
         "methods.doses:fit_plain_doses",
         lambda problem: isinstance(problem.model, Formula) and problem.model.doses,

@@ -43,6 +43,8 @@ _PLAINLY = 0.01
 
 
 def with_joint_figures(passes: Passes, solved: Solved) -> Solved:
+    if not solved.batches:
+        return solved
     problem, passes = passes.problem, passes.without(solved.outliers)
     shared, is_checked = shared_names(problem, solved.batches[0].model), problem.spec.errors != "classical"
     apart = SeparateFits.of(passes, checked=is_checked and not problem.shares_all)
