@@ -149,3 +149,16 @@ def test_predictors_keep_their_values_whatever_they_are_called():
     assert estimates(fit) == close([1, 2, 3], digits=13)
     with pytest.raises(lsqfit.UsageError, match="two columns called 'a'"):
         lsqfit.fit(x=pd.DataFrame(np.c_[k, k**2], columns=["a", "a"]), y=k)
+
+
+def test_e_as_the_base_of_a_power_is_not_fitted_unasked():
+    data = {"x": [0, 1, 2, 3], "y": [3, 6, 12, 24]}
+    with pytest.raises(lsqfit.UsageError, match=r"write exp\(...\)"):
+        lsqfit.fit(data, model="a*e^(b*x)")
+    assert lsqfit.fit(data, model="a*e^x", start={"e": 3}).params == pytest.approx({"a": 3, "e": 2})
+
+
+@pytest.mark.parametrize(("where", "advice"), [("x > 0 && x < 3", "Write 'and'"), ("x in (1, 2)", "Write it out")])
+def test_a_condition_in_another_language_is_told_how_to_be_written(where, advice):
+    with pytest.raises(lsqfit.UsageError, match=advice):
+        lsqfit.fit({"x": [0, 1, 2], "y": [3, 6, 12]}, where=where)

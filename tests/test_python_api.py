@@ -151,3 +151,10 @@ def test_durations_are_predicted_in_the_unit_that_was_fitted():
     times = pd.to_timedelta([10, 30, 50], "h")
     fit = lsqfit.fit({"t": times, "y": [1, 3, 5]}, time_unit="hour")
     assert fit.predict({"t": times})["fit"] == close([1, 3, 5], digits=12)
+
+
+def test_what_can_be_looked_up_by_name_is_in_the_list():
+    result = lsqfit.fit([1, 2, 3, 4], [2, 4, 7, 9], by=["a", "a", "b", "b"])
+    assert "a" in result.groups
+    assert result.groups[1] in result.groups
+    assert "c" not in result.groups

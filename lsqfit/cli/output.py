@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lsqfit.results.base import Notice
 
 _WARNINGS_OF_A_KIND = 20
+_FEWER = {"rival-minimum": 3}  # what the formula causes would be said for every group
 
 
 class Output(Printing):
@@ -64,11 +65,11 @@ class Output(Printing):
         seen: Counter[str] = Counter()
         for code, message in warnings:
             seen[code] += 1
-            if seen[code] <= _WARNINGS_OF_A_KIND:
+            if seen[code] <= _FEWER.get(code, _WARNINGS_OF_A_KIND):
                 complain("Warning", message)
         for code, count in seen.items():
-            if count > _WARNINGS_OF_A_KIND:
-                complain("Warning", f"{count - _WARNINGS_OF_A_KIND:,} more of the kind {code}; --json lists them all.")
+            if (more := count - _FEWER.get(code, _WARNINGS_OF_A_KIND)) > 0:
+                complain("Warning", f"{more:,} more of the kind {code}; --json lists them all.")
         status = 3 if "group-failed" in seen else int(self.strict and bool(seen))
         click.get_current_context().exit(status)
 

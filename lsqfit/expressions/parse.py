@@ -25,6 +25,7 @@ _TOKEN = (
 _SPELLINGS = {"^": "**", "−": "-", "×": "*", "=": "=="}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
 _BACKTICKS = "A name with spaces or signs goes in backticks, as in `mass (kg)`; x stands for the -x column"
+_ADVICE = {"&": "Write 'and'", "|": "Write 'or'", "!": "Write 'not'", "~": "For y ~ a + b, give -y y -x a,b"}
 _LOGIC = ("and", "or", "not")
 
 
@@ -78,6 +79,8 @@ def _as_python(
 
 def _function(word: str, *, is_ours: bool) -> Node:
     name = "log" if word == "ln" else word
+    if name == "in":
+        raise _NotAllowedError("there is no 'in'. Write it out, as in 'run == 1 or run == 3'")
     if name != "factor" and name not in (FUNCTIONS if is_ours else PUBLIC):
         raise _NotAllowedError(f"{quoted(word)} is not one of the functions ln, {', '.join(PUBLIC)}. {_BACKTICKS}")
     return Node("function", text=name)
@@ -85,7 +88,7 @@ def _function(word: str, *, is_ours: bool) -> Node:
 
 def _leaf(kind: str, word: str) -> Node:
     if kind == "other":
-        raise _NotAllowedError(f"{quoted(word)} is not allowed. {_BACKTICKS}")
+        raise _NotAllowedError(f"{quoted(word)} is not allowed. {_ADVICE.get(word, _BACKTICKS)}")
     if kind == "number":
         if math.isinf(float(word)) or len(word) > 400:
             raise _NotAllowedError(f"{quoted(word)} is too large")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lsqfit.data.columns import Choice, Chooser, X
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.functions import COMPARISONS
-from lsqfit.expressions.tree import ZERO, Node, call, leaves, parameter, substituted
+from lsqfit.expressions.tree import ZERO, Node, call, in_order, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.fitting.forms import Formula, Linear, from_formula, linear_form
 from lsqfit.models import named
@@ -54,7 +54,18 @@ def own_formula(spec: Spec, chooser: Chooser) -> Node | None:
             f"--model {quoted(spec.model)} is a comparison as a whole. Give the right-hand side alone, "
             "with any comparison in brackets, as in 'a + b*(x > x0)'."
         )
+    if "e" not in {*spec.fix, *spec.start, *spec.bounds} and _reads_as_exponential(formula):
+        raise UsageError(
+            "--model: e would be a parameter here. For the exponential, write exp(...) in place of e^(...). "
+            "For a base to be fitted, give it another name."
+        )
     return formula
+
+
+def _reads_as_exponential(formula: Node) -> bool:
+    """As a*e^(b*x) does. In a + e^2*x, e is plainly a parameter."""
+    powers = (node.args for node in in_order(formula) if node.op == "^")
+    return any(base == parameter("e") and leaves("column", exponent) for base, exponent in powers)
 
 
 def own_model(spec: Spec, formula: Node, xs: Sequence[Choice]) -> Linear | Formula:

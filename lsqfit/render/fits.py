@@ -64,7 +64,7 @@ def _headline(fit: FitRecord) -> Section:
     return [Paragraph(f"{fit.model.y} = {fit.equation}", "bold", is_equation=True)]
 
 
-def about_model(fit: FitRecord, rows: str, kind: str | None = None) -> Section:
+def about_model(fit: FitRecord, rows: str, kind: str | None = None, *, with_meanings: bool = False) -> Section:
     model = fit.model
     if kind is None and model.kind in _KINDS:
         kind = _KINDS[model.kind].format(degree=model.degree, knots=len(fit.knots))
@@ -72,9 +72,14 @@ def about_model(fit: FitRecord, rows: str, kind: str | None = None) -> Section:
     details = [f"{kind}{', fitted as ln|y|' * bool(fit.log_scale)}", rows, *filter(None, [model.weighting])]
     found: Section = [Paragraph("; ".join([*details, f"{fit.arithmetic} arithmetic."]), "dim")]
     if model.kind == "formula" or model.intervals != "linear":
-        names = f"Columns: {listing(model.x)}. Parameters: {listing([each.name for each in fit.coefficients])}."
+        parameters = [_explained(each.name, fit) if with_meanings else each.name for each in fit.coefficients]
+        names = f"Columns: {listing(model.x)}. Parameters: {listing(parameters)}."
         found.append(Paragraph(f"{names} {_INTERVALS[model.intervals]}".strip(), "dim"))
     return found
+
+
+def _explained(name: str, fit: FitRecord) -> str:
+    return f"{name} ({meaning})" if (meaning := fit.model.meanings.get(name)) else name
 
 
 def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: FitRecord) -> Grid:
@@ -87,7 +92,7 @@ def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: FitRe
 
     rows = [
         [
-            f"{each.name} ({meaning})" if (meaning := fit.model.meanings.get(each.name)) else each.name,
+            _explained(each.name, fit),
             beside_error(each.estimate, each.std_error),
             "fixed" if each.name in fit.model.fixed else shown(each.std_error, 3),
             *[shown(each.classical_std_error, 3)] * has_textbook,

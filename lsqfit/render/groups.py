@@ -24,9 +24,10 @@ def group_sections(result: GroupsRecord) -> Iterator[Section]:
     groups = f"{counted(len(result.keys), 'group')}, {counted(sum(int(each['n'].sum()) for each in batches), 'row')}"
     has_degrees = len({figures["model"][0].degree for figures in batches}) > 1
     kind = "Polynomials, each of the degree that suits it" if has_degrees else None
+    kind = "Natural cubic splines, each on its own knots" if example.knots else kind
     yield [
         Paragraph(_headline(result, example), "bold"),
-        *about_model(example, groups, "Natural cubic splines, each on its own knots" if example.knots else kind),
+        *about_model(example, groups, kind, with_meanings=True),
         *how_read(result.input),
     ]
     yield from _shared(result, example)

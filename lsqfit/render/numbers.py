@@ -11,7 +11,7 @@ def shown(value: Number | None, digits: int = 6) -> str:
     """An exponent is never left off, and a dash stands for what is undefined."""
     if value is None or value != value:
         return "-"
-    if not isinstance(value, Decimal) and 10**digits <= abs(value) < 1e9 and digits >= 6:
+    if not isinstance(value, Decimal) and 10**digits <= abs(value) < (1e9 if digits >= 6 else 1e6):
         return f"{value:.0f}"
     return f"{value:.{digits}g}"
 

@@ -40,6 +40,10 @@ class ByName(tuple[_T, ...]):
             raise KeyError(f"There is no {wanted!r}. There are {listing(list(map(repr, self._names)))}.")
         return self._names[wanted]
 
+    def __contains__(self, wanted: object) -> bool:
+        is_name = type(wanted) in (str, tuple)  # an entry is a tuple too, but of a class of its own
+        return (is_name and wanted in self._names) or super().__contains__(wanted)
+
     @cached_property
     def _names(self) -> dict[Any, _T]:
         return {entry.name: entry for entry in self}  # type: ignore[attr-defined]
