@@ -57,11 +57,8 @@ def is_perfect(batch: Batch) -> bool:
         return bool(batch.dof[0] > 0 and not sums.residual[0] > _PERFECT * sums.about_zero[0])
 
 
-def best_of(candidates: Sequence[Batch], sample: Sample | None = None) -> Batch:
+def best_of(candidates: Sequence[Batch], sample: Sample) -> Batch:
     """Of linear models."""
-    if sample is None:
-        perfect = sorted(filter(is_perfect, candidates), key=lambda each: each.rank[0])
-        return perfect[0] if perfect else candidates[np.argsort([_from_sums(each)[0] for each in candidates])[0]]
     return candidates[judge(candidates, sample, np.full(len(candidates), np.nan), lambda: candidates).best]
 
 
