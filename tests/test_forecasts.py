@@ -118,3 +118,7 @@ def test_a_model_of_several_y_answers_each_row_once_for_each(run):
         ["k", "2", "a", "5.0"],
         ["k", "2", "b", "8.0"],
     ]
+
+
+def test_a_date_that_is_fitted_as_y_is_predicted_as_a_date():
+    assert "2026-01-11 *" in str(lsqfit.fit(saved(DATED), x="y", y="day", at=30))

@@ -139,9 +139,8 @@ class Answerer:
                 for name, (low, high) in self.fitted.first.inputs.items()
             ]
             seen = "" if len(self.fitted.predictors) > 1 else f" ({listing(ranges, most=5)})"
-            return Notice(
-                "extrapolation", f"{place}: outside the range of the data{seen}, where the model is untested."
-            )
+            where = f"{'the answer is ' * self.inverse}outside the range of the data{seen}"
+            return Notice("extrapolation", f"{place}: {where}, where the model is untested.")
         if remark != "unanswered":
             return Notice("no-solution", f"{place}: {remark} the whole curve, so no {self.inputs[0]} gives this value.")
         or_group = ", or the model has no such group" * bool(self.fitted.by)

@@ -90,25 +90,28 @@ def _question(entry: Prediction | Inverse, about: About) -> list[str]:
 
 
 def _answer(entry: Prediction | Inverse, about: About) -> list[str]:
-    mark = " *" if entry.extrapolated else "  "
-    if isinstance(entry, Prediction):
-        return [
-            beside_error(entry.fit, entry.std_error) + mark,
-            shown(entry.std_error, 3),
-            _interval(entry.confidence_low, entry.confidence_high),
-            _interval(entry.prediction_low, entry.prediction_high),
-        ]
-    if about.clock and entry.date:
-        error = _error(entry.low, entry.high)
-        x, low, high = (date_beside(about.clock, value, error) or "open" for value in (entry.x, entry.low, entry.high))
-        return [x + mark, "-" if low == high == "open" else f"{low} to {high}"]
-    return [beside_error(entry.x, _error(entry.low, entry.high)) + mark, _interval(entry.low, entry.high)]
+    mark, clock = " *" if entry.extrapolated else "  ", about.clock
+    if isinstance(entry, Inverse):
+        clock = clock if entry.date else None
+        return [_value(entry.x, _error(entry.low, entry.high), clock) + mark, _interval(entry.low, entry.high, clock)]
+    clock = clock if clock and about.y in clock.columns else None
+    return [
+        _value(entry.fit, entry.std_error, clock) + mark,
+        shown(entry.std_error, 3),
+        _interval(entry.confidence_low, entry.confidence_high, clock),
+        _interval(entry.prediction_low, entry.prediction_high, clock),
+    ]
+
+
+def _value(value: float | None, error: float | None, clock: Clock | None, least: int = 6) -> str:
+    """As a date, if there is a clock and the calendar reaches that far."""
+    return (clock and date_beside(clock, value, error)) or beside_error(value, error, least)
 
 
 def _error(low: float | None, high: float | None) -> float | None:
     return None if low is None or high is None else high / 4 - low / 4
 
 
-def _interval(low: float | None, high: float | None) -> str:
-    ends = ["open" if end is None else beside_error(end, _error(low, high), 4) for end in (low, high)]
+def _interval(low: float | None, high: float | None, clock: Clock | None) -> str:
+    ends = ["open" if end is None else _value(end, _error(low, high), clock, 4) for end in (low, high)]
     return "-" if low is None and high is None else " to ".join(ends)
