@@ -98,6 +98,34 @@ def test_the_rounding_of_one_large_row_does_not_lower_the_rank_in_exact_arithmet
     assert estimates(fit) == close(list(map(float, expected)), digits=8)
 
 
+def heavy_rows_among_huge_terms(rng, x, y, sigma):
+    x[:, :700] *= 2.0**70
+    sigma[-3:] = 2.0**-60
+
+
+def two_sizes_of_huge_rows(rng, x, y, sigma):
+    x[:, :3], y[:3] = x[:, :3] * 2.0**60, y[:3] * 2.0**60
+    sigma[-10:] = 2.0**-30
+    x[:, 0], y[0] = x[:, 0] * 2.0**70, y[0] * 2.0**70
+
+
+def huge_terms_among_huge_y(rng, x, y, sigma):
+    x[:, [0, -1]] *= 2.0**60
+    y[1::2] *= 2.0**80
+
+
+@pytest.mark.parametrize(("terms", "degree"), [(1, 5), (4, None)])
+@pytest.mark.parametrize("trouble", [heavy_rows_among_huge_terms, two_sizes_of_huge_rows, huge_terms_among_huge_y])
+def test_rows_that_are_large_in_different_columns_fake_no_perfect_fit_or_dependence(trouble, terms, degree):
+    x, y, sigma = troubled(trouble, terms, seed=0)
+    halves = [float_gram([*x[:, rows], y[rows]], 1 / sigma[rows], degree) for rows in (slice(700), slice(700, None))]
+    found = solve(reduce(Gram.merged, halves))
+    columns = [[1] * ROWS, *x.tolist()] if degree is None else powers(x[0].tolist(), degree)
+    expected, sse, _ = oracle(columns, y.tolist(), (sigma**-2).tolist())
+    assert (found.rank, float(found.sse)) == (len(expected), close(float(sse), digits=8))
+    assert list(map(float, found.estimates)) == close(list(map(float, expected)), digits=7)
+
+
 def test_large_rows_in_a_file_of_their_own():
     x = np.linspace(0, 10, 40_000)
     y = 3 + 2 * x + np.random.default_rng(0).normal(size=len(x))

@@ -123,7 +123,7 @@ def exact_gram(
     given: Sequence[Exact], root_weights: Floats | None, degree: int | None, *, splits: int = MOST_SPLITS
 ) -> Gram:
     """`given` is the terms and then y. Weights come rounded to float64, since exact 1/σ² grow without bound."""
-    # The products are the same either way, but rounded terms need `Gram.evened` for their rank.
+    # The products are the same either way, but rounded terms need `Gram.parts` for their rank.
     if splits and degree is None and any(term.rounding for term in given[:-1]):
         split = dwarfed_rows([column.floats() for column in given], root_weights, degree)
         if split:

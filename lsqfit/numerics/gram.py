@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpz, fmpz_mat
 
-from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.arrays import Floats, Mask
 from lsqfit.numerics.products import CrossProducts
 from lsqfit.numerics.wide import diagonal
 
 # The relative error of a value that was rounded to 15 digits, as spreadsheets save them. float64 is within it.
 ROUNDING = 5e-15
 _UNEVEN_BITS = 26  # two sets of rows are uneven if a column's mean square differs by 2 to this power
+_MOST_PARTS = 24
 
 
 class Rounding(NamedTuple):
@@ -43,9 +44,8 @@ class Gram(NamedTuple):
     rows: int
     log_weights: float  # Σ ln w, for the likelihood
     rounding: Rounding
-    # If some rows dwarf the others: the same rows, weighted to be of one size. The rank is judged on these too,
-    # or the rounding of the large rows would seem to hide all that the small ones say.
-    evened: Gram | None = None
+    # If some rows dwarf the others: the same rows, in sets of about one size. See evening.py.
+    parts: tuple[Gram, ...] = ()
 
     @staticmethod
     def of(products: fmpz_mat, denominator: fmpz, rows: int, log_weights: float, rounding: Rounding) -> Gram:
@@ -64,19 +64,27 @@ class Gram(NamedTuple):
         """The number of columns before y."""
         return len(self.rounding.relative) - 1
 
+    def square_bits(self) -> Floats:
+        """Roughly, log₂ of each column's mean square."""
+        below = (self.denominator * self.rows).bit_length()
+        return np.array([square.bit_length() - below if square else -np.inf for square in diagonal(self.products)])
+
     def merged(self, other: Gram) -> Gram:
-        if not (self.evened or other.evened) and (sums := self.sums.plus_alike(other.sums)):
+        if not (self.parts or other.parts) and (sums := self.sums.plus_alike(other.sums)):
             return self._plus(other, sums)
         total = self._plus(other, self.sums.plus(other.sums))
-        if not (total.rounding.grain or total.rounding.relative.any()):
+        is_rounded = total.rounding.relative + total.rounding.inherited > 0
+        if not is_rounded.any():
             return total
-        mine, theirs = self.evened or self, other.evened or other
-        excess = _excess_bits(mine, theirs) if self.rows and other.rows else 0
-        if not (excess or self.evened or other.evened):
-            return total
-        larger, smaller = (mine, theirs) if excess > 0 else (theirs, mine)
-        shrunk = CrossProducts((larger.products, larger.denominator << abs(excess)))
-        return total._replace(evened=total._replace(sums=shrunk.plus(smaller.sums)))
+        parts = list(self.parts or [self])
+        for new in other.parts or [other]:
+            gaps = [_widest_gap(part, new, is_rounded) for part in parts]
+            nearest = gaps.index(min(gaps))
+            if gaps[nearest] > _UNEVEN_BITS and len(parts) < _MOST_PARTS:
+                parts.append(new)
+            elif self.parts or other.parts:
+                parts[nearest] = parts[nearest]._plus(new, parts[nearest].sums.plus(new.sums))
+        return total._replace(parts=tuple(parts)) if len(parts) > 1 else total
 
     def _plus(self, other: Gram, sums: CrossProducts) -> Gram:
         rounding = self.rounding.merged(other.rounding)
@@ -97,17 +105,15 @@ class Gram(NamedTuple):
         return self._replace(
             sums=CrossProducts((change.transpose() * self.products * change, self.denominator * scale**2)),
             rounding=Rounding(relative[kept], inherited[kept], grain),
-            evened=self.evened and self.evened.restricted(free, fixed),
+            parts=tuple(part.restricted(free, fixed) for part in self.parts),
         )
 
 
-def _excess_bits(one: Gram, other: Gram) -> int:
-    """By how many bits one's mean square exceeds the other's, in the column where they differ most; 0 if by few."""
-    offset = (other.denominator * other.rows).bit_length() - (one.denominator * one.rows).bit_length()
-    squares = zip(diagonal(one.products), diagonal(other.products), strict=True)
-    gaps = [mine.bit_length() - theirs.bit_length() + offset for mine, theirs in squares if mine and theirs]
-    widest: int = max(gaps, key=abs, default=0)
-    return widest if abs(widest) > _UNEVEN_BITS else 0
+def _widest_gap(one: Gram, other: Gram, columns: Mask) -> float:
+    """By how many bits two mean squares differ, in that of the `columns` where they differ most. Zeros do not count."""
+    mine, theirs = one.square_bits(), other.square_bits()
+    counted = columns & np.isfinite(mine + theirs)
+    return float(np.abs(mine[counted] - theirs[counted]).max(initial=0))
 
 
 def log_weights(root_weights: Floats | None) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from flint import arb, arb_mat
@@ -10,13 +10,15 @@ from flint import arb, arb_mat
 from lsqfit.errors import DataError
 from lsqfit.numerics import rank
 from lsqfit.numerics.arrays import EPSILON, Objects
-from lsqfit.numerics.dominance import DWARFED
-from lsqfit.numerics.gram import Gram, Rounding
+from lsqfit.numerics.evening import evenings
+from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.symmetric import MANY_COLUMNS, PrecisionError, rounded_inverse, sure_inverse
 from lsqfit.numerics.wide import Precision, diagonal, number, objects, snapped, wide
 
 _MOST_WORK = 5e12  # about half a minute, at bits^1.5 a product
 _SPARE_WORK = 20_000_000  # bits × columns³, some hundredths of a second
+
+Relations: TypeAlias = dict[int, list[arb]]  # a null vector for each dependent column
 
 
 class LeastSquares(NamedTuple):
@@ -26,7 +28,7 @@ class LeastSquares(NamedTuple):
     sse: arb
     products: arb_mat  # AᵀA
     inverse: arb_mat  # its pseudo-inverse
-    relations: dict[int, list[arb]]  # a null vector for each dependent column
+    relations: Relations
     exact_rank: int  # the rank if no value had been rounded
     bits: int
 
@@ -40,28 +42,33 @@ class LeastSquares(NamedTuple):
 
 
 def solve(gram: Gram) -> LeastSquares:
-    solution = _solve(gram, None)
-    if gram.evened and (solution.rank < solution.exact_rank or solution.sse.is_zero()):
-        # What seemed to be rounding may be all that the small rows have to say.
-        evened = _solve(_with_rounding_of(gram, gram.evened), None)
-        if evened.rank >= solution.rank:
-            return _solve(gram, evened)
-    return solution
+    solution = _solve(gram)
+    if not gram.parts:
+        return solution
+    # What seemed to be the rounding of large rows may be all that the small ones have to say.
+    if solution.rank < solution.exact_rank:
+        solution = _solve(gram, _true_relations(gram, solution))
+    if not solution.sse.is_zero():
+        return solution
+    evened = _solve(next(evenings(gram, [[*solution.estimates, arb(1)]])), solution.relations)
+    if evened.sse.is_zero():  # a perfect fit is the same under any weights, and these show it best
+        return solution._replace(estimates=evened.estimates)
+    return _solve(gram._replace(rounding=gram.rounding._replace(grain=0.0)), solution.relations)
 
 
-def _with_rounding_of(gram: Gram, evened: Gram) -> Gram:
-    """Each column keeps its share of rounding. Small rows may also hold that of larger terms which cancelled."""
-    with Precision(64):
-        shares = [
-            float(length / (arb(square) / gram.denominator).sqrt()) if square else 0.0
-            for length, square in zip(gram.rounding.inherited.tolist(), diagonal(gram.products), strict=True)
-        ]
-    return evened._replace(
-        rounding=Rounding(gram.rounding.relative + shares, np.zeros(len(shares)), gram.rounding.grain / DWARFED)
-    )
+def _true_relations(gram: Gram, solution: LeastSquares) -> Relations:
+    """Those that still hold when the rows are weighted to one size."""
+    for evened in evenings(gram, ([*vector, arb(0)] for vector in solution.relations.values())):
+        other = _solve(evened)
+        if other.rank > solution.rank:
+            return _true_relations(gram, other)
+        if other.rank == solution.rank:
+            solution = other
+    return solution.relations
 
 
-def _solve(gram: Gram, evened: LeastSquares | None) -> LeastSquares:
+def _solve(gram: Gram, known: Relations | None = None) -> LeastSquares:
+    """If the relations are `known`, the rank is not judged again."""
     pivots = rank.exactly_independent(gram.products)
     independent = [column for column in pivots if column < gram.width]
     # Room for the smallest column to show beside the largest saves a second try, where it costs little.
@@ -75,34 +82,29 @@ def _solve(gram: Gram, evened: LeastSquares | None) -> LeastSquares:
             )
         try:
             with Precision(bits):
-                return _solve_at(bits, gram, independent, evened, perfect=gram.width not in pivots)
+                return _solve_at(bits, gram, independent, known, perfect=gram.width not in pivots)
         except PrecisionError as error:
             bits = error.bits
         except ZeroDivisionError:  # flint's word for "singular at this precision"; these columns are not singular
             bits *= 2
 
 
-def _solve_at(
-    bits: int, gram: Gram, independent: list[int], evened: LeastSquares | None, *, perfect: bool
-) -> LeastSquares:
-    """If there is an `evened` solution, it decides which columns are dependent and whether the fit is perfect."""
+def _solve_at(bits: int, gram: Gram, independent: list[int], known: Relations | None, *, perfect: bool) -> LeastSquares:
     size = gram.width
     full = objects(arb_mat(gram.products) / gram.denominator)
     products, moments, lengths = wide(full[:size, :size]), full[:size, size:], np.sqrt(full.diagonal())
     blur = (lengths * gram.rounding.relative + gram.rounding.inherited)[:size]
-    quick = _quick_inverse(products, blur) if len(independent) == size and gram.rounding.grain >= EPSILON else None
+    may_be_quick = len(independent) == size and not known and gram.rounding.grain >= EPSILON
+    quick = _quick_inverse(products, blur) if may_be_quick else None
     if quick is None:
-        kept, inverse, relations = _dependence(full, independent, blur, evened)
+        kept, inverse, relations = _dependence(full, independent, blur, known)
         estimates = inverse * wide(moments[kept])
     else:
         kept, inverse, relations, estimates = independent, quick, {}, _refined(products, quick, wide(moments))
 
     sse = full[size, size] - (wide(moments[kept].T) * estimates)[0, 0]
-    if evened:
-        is_perfect, grain = evened.sse.is_zero(), arb(0)
-    else:
-        is_perfect = perfect and (kept == independent or _is_perfect(gram.restricted(kept, {})))
-        grain = lengths[size] * gram.rounding.grain
+    is_perfect = perfect and (kept == independent or _is_perfect(gram.restricted(kept, {})))
+    grain = lengths[size] * gram.rounding.grain
     # Residuals within the grain of our own arithmetic are its doing, and so are coefficients of their size.
     if is_perfect or sse < grain * grain:
         sse = arb(0)
@@ -115,21 +117,20 @@ def _solve_at(
     if relations:
         spread = _least_norm(np.array(list(relations.values()), object), kept)
         estimates, inverse = spread * estimates, spread * inverse * spread.transpose()
-    # A perfect fit is the same under any weights.
-    values = evened.estimates if evened and is_perfect else list(map(snapped, estimates.entries()))
+    values = list(map(snapped, estimates.entries()))
     return LeastSquares(values, sse, products, inverse, relations, len(independent), bits)
 
 
 def _dependence(
-    products: Objects, independent: list[int], blur: Objects, evened: LeastSquares | None
-) -> tuple[list[int], arb_mat, dict[int, list[arb]]]:
+    products: Objects, independent: list[int], blur: Objects, known: Relations | None
+) -> tuple[list[int], arb_mat, Relations]:
     """The columns that are kept, the inverse of their products, and the relations that give the others."""
-    if evened is None:
+    if known is None:
         kept, inverse = rank.independent_despite_rounding(products, independent, blur)
         return kept, inverse, rank.relations(products, inverse, kept, blur)
-    kept = [column for column in independent if column not in evened.relations]
+    kept = [column for column in independent if column not in known]
     # Their error balls are from another precision, and more bits here would not narrow them.
-    relations = {column: [entry.mid() for entry in vector] for column, vector in evened.relations.items()}
+    relations = {column: [entry.mid() for entry in vector] for column, vector in known.items()}
     return kept, sure_inverse(wide(products[np.ix_(kept, kept)])), relations
 
 

@@ -9,6 +9,7 @@ from flint import arb, arb_mat
 
 from lsqfit.numerics import spectrum
 from lsqfit.numerics.arrays import EPSILON, Floats, Objects
+from lsqfit.numerics.evening import evenings
 from lsqfit.numerics.exact import Exact, exact_gram, stacked
 from lsqfit.numerics.gram import Gram
 from lsqfit.numerics.norms import lengths
@@ -35,8 +36,11 @@ class WideEngine:
         is_blurred = self.rank < (solution.exact_rank if exact else min(self.rows, len(self.x)))
         self.rounding = float(gram.rounding.relative.max()) if is_blurred else None
         # Rows that dwarf the others were reduced apart, so their rounding does not count against the rest.
-        self._even_gram = gram.evened._replace(rounding=gram.rounding) if gram.evened else gram
-        self._even = solve(self._even_gram) if gram.evened else solution
+        self._even_gram, self._even = gram, solution
+        if gram.parts:
+            each_column = np.diag([arb(1)] * (gram.width + 1)) + arb(0)
+            self._even_gram = next(evenings(gram, each_column))._replace(rounding=gram.rounding)
+            self._even = solve(self._even_gram)
         with Precision(self.bits):
             self.residual = solution.sse.sqrt()
             self.consistent = all(
