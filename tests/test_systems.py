@@ -257,3 +257,17 @@ def test_the_verdict_counts_the_residual_of_a_least_squares_problem():
     result, nudged = lsqfit.solve(a, b), lsqfit.solve(a + np.array([[0, 0], [0, 0], [0, 1e-8]]), b)
     assert result.condition_number == close(100, digits=12)
     assert 0.98 * result.error_growth < nudged.x[1] / 1e-8 < result.error_growth
+
+
+@pytest.mark.parametrize("shape", [(41, 50), (60, 50)])
+def test_float64_solves_dependent_rows_in_very_different_units(shape, monkeypatch):
+    monkeypatch.setattr("lsqfit.systems.choice._needs_exact", lambda *_: False)  # as for over 500 columns
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-999, 999, shape).astype(float), rng.integers(-999, 999, shape[0]).astype(float)
+    a[38:] = a[: shape[0] - 38] + a[3 : shape[0] - 35]
+    units = 10.0 ** rng.integers(0, 11, shape[0]) * np.where(np.isin(np.arange(shape[0]), [0, 3, 38]), 1e9, 1)
+    a, b = ([[float(f"{value:.5g}") for value in row] for row in each * units[:, None]] for each in (a, b[:, None]))
+    found, exact = lsqfit.solve(a, b), lsqfit.solve(a, b, exact=True)
+    assert (found.arithmetic, found.rank) == ("float64", 38)
+    assert found.residual_norm == close(exact.residual_norm, digits=7)
+    assert found.x == pytest.approx(exact.x, abs=1e-7 * np.abs(exact.x).max())

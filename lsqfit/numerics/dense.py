@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.numerics.arrays import EPSILON, Floats, Integers, triangle
+from lsqfit.numerics.arrays import EPSILON, Floats, Integers, Mask, triangle
 from lsqfit.numerics.inverses import square_inverse, tall_inverse
 from lsqfit.numerics.norms import largest_singular, lengths
 from lsqfit.numerics.rank import directions_beyond_rounding
@@ -19,6 +19,7 @@ from lsqfit.numerics.wide import cached
 
 _PLAIN_SUFFICES = 1e6  # up to this κ, scaling could save few digits and cannot change the rank
 _DISTURBED_SOLVES = 2
+_MOST_RELATED_ROWS = 4  # for each column; finding the relations between rows costs the square of their number
 _MARGIN = 10  # on the change that a disturbance makes, which may be small by chance
 
 
@@ -144,15 +145,33 @@ class Dense:
             return tall_inverse(matrix.T / rows).T / rows
         if self.rank == self._columns:
             return tall_inverse(matrix / columns.T) / columns
-        # A = A[:, kept]·span, and the shortest solution lies among the rows of `span`. Making the smallest columns
-        # from the largest keeps its entries small, whatever the units.
+        kept, is_involved = self._make_up
+        if self._rows > _MOST_RELATED_ROWS * self._columns:
+            inverse = tall_inverse(matrix[:, kept] / columns[kept].T) / columns[kept]
+            return _shortest(inverse, kept, np.where(is_involved, inverse @ matrix, 0))
+        # Rows are made from others in the same way. Or the rounding of large ones that cancel would pass for data.
+        kept_rows, is_row_involved = self._transposed._make_up
+        core = square_inverse(self._scaled(matrix)[np.ix_(kept_rows, kept)]) / columns[kept] / rows[kept_rows]
+        inverse = _shortest(core.T, kept_rows, np.where(is_row_involved, (matrix[:, kept] @ core).T, 0)).T
+        return _shortest(inverse, kept, np.where(is_involved, core @ matrix[kept_rows], 0))
+
+    @cached
+    def _make_up(self) -> tuple[Integers, Mask]:
+        """Independent columns, and which of them (as rows) take part in each other column.
+
+        Making the smallest columns from the largest keeps the shares small, whatever the units.
+        """
         dependent = _pivots(np.array(list(self.relations.values())))
         kept = np.setdiff1d(range(self._columns), dependent)
-        inverse = tall_inverse(matrix[:, kept] / columns[kept].T) / columns[kept]
-        is_involved = self._null_vectors(dependent)[:, kept].T != 0
-        span = np.eye(self._columns)[kept]
-        span[:, dependent] = np.where(is_involved, inverse @ matrix[:, dependent], 0)
-        return span.T @ np.linalg.solve(span @ span.T, inverse)
+        is_involved = np.zeros((self.rank, self._columns), bool)
+        is_involved[:, dependent] = self._null_vectors(dependent)[:, kept].T != 0
+        return kept, is_involved
+
+    @cached
+    def _transposed(self) -> Dense:
+        other = Dense(self.matrix.T, self._rounding, (self.column_scales, self.row_scales))
+        vars(other)["rank"] = self.rank
+        return other
 
     @cached
     def relations(self) -> dict[int, Floats]:
@@ -186,6 +205,14 @@ def _balancing_scales(matrix: Floats) -> tuple[Floats, Floats]:
         rows = lengths(matrix / columns, 1)
         columns = lengths(matrix / rows[:, None], 0)
     return rows, columns
+
+
+def _shortest(inverse: Floats, kept: Integers, shares: Floats) -> Floats:
+    """From the inverse for the `kept` columns to that for all, given each one's `shares` in the others."""
+    span = shares.copy()
+    span[range(len(kept)), kept] = 1
+    # The shortest solution lies among the rows of `span`.
+    return span.T @ np.linalg.solve(span @ span.T, inverse)
 
 
 def _pivots(vectors: Floats) -> Integers:
