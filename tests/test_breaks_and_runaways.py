@@ -123,3 +123,9 @@ def test_other_cancellation_is_named():
     y = special.erfcx(X / 2) + noise(0, 1e-3)
     with pytest.raises(lsqfit.FitError, match=r"2 - 2\*erf\(x/s\) cancels"):
         fitted("a*exp(x^2/t)*(2 - 2*erf(x/s))", y)
+
+
+def test_a_response_without_a_plateau_is_a_runaway_and_no_cancellation():
+    dose = np.repeat([0, 0.01, 0.1, 0.3, 1, 3, 10], 2)
+    with pytest.raises(lsqfit.FitError, match="drifts"):
+        lsqfit.fit(x=dose, y=100 - 5 * dose**0.7 - 0.02 * dose**2 + np.tile([1, -1], 7), model="4pl")

@@ -89,6 +89,7 @@ def _cancelling(objective: Objective, parameters: Floats) -> Node | None:
             fitted, difference, side = evaluate([shape.formula, node, node.args[0]], values)
             (nudged,) = evaluate([shape.formula], values | {node: difference + 2e-16 * side})
             shows = np.abs(nudged - fitted) > 1e-6 * np.abs(objective.y).max()
-            if shows.any() and (np.abs(difference) > 1e-3 * np.abs(side)).any():
+            cancels = np.abs(difference) < 1e-3 * np.abs(side)
+            if (shows & cancels).any() and not cancels.all():
                 return node
     return None
