@@ -83,3 +83,31 @@ def test_a_delay_lies_within_the_first_period(hour):
 def test_the_sign_of_a_logarithm_does_not_sway_the_choice(scale):
     fit = fitted("exp(s)*ka/(ka-ke)*(exp(-ke*x)-exp(-ka*x))", absorbed(1.5, 4 / scale, 0.1))
     assert (estimates(fit)[1:], codes(fit)) == (close([1.5, 0.1], digits=0.5), ["rival-minimum"])
+
+
+FALLING = -3 + 100 / (1 + (X / 5) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "floor"),
+    [("4pl", FALLING, "d"), ("4pl", 94 - FALLING, "a"), ("dose-response", 47 - 50 * np.tanh(X / 3 - 3), "bottom")],
+)
+def test_a_mirror_image_is_no_way_round_a_bound(model, y, floor):
+    bounded = fitted(model, y, bounds=f"{floor}=0:")
+    assert (bounded.coefficients[floor].estimate, codes(bounded)) == (0, ["bound-active"])
+    assert bounded.sse == close(
+        fitted(model, y, fix=f"{floor}=0", start="c=5" if model == "4pl" else None).sse, digits=7
+    )
+
+
+def test_no_group_gets_round_a_bound_by_its_mirror_image():
+    data = {"x": np.tile(X, 40), "y": np.tile(FALLING + NOISE, 40), "well": np.repeat(np.arange(40), len(X))}
+    fits = lsqfit.fit(data, x="x", y="y", by="well", model="4pl", bounds="d=0:", errors="classical")
+    assert not fits.coefficient_column("d", "estimate").any()
+
+
+def test_bounds_that_only_the_mirror_image_comes_near_choose_it():
+    assert estimates(fitted("4pl", FALLING, bounds="a=-10:10"))[:2] == close([97, -3], digits=3)
+    assert estimates(fitted("a*tanh(k*(x-9)) + b*x", 2 * X - np.tanh(X - 9), bounds="a=0:")) == close(
+        [1, -1, 2], digits=2
+    )

@@ -20,7 +20,7 @@ from lsqfit.fitting.search.objective import Objective, Shape, squares
 from lsqfit.fitting.search.optimum import as_good
 from lsqfit.fitting.search.projection import normalise
 from lsqfit.fitting.search.trials import Trials
-from lsqfit.fitting.search.twins import conventional, rival_twins
+from lsqfit.fitting.search.twins import conventional, evading, rival_twins
 from lsqfit.numerics.arrays import Floats, Mask
 
 _MOST_ROWS = 800  # in a longer group, numpy's overhead no longer matters
@@ -92,6 +92,7 @@ def _attempt(objective: Objective, start: Mapping[int, float], effort: _Effort) 
     found = all_polished(objective, conventional(objective, parameters, start), 1e-10)
     is_settled = found.sizes <= 1e-9 * np.sqrt(found.sse / objective.dof)
     is_settled &= _looks_right(objective, found, effort) & _is_unrivalled(objective, ends, found.sse, witnesses=2)
+    is_settled &= np.isnan(evading(objective, found.parameters, start)).all(axis=1)
     if start:  # it must lead there too, or there is something to say of it
         is_settled &= _is_unrivalled(objective, descents(start, 2), found.sse, witnesses=1)
     return BatchFits(found.parameters, rival_twins(objective, found.parameters), is_settled)

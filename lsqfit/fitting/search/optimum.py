@@ -15,7 +15,7 @@ from lsqfit.fitting.search.objective import Objective
 from lsqfit.fitting.search.runaway import runaway
 from lsqfit.fitting.search.settle import settled, with_steps_placed
 from lsqfit.fitting.search.trials import Trials
-from lsqfit.fitting.search.twins import conventional, rival_twins
+from lsqfit.fitting.search.twins import conventional, evading, rival_twins
 from lsqfit.numerics.arrays import Floats, spread_rows
 from lsqfit.options import Progress
 
@@ -36,7 +36,12 @@ class BestFit(NamedTuple):
 
 def find_optimum(objective: Objective, start: Mapping[int, float], progress: Progress | None) -> BestFit:
     """Search on the rows in memory, and finish on all."""
-    best, trials, overruled = _best_endpoint(objective._replace(source=None), start, progress)
+    in_memory = objective._replace(source=None)
+    best, trials, overruled = _best_endpoint(in_memory, start, progress)
+    (usual,) = evading(objective, best.parameters[None], start)
+    if np.isfinite(usual).all():
+        trials = descend(in_memory, usual[None], 60)
+        best = settled(in_memory, trials.parameters[0])
     if objective.source and np.isfinite(best.sse):
         best, trials = _on_all_rows(objective, best, trials)
     if not np.isfinite(best.sse):

@@ -18,6 +18,7 @@ from lsqfit.fitting.search.trades import Trade, position, trades
 from lsqfit.numerics.arrays import Floats, Integers, Mask, spread_rows
 
 _UPPER_AND_LOWER = (("top", "bottom"), ("upper", "lower"), ("high", "low"), ("hi", "lo"), ("max", "min"))
+_NEAR_BOUND = 0.25  # a share of the way from a twin to its mirror image
 
 
 def conventional(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Floats:
@@ -32,6 +33,24 @@ def conventional(objective: Objective, parameters: Floats, start: Mapping[int, f
         if not len(groups := groups[best > 0]):
             break
     return chosen
+
+
+def evading(objective: Objective, parameters: Floats, start: Mapping[int, float]) -> Floats:
+    """For each group that meets its bounds only by turning the curve's ends round, the usual twin. Otherwise NaN.
+
+    With d ≥ 0 in d + (a - d)/(1 + (x/c)^b), a negative b would hand the low plateau to a, which has no bound.
+    Bounds that are far from the usual twin are another matter: they ask for the mirror image.
+    """
+    shape = objective.shape
+    is_linear = np.isin(np.arange(len(shape.parameters)), shape.linear)
+    if not np.isfinite([shape.low[is_linear], shape.high[is_linear]]).any():
+        return np.full(parameters.shape, np.nan)
+    free = shape._replace(low=np.where(is_linear, -np.inf, shape.low), high=np.where(is_linear, np.inf, shape.high))
+    usual = conventional(objective._replace(shape=free), parameters, start)
+    excess = np.abs(usual - np.clip(usual, shape.low, shape.high))
+    is_near = excess.any(axis=1) & (excess <= _NEAR_BOUND * np.abs(usual - parameters)).all(axis=1)
+    is_mirrored = (usual * parameters < 0)[:, _signed(shape)].any(axis=1)
+    return np.where((is_near & is_mirrored)[:, None], usual, np.nan)
 
 
 def rival_twins(objective: Objective, parameters: Floats) -> Floats:
