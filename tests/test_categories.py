@@ -217,3 +217,15 @@ def test_a_level_that_one_group_lacks_gets_no_answer_from_that_group():
     groups = fitted(x="feed", by="sex", where='feed != "corn" or sex != "m"', at="feed=corn")
     expected = GAIN[(FEED == "corn") & (SEX == "f")].mean()
     assert [fit.predictions[0].fit for fit in groups.groups] == [None, close(expected, digits=13)]
+
+
+@pytest.mark.parametrize(("share", "is_answered"), [("dose", False), ("feed=oats,feed=soy", True)])
+def test_only_a_shared_coefficient_tells_a_group_about_a_level_that_it_lacks(share, is_answered):
+    groups = fitted(x="dose,feed", by="sex", share=share, where='feed != "soy" or sex != "m"', at="dose=1,feed=soy")
+    assert [fit.predictions[0].fit is not None for fit in groups.groups] == [is_answered, True]
+
+
+def test_a_category_whose_effect_is_shared_is_tested_on_all_groups():
+    groups = fitted(x="dose,feed", by="sex", share="feed=oats,feed=soy")
+    lines = [ONES, DOSE, MALE, MALE * DOSE]
+    assert list(groups.groups[0].factors["feed"][3:]) == f_test([*lines, OATS, SOY], lines)

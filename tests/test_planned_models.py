@@ -48,6 +48,11 @@ def test_each_of_several_y_gets_its_own_fit(fitted):
     assert estimates(second) == close(2 * np.array(estimates(first)), digits=13)
 
 
+def test_groups_that_share_everything_are_one_fit(fitted):
+    shared = fitted(by="half", share="all").shared
+    assert [each.estimate for each in shared] == close(estimates(fitted()), digits=12)
+
+
 def test_a_robust_fit_is_the_fit_without_the_outlier(fitted):
     fit = fitted(DATA | {"y": DATA["y"] + 50 * (np.arange(ROWS) == 7)}, robust=True)
     assert [each.line for each in fit.discounted] == [8]

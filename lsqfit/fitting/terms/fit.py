@@ -78,8 +78,17 @@ def fit_with_common_terms(passes: Passes, method: Callable[[Passes], Solved]) ->
     common = problem._replace(model=model._replace(pooled_levels=_levels(model)))
     solved = method(passes.for_problem(common))
 
+    def known_to(key: Key) -> Levels:
+        """Only through a shared coefficient can a group know a level that its own rows lack."""
+        if not model.effects:
+            return {}
+        own = {category.name: in_level_order(texts) for category, texts in surveys.values[key].survey.places.items()}
+        is_shared = {name: any(f"{name}=" in each for each in problem.spec.share) for name in own}
+        return {name: texts if is_shared[name] else own[name] for name, texts in _levels(model).items()}
+
     def knowing_levels(batch: Batch) -> Batch:
-        predictors = [each._replace(levels=_levels(model)) for each in batch.textbook.predictors]
+        pairs = zip(batch.keys, batch.textbook.predictors, strict=True)
+        predictors = [each._replace(levels=known_to(key)) for key, each in pairs]
         errors = batch.textbook._replace(predictors=predictors)
         return batch._replace(textbook=errors, errors=errors)
 

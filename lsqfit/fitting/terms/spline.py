@@ -42,8 +42,6 @@ def spline(x: Choice, spec: Spec) -> Linear:
             "A spline has no coefficient to hold or to start, and no intercept to leave out. "
             "For --fix, --start, --bounds or --through-origin, give --degree or a formula."
         )
-    if spec.share or spec.sigma_x:
-        raise UsageError("--share and --sigma-x need a curve whose terms are known. Give --degree or a formula.")
     if spec.robust and spec.knots is None:
         raise UsageError("--robust needs a known number of knots. Give --knots N.")
     stand_ins = [float(knot) for knot in range(spec.knots or _AUTO_KNOTS[-1])]

@@ -86,7 +86,8 @@ class _Surface(NamedTuple):
     def _may_be_centred(self, highest: Sequence[str]) -> bool:
         """Moving the origin changes all coefficients but the `highest`, so only those can be held while it moves."""
         spec = self.spec
-        return forms.has_intercept(spec) and not spec.share and all(name in highest for name in spec.fix)
+        shares_some = spec.share not in ((), ("all",))
+        return forms.has_intercept(spec) and not shares_some and all(name in highest for name in spec.fix)
 
     def _restated(self, every: Sequence[Powers], centres: Sequence[float], box: _Box) -> Restated:
         """Multiply out each (x - centre)^n, and collect like terms."""
