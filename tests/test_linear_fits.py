@@ -142,3 +142,8 @@ def test_where_chooses_rows_and_spares_bad_cells_outside_them():
 @pytest.mark.parametrize(("degree", "expected"), [(3, []), (8, ["overfit"]), (11, ["no-dof"])])
 def test_too_many_coefficients_are_warned_of(degree, expected):
     assert codes(lsqfit.fit(SAMPLES / "overfit.csv", degree=degree)) == expected
+
+
+def test_fix_knows_a_lines_coefficient_as_slope():
+    fit = lsqfit.fit({"t": [0, 1, 2], "v": [1, 4, 4]}, fix={"slope": 2})
+    assert (estimates(fit), fit.model.fixed) == ([1, 2], ("t",))

@@ -13,7 +13,7 @@ from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, in_order, leaves, substituted
 from lsqfit.fitting.forms import Formula, Linear
-from lsqfit.fitting.model_form import model_form
+from lsqfit.fitting.model_form import model_form, with_slope_named
 from lsqfit.fitting.named_forms import own_formula
 from lsqfit.fitting.problem import FITTED, Problem, terms_of
 from lsqfit.fitting.variables import Variables
@@ -94,6 +94,7 @@ def _problem(
     xs = [x._replace(node=typed(x.node, "-x")) for x in variables.xs]
     ys = [y._replace(node=typed(y.node, "-y")) for y in variables.ys]
     terms = [term._replace(node=bound(term.node, "--basis")) for term in written.terms]
+    spec = with_slope_named(spec, xs)
     model = model_form(spec, xs, terms, written.formula and bound(written.formula, "--model"), chooser.table)
     inputs, kind = _inputs(chooser, model, ys), _weighting_kind(spec)
     y = named(_name_for_series({*inputs, *groups, *(each.label for each in written.weights)})) if ys[1:] else ys[0]

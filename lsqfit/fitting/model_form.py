@@ -1,5 +1,7 @@
 """Which form the options ask for. Splines and surfaces are loaded on need."""
 
+from collections.abc import Sequence
+
 from lsqfit.data.columns import Choice
 from lsqfit.data.table import Table
 from lsqfit.errors import UsageError, quoted
@@ -8,7 +10,17 @@ from lsqfit.fitting import forms
 from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.fitting.named_forms import is_named, named_model, own_model, plainly_spelled
 from lsqfit.fitting.terms.categories import categories_in, refuse_factor, with_categories
+from lsqfit.models.named import POLYNOMIAL
 from lsqfit.options import Spec
+
+
+def with_slope_named(spec: Spec, xs: Sequence[Choice]) -> Spec:
+    """--fix takes `slope` for a line's coefficient, as --get and --derive do. The model calls that after its x."""
+    plain = plainly_spelled(spec)
+    is_line = len(xs) == 1 and not spec.basis and plain.degree in (None, 1) and plain.model in (None, *POLYNOMIAL)
+    if not is_line or "slope" not in spec.fix or xs[0].label in spec.fix:
+        return spec
+    return spec._replace(fix={xs[0].label if name == "slope" else name: value for name, value in spec.fix.items()})
 
 
 def model_form(
