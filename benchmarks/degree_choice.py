@@ -103,7 +103,7 @@ def shape_outcome(trial):
 
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if sys.argv[1:] else 200
+    trials = int(sys.argv[1]) if sys.argv[1:] else 100
     for title, scenes, outcome in (("degree", DEGREES, degree_outcome), (", ".join(MODELS), SHAPES, shape_outcome)):
         print(f"\n| {title} | found | wild |\n|---|---|---|")
         for name, make in scenes.items():

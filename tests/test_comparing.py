@@ -122,6 +122,15 @@ def test_under_relative_noise_every_shape_is_fitted_for_it():
     assert "Noise: relative to y" in str(result)
 
 
+def test_a_formula_is_searched_again_for_relative_noise():
+    """The plain fit follows the last two rows, and misses the first by orders of magnitude."""
+    x = np.arange(12.0)
+    y = np.exp(2 * x + np.tile([0.2, -0.2], 6)) + 5
+    found = least_squares(lambda p: np.log(y / (p[0] * np.exp(p[1] * x) + p[2])), [1, 2, 5])
+    (curve,) = lsqfit.compare(x=x, y=y, models="a*exp(b*x) + c").candidates
+    assert curve.relative_sd == pytest.approx(math.sqrt(2 * found.cost / 9), rel=0.02)
+
+
 def test_a_sum_of_terms_is_refitted_on_the_logarithms():
     x = np.repeat([1, 3, 10, 30, 100.0], 3)
     y = (2 + x) * np.exp(np.random.default_rng(0).normal(0, 0.2, 15))
@@ -149,6 +158,13 @@ def test_the_degree_does_not_follow_noise_with_a_memory(rows):
     assert min(result.candidates, key=lambda each: each.bic).degree > 4
     assert result.best.degree == lsqfit.fit(x=x, y=y, degree="auto").model.degree == 2
     assert result.noise_correlation == pytest.approx(memory, abs=0.07)
+
+
+def test_the_degree_does_not_follow_a_drift_under_white_noise():
+    x = np.linspace(0, 1, 1000)
+    for shocks, white in np.random.default_rng(0).normal(size=(4, 2, 1000)):
+        y = 8 * x + lfilter([0.12], [1, -0.97], shocks) + white
+        assert lsqfit.fit(x=x, y=y, degree="auto").model.degree == 1
 
 
 def test_a_memory_does_not_excuse_the_worse_of_two_shapes():

@@ -44,7 +44,7 @@ class Noise(NamedTuple):
 
     @property
     def leader(self) -> Refit | None:
-        return self.refits[np.argsort(self.scores)[0]]
+        return self.refits[int(np.argsort(self.scores)[0])]
 
     @property
     def is_plain(self) -> bool:

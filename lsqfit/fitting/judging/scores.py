@@ -73,12 +73,14 @@ class Refit(NamedTuple):
     def under_relative_noise(fit: Batch, rows: Observations) -> Refit | None:
         """Least squares of ln(y/curve), by Gauss-Newton steps. None if the curve cannot keep to y's side of zero."""
         fitted, directions = _tangent(fit, rows)
-        ratios, slopes = fitted / rows.y, directions / rows.y[:, None]
+        ratios: Floats = fitted / rows.y
+        slopes = directions / rows.y[:, None]
         if not _is_usable(fit, ratios, slopes):
             return None
         slopes = np.linalg.qr(slopes)[0]
         # The fit with weights 1/y² is a good start, unless it crosses zero.
-        starts: list[Floats] = [each for each in (1 - _left_over(slopes, 1 - ratios), ratios) if (each > 0).all()]
+        weighted: Floats = 1 - _left_over(slopes, 1 - ratios)
+        starts = [each for each in (weighted, ratios) if (each > 0).all()]
         if not starts:
             return None
         ratios = min(starts, key=_squared_logs)
@@ -106,8 +108,8 @@ class Refit(NamedTuple):
     def score(self, unit: float) -> float:
         """In y's units, to which a residual of 1 is `unit`."""
         (rows, rank), centred = self.basis.shape, self._centred
-        found = score(self.residuals @ self.residuals, centred @ centred, rows, rank)
-        return found + 2 * (rows - 1) * math.log(unit)
+        found = score(float(self.residuals @ self.residuals), float(centred @ centred), rows, rank)
+        return found + 2 * (len(centred) - 1) * math.log(unit)
 
     def transformed(self, change: Callable[[Floats], Floats]) -> Refit:
         """Refitted on another scale. `change` is linear, and is given a row for each vector to change."""
