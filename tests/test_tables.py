@@ -204,6 +204,7 @@ def test_a_file_that_expands_to_nothing_is_refused(line):
         "Gain,5\nRange,10\n1,2\n2,4\n4,8\n",
         "time,7\n1,2\n2,4\n4,8\n",
         "9,9,9\n1,2\n2,4\n4,8\n",
+        "9,9,9\n7,7,7,7\n1,2\n2,4\n4,8\n",
         "Run\n1,2\n2,4\n4,8\n",
         f"# sample\n{block(2)}# dark\n{block(2)}",
     ],

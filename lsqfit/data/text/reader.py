@@ -133,10 +133,10 @@ def _wrong_length(source: str, layout: Layout, line: int, length: int) -> DataEr
     if length > width and layout.dialect.delimiter == ",":
         advice += " Decimal commas need another separator."
         advice += " For one column of them, give --decimal ," * (width == 1)
-    if line == layout.header.data_line:
-        is_odd_one = length != layout.survey.length
-        advice += f" If it is not a row, give --skip {line}." * (is_odd_one and not layout.header.titles)
-        advice += f" If the lines above are only a title, give --skip {line - 1}." * (not is_odd_one and line > 1)
+    if line < layout.first_sound_line and not layout.header.titles:
+        advice += f" If the rows start at line {layout.first_sound_line}, give --skip {layout.first_sound_line - 1}."
+    elif line == layout.first_sound_line == layout.header.data_line > 1:
+        advice += f" If the lines above are only a title, give --skip {line - 1}."
     mismatch = f"has {counted(length, 'value')}, but the table has {counted(width, 'column')}"
     return DataError(f"{source}, line {line} {mismatch}. {advice}")
 

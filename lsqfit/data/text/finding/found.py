@@ -29,7 +29,8 @@ class FoundTable:
         self.last_row = layout.survey.rows[0]
         self.is_closed = False
         self.has_lines_left_out = any(map(self._is_skipped_mark, above))  # besides those above its header
-        self.title = next((line for line in reversed(above) if line.number < layout.header.line), None)
+        texts = [line for line in above if not is_empty(line.text, layout.dialect)]
+        self.title = next((line for line in reversed(texts) if line.number < layout.header.line), None)
         self.totals = Totals(layout.survey)
         heading = [line for line in above if line.number < self.first_line]
         self._heading = {_trimmed(line) for line in heading}

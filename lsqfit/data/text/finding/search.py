@@ -68,12 +68,12 @@ def locate(name: str, texts: Iterable[Text], reading: Reading) -> list[Located]:
         if names_nothing and any(not entry.is_minor and entry.table.rows > 1 for entry in choice.best):
             break  # the first sheet with a table is meant
     if failure and not choice.count:
-        raise failure
+        raise DataError(str(failure))
     return [found[entry.table] for entry in choice.chosen()]
 
 
-class _NoTableError(DataError):
-    pass
+class _NoTableError(Exception):
+    """Another sheet may still have one."""
 
 
 class _Head:

@@ -5,6 +5,7 @@ A line that could be a damaged row is taken for one, so that it is reported and 
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from lsqfit.data.table import loose_name
@@ -115,15 +116,17 @@ def _could_be_data(line: Line, table: Survey, *, touches: bool) -> bool:
 
 
 def _from_block(block: list[_Row], top: Line, table: Survey, reading: Reading) -> Header:
-    """The titles are in the row that has the command's names. Else in the lowest that names most columns."""
+    """The titles are in the row that has the command's names. Else they name most columns, over units or lowest."""
     asked = asked_names(reading)
     while len(block) > 1 and _is_damaged_row(block[-1], block[-2], table, asked):
         top, block = block[-1].line, block[:-1]
 
+    over_units = [upper for upper, lower in pairwise(block) if lower.is_units and not upper.is_units]
+
     def merit(row: _Row) -> tuple[int, ...]:
         gives_units = row.is_units and row is not block[0]
-        names = count_among(row.cells, asked), not gives_units, count_among(row.cells, reading.mentioned)
-        return row.is_names, *names, _count_names(row, table), row.line.number
+        by_command = count_among(row.cells, asked), not gives_units, count_among(row.cells, reading.mentioned)
+        return row.is_names, *by_command, _count_names(row, table), row in over_units, row.line.number
 
     best = max(block, key=merit)
     place = block.index(best)
