@@ -158,6 +158,8 @@ EXPORTS = {
     ),
     "numbered footnotes": ("year,t,v\n" + rows("202{n},{x},{y}") + "\nFootnotes:\n1,Final\n2,Since 2021\n", "t v"),
     "names between bars, over spaces": ("|     t |     v |\n|   deg |   mag |\n" + SPACED, "t v"),
+    "one note on counted rows": ("n t v\n" + rows("{n} {x} {y} ok"), "t v"),
+    "letters as notes": ("t v\n" + rows("{x} {y} A").replace(" A", "", 3), ""),
     "a fence": ("```csv\nid,t,v\n" + rows("s{n},{x},{y}") + "```\n", ""),
     "a minus sign at the end": ("t,v\n" + COMMAS.replace("-3.25", "3.25-"), ""),
     "an end-of-file mark": ("t,v\n" + COMMAS + "\x1a", ""),

@@ -240,3 +240,7 @@ def test_row_names_are_not_taken_for_x_when_the_last_column_is_text():
 def test_a_cell_far_down_settles_the_decimal_mark(late):
     fit = lsqfit.fit(saved("x\ty\n" + "1,125\t2,250\n2,125\t4,250\n" * 400 + f"{late}\tNA\n"))
     assert (estimates(fit), fit.input.decimal) == ([0, 2], ",")
+
+
+def test_accountants_write_zero_as_a_dash():
+    assert estimates(lsqfit.fit(saved("x,y\n1, $ (5.00)\n2, $ -   \n3, $ 5.00 \n"))) == [-10, 5]

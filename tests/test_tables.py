@@ -64,6 +64,11 @@ def test_each_table_among_prose_reads_back_as_written(seed):
 
 BLOCKS = {
     "comments": f"# sample\n{block(2)}# dark\n{block(3)}",
+    "comments, and other x": f"# sample\n{block(2)}# dark\n{block(3, (2, 3, 5))}",
+    "markdown headings": "".join(
+        f"## {name}\n\n| t | v |\n|---|---|\n" + "".join(f"| {x} | {slope * x} |\n" for x in xs)
+        for name, slope, xs in [("Sample", 2, (1, 2, 4)), ("Dark", 3, (5, 6, 8))]
+    ),
     "words": f"t,v\nSample\n{block(2)}Dark\n{block(3)}",
     "titles and headers": f"Sample\nt,v\n{block(2)}\nDark\nt,v\n{block(3)}",
     "comments and headers": f"# sample\nt,v\n{block(2)}# dark\nt,v\n{block(3)}",
@@ -94,6 +99,20 @@ def test_a_second_header_in_another_order_is_matched_by_name():
     with pytest.raises(lsqfit.DataError, match="--table all"):
         slope_of(text, x="t", y="v")
     assert slope_of(text, x="t", y="v", table="all") == (2, 5)
+
+
+def test_without_names_only_a_much_shorter_table_gives_way():
+    def with_rows(count):
+        return f"{block(5, range(3), ' ')}\nRun 2 of the day\nt,v\n{block(2, range(count))}"
+
+    assert slope_of(with_rows(30)) == (2, 30)
+    with pytest.raises(lsqfit.DataError, match="--table 1"):
+        slope_of(with_rows(20))
+
+
+def test_a_word_after_shifted_cells_is_no_note():
+    with pytest.raises(lsqfit.DataError, match="line 3 has 4 values"):
+        slope_of("name,t,v\nLee,1,2\nSmith, J,2,checked\nKim,3,6\n", x="row", y="v")
 
 
 def test_tables_in_different_units_are_not_joined():
@@ -184,6 +203,11 @@ def test_a_rival_far_below_a_long_table_stops_the_run():
     with pytest.raises(lsqfit.DataError, match="2: lines 120006 to 120007 under 'Dark'"):
         slope_of(text, x="t", y="v")
     assert slope_of(text, x="t", y="v", table="all") == (close(2, digits=12), 120_002)
+
+
+def test_a_header_in_a_comment_far_down_is_seen():
+    with pytest.raises(lsqfit.DataError, match="--table all"):
+        slope_of(f"# id,t,v\n{LONG}# id,v,t\n{LONG}", x="t", y="v")
 
 
 def test_a_damaged_row_far_down_is_an_error():

@@ -88,12 +88,14 @@ def is_number(cell: str, *, fractions: bool = False) -> bool:
 
 
 def undressed(cell: str) -> tuple[str, str]:
-    """A number without the unit after it, and that unit. Accountants' (5) and 5- become -5."""
+    """A number without the unit after it, and that unit. Accountants' (5) and 5- are -5, and $ - is 0."""
     if len(cell) > MAX_NUMBER_LENGTH:
         return cell, ""
     cell = cell.translate(_FULL_WIDTH)
     if match := _IN_BRACKETS.fullmatch(cell):
         return "-" + "".join(match.groups()), ""
+    if re.fullmatch(rf"{_CURRENCY} *-|- *{_CURRENCY}", cell):
+        return "0", ""
     if cell.endswith("-") and is_number(cell[:-1]):
         return "-" + cell[:-1], ""
     match = _SUFFIX.fullmatch(cell)

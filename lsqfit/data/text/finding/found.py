@@ -81,21 +81,15 @@ class FoundTable:
         news = [line for line in gap if not is_empty(line.text, table.dialect) and not self.is_repeat(line)]
         if not news:
             return []
-        if self.is_new_header(find_header(table, news, row, self._unforced)):
-            return None
         texts = [line for line in news if not is_comment(line.text, table.dialect)]
         repeats_header = any(self.is_repeat(line) and not says_nothing(line.text, table.dialect) for line in gap)
-        if not texts:
-            return None if self._is_heading(news[-1], repeats_header) and self._restarts(row) else []
-        if repeats_header:
-            return texts if self.rows_at_end(texts) == texts and not any(map(self._is_lone, texts)) else None
-        if any(self._is_lone(line) or not self._could_be_row(line) for line in texts) and self._restarts(row):
-            return None
-        shape = table.shape(texts[0])
-        is_wedged = texts[0].number == self.last_row.next_number and texts[0].next_number == row.number
-        if is_wedged and (len(shape) <= table.length or table.value in shape):
-            return texts
-        return texts if all(map(self._could_be_row, texts)) else None
+        if texts:
+            carries_on = self._are_damaged_rows(texts, row, repeats_header)
+        elif repeats_header and self.layout.frame:  # in Markdown, # starts a heading
+            carries_on = False
+        else:
+            carries_on = not (self._is_heading(news[-1], repeats_header) and self._restarts(row))
+        return texts if carries_on and not self.is_new_header(find_header(table, news, row, self._unforced)) else None
 
     def rows_at_end(self, gap: Sequence[Line]) -> list[Line]:
         """The damaged rows below the last row: lines that follow it without a break, and have its outline."""
@@ -118,6 +112,18 @@ class FoundTable:
         is_wedged = header.line == self.last_row.next_number and not header.units
         is_data = bool(ours) or self.layout.width == 1 or (self.rows > 1 and not self._survey.is_labelled)
         return not (is_wedged and is_data and len(header.titles) == self.layout.width)
+
+    def _are_damaged_rows(self, texts: list[Line], row: Line, repeats_header: bool) -> bool:
+        """Lines with the outline of rows are, and so is one odd line between two rows. A heading is not."""
+        if repeats_header:
+            return self.rows_at_end(texts) == texts and not any(map(self._is_lone, texts))
+        if all(self._could_be_row(line) for line in texts):
+            return not (any(map(self._is_lone, texts)) and self._restarts(row))
+        shape = self._survey.shape(texts[0])
+        is_wedged = texts[0].number == self.last_row.next_number and texts[0].next_number == row.number
+        return (
+            is_wedged and (len(shape) <= self._survey.length or self._survey.value in shape) and not self._restarts(row)
+        )
 
     def _could_be_row(self, line: Line) -> bool:
         """Whether a line has the outline of the rows, whatever is in its cells."""
@@ -173,8 +179,9 @@ def _is_note(line: Line) -> bool:
 
 
 def _turns_back(cells: Sequence[str]) -> bool:
+    """ISO dates and times are in the order of their digits."""
     try:
-        values = [float(cell.replace(",", ".")) for cell in cells]
+        values = [float(re.sub(r"(?<=\d)[-:T ]", "", cell).replace(",", ".")) for cell in cells]
     except ValueError:
         return False
     *steps, last = (after - before for before, after in pairwise(values))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain, islice
 
 from lsqfit.data.table import MAX_COLUMNS
@@ -14,7 +15,7 @@ from lsqfit.data.text.structure.shapes import QUANTITY, VALUE, WORD, shape_of
 from lsqfit.errors import DataError
 from lsqfit.options import Reading
 
-_OUTLINES_KEPT = 100
+_OUTLINES_KEPT, _MANY_LISTS = 100, 50
 
 
 class Opener:
@@ -30,6 +31,7 @@ class Opener:
             reading.delimiter or "", comment, "", reading.missing, reading.date_format, reading.matrix
         )
         self._by_outline: dict[object, FoundTable] = {}
+        self._lists_of_settings = 0
 
     def takes_hint(self, line: Line) -> bool:
         """Excel's first line may name the separator."""
@@ -41,7 +43,7 @@ class Opener:
         """The table whose first sound row is `line`. The `gap` lies between that and the `last` table's last row."""
         if not re.search(r"\d", line.text):
             return None
-        if max(map(line.text.count, SEPARATORS)) >= MAX_COLUMNS:
+        if len(line.text) >= MAX_COLUMNS and max(map(line.text.count, SEPARATORS)) >= MAX_COLUMNS:
             raise self._too_wide(line)
         if not (self._is_lenient or self._may_be_first_row(line, below, gap)):
             return None
@@ -58,25 +60,29 @@ class Opener:
             header = origin.layout.header._replace(line=start, data_line=start, doubtful_line=None)
             layout = laid_out(layout.survey, header, gap, line)
         self._by_outline[_outline(layout)] = table = FoundTable(layout, gap, self._reading, origin)
+        self._lists_of_settings += layout.survey.is_labelled and len(layout.survey.numeric) == 1
         if len(self._by_outline) > _OUTLINES_KEPT:
             del self._by_outline[next(iter(self._by_outline))]
         return table
 
     def _may_be_first_row(self, line: Line, below: Below, gap: Sequence[Line]) -> bool:
         """Prose has numbers too. A line that has words needs a row like it below, or names above and no row below."""
-        following = next((each.text for each in islice(below(), 5) if not says_nothing(each.text, self.dialect)), "")
-        above = next((each.text for each in reversed(gap[-5:]) if not says_nothing(each.text, self.dialect)), "")
         for delimiter in self.dialect.delimiter or [*(mark for mark in SEPARATORS if mark in line.text), SPACES]:
-            dialect = self.dialect._replace(delimiter=delimiter)
+            dialect = _with_delimiter(self.dialect, delimiter)
             shape = shape_of(line.text, dialect)
             if VALUE not in shape and QUANTITY not in shape:
                 continue
-            is_wordy = delimiter == SPACES and shape.count(WORD) > shape.count(VALUE)
-            next_shape = shape_of(following, dialect)
-            if WORD not in shape or (shape == next_shape if is_wordy else _are_alike(shape, next_shape)):
+            if WORD not in shape:
                 return True
-            titles = shape_of(above, dialect)
-            if len(titles) == len(shape) and VALUE not in titles and not re.search(r"\d", following):
+            following = (each.text for each in islice(below(), 10) if not says_nothing(each.text, dialect))
+            above = next((each.text for each in reversed(gap[-5:]) if not says_nothing(each.text, dialect)), "")
+            titles, next_text = shape_of(above, dialect), next(following, "")
+            is_headed = len(titles) == len(shape) and VALUE not in titles
+            if is_headed and not re.search(r"\d", next_text):
+                return True
+            # After many lists of settings, a chance likeness of two lines is not worth a closer look.
+            further = islice(following, 5 if self._lists_of_settings >= _MANY_LISTS and not is_headed else 0)
+            if all(_are_alike(shape, shape_of(text, dialect), dialect) for text in chain([next_text], further)):
                 return True
         return False
 
@@ -97,8 +103,15 @@ class Opener:
         return DataError(f"{self._source}, line {line.number} has more than the limit of {MAX_COLUMNS:,} columns.")
 
 
-def _are_alike(one: str, other: str) -> bool:
-    """As many cells, and a value in the same place."""
+@lru_cache
+def _with_delimiter(dialect: Dialect, delimiter: str) -> Dialect:
+    return dialect._replace(delimiter=delimiter)
+
+
+def _are_alike(one: str, other: str, dialect: Dialect) -> bool:
+    """As many cells, and a value in the same place. Lines that are mostly words, between spaces, must be the same."""
+    if dialect.delimiter == SPACES and one.count(WORD) > one.count(VALUE):
+        return one == other
     return len(one) == len(other) and any(a == b and a in (VALUE, QUANTITY) for a, b in zip(one, other, strict=True))
 
 

@@ -185,8 +185,10 @@ def _cells_with(letter: str, line: Line, table: Survey) -> list[str]:
 
 def _asked_for(preamble: Sequence[Line], data_line: int, table: Survey, asked: Sequence[str]) -> Header | None:
     """The nearest line, however far up, that fits the rows and has names that the command asks for."""
-    words = [loose_name(text.split(",")[0]) for text in asked]
-    for line in reversed([line for line in preamble if any(word in loose_name(line.text) for word in words)]):
+    words = "|".join(re.escape(loose_name(text.split(",")[0])) for text in asked)
+    for line in reversed(preamble if asked else ()):
+        if not re.search(rf"(?<!\w)(?:{words})(?!\w)", loose_name(line.text)):
+            continue
         after_leader = names_after_leader(line, table)
         names = after_leader or names_in(line, table)
         if table.numeric[-1] < len(names) <= table.length and count_among(names, asked) >= min(2, len(asked)):

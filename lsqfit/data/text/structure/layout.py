@@ -115,6 +115,8 @@ def _lacks_first_name(table: Survey, header: Header, above: Sequence[Line]) -> b
     if 0 not in table.numeric or is_indented or first_row.lstrip().startswith('"'):
         return True
     rows = [table.cells(row) for row in table.rows]
+    if table.length - 1 in table.worded and (len(table.lengths) > 1 or len({row[-1] for row in rows}) == 1):
+        return False  # a note, since only some rows have it, or it is the same on all
     labels = [row[0] for row in rows]
     in_order = any(labels == [str(first + number) for number in range(len(labels))] for first in (0, 1))
     are_whole = all(cell.lstrip("-").isdecimal() for row in rows for cell in row[1:])

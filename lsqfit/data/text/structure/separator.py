@@ -9,13 +9,14 @@ from lsqfit.data.date_formats import STAMP
 from lsqfit.data.text.records import SPACES, Dialect, filled_length
 from lsqfit.data.text.structure.header import Header, find_header
 from lsqfit.data.text.structure.lines import Line
-from lsqfit.data.text.structure.shapes import VALUE
+from lsqfit.data.text.structure.shapes import QUANTITY, VALUE
 from lsqfit.data.text.structure.survey import Survey, survey
 from lsqfit.options import Reading
 
 SEPARATORS = "\t;|│,"
-# Between spaces, each of these may be one cell: a date and its time, a number and its unit, a name of several words.
-_JOINS = (STAMP, rf"[-+]?[\d.,]+ (?:{UNIT})", r"[^\W\d]\S*(?: (?!NA\b|NaN\b|nan\b)[(&]?[^\W\d]\S*)+")
+# Between spaces, these may be one cell, as a date and its time may: a number and its unit, and a name of several words.
+_QUANTITY = rf"[-+]?[\d.,]+ (?:{UNIT})"
+_WORDS = r"[^\W\d]\S*(?: (?!NA\b|NaN\b|nan\b)[(&]?[^\W\d]\S*)+"
 
 
 class Candidate(NamedTuple):
@@ -58,9 +59,10 @@ def best_candidate(lines: list[Line], above: Sequence[Line], plain: Dialect, rea
         dialects = [
             plain._replace(delimiter=delimiter, joins=joins)
             for delimiter in delimiters
-            for joins in (_joins(text) if delimiter == SPACES else [""])
+            for joins in (_joins(lines) if delimiter == SPACES else [""])
         ]
-        tables = [table for dialect in dialects if (table := survey(lines, dialect)) and table.length >= least]
+        surveys = filter(None, (survey(lines, dialect) for dialect in dialects))
+        tables = (each for each in surveys if each.length >= least or (each.dialect.joins and each.value == QUANTITY))
         return [Candidate(table, find_header(table, above, lines[0], reading)) for table in tables]
 
     def evenness(each: Candidate) -> tuple[bool, bool]:
@@ -82,7 +84,16 @@ def best_candidate(lines: list[Line], above: Sequence[Line], plain: Dialect, rea
     return best or rival or next(iter(tried(";" if is_comma_taken else ",", least=1)), None)  # one column
 
 
-def _joins(text: str) -> list[str]:
+def _joins(lines: Sequence[Line]) -> list[str]:
     """The ways to split between spaces, in the order in which they win a tie."""
-    stamp, quantity, words = (pattern if re.search(rf"(?<!\S)(?:{pattern})(?!\S)", text) else "" for pattern in _JOINS)
-    return list(dict.fromkeys([stamp, "", *("|".join(filter(None, [stamp, each])) for each in (quantity, words))]))
+
+    def is_in(pattern: str, line: Line) -> bool:
+        return bool(re.search(rf"(?<!\S)(?:{pattern})(?!\S)", line.text))
+
+    stamps = [STAMP] if any(is_in(STAMP, line) for line in lines) else []
+    ways = [stamps, []]
+    if all(is_in(_QUANTITY, line) for line in lines[:2]):  # on some rows alone, a letter is rather a note
+        ways.append([*stamps, _QUANTITY])
+    if any(is_in(_WORDS, line) for line in lines):
+        ways.append([*stamps, _WORDS])
+    return list(dict.fromkeys(map("|".join, ways)))
