@@ -94,6 +94,17 @@ def test_no_row_leaps_to_a_far_swing_of_a_wave():
     assert (result.chi2, w) == (close((shifts**2 + misses**2).min(axis=0).sum(), digits=3), close(2, digits=1))
 
 
+def test_a_row_crosses_a_valley_to_a_steeper_side_that_is_nearer():
+    x, y = np.array([-3, -2, -1, -0.2]), np.array([0.9, 0.6, 0.3, 2])
+    result = fit({"x": x, "y": y}, model="c+max(-0.3*x, 20*x)", sigma=0.1, sigma_x=0.2, errors="classical")
+    assert result.chi2 == close((2 + 20 * 0.2) ** 2 / (0.1**2 + (20 * 0.2) ** 2), digits=3)
+
+
+def test_the_range_of_the_data_is_that_of_the_measured_x():
+    data = {"x": [0, 2, 3, 4, 7], "y": [1, 2, 3, 4, 5]}
+    assert codes(fit(data, sigma=0.1, sigma_x=1.0, at=[0, 7], errors="classical")) == []
+
+
 def test_exact_x_gives_the_ordinary_fit():
     data = measured(lambda x: decay(x, 9, 2, 1), sx=0)
     ours, ordinary = fit(data, model="decay"), fit(data, model="decay", sigma_x=None)

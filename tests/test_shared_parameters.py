@@ -155,6 +155,7 @@ def test_sharing_all_is_one_fit_to_all_rows(options):
         assert ours[1:3] == close(theirs[1:3], digits=6)
     assert (result.sse, result.dof) == (close(single.sse, digits=6), single.dof)
     assert sum(group.sse for group in result.groups) == close(single.sse, digits=6)
+    assert result.groups[0].aic == close(single.aic, digits=6)
 
 
 def test_replicates_side_by_side_come_through_a_pipe(run_json):
@@ -275,11 +276,22 @@ def test_correlated_noise_within_groups_widens_the_shared_error():
 
 @pytest.mark.parametrize("share", ["x", "all"])
 def test_groups_that_differ_are_reported_and_their_scatter_sets_the_error(share):
-    data = lines(groups=12, slopes=0.5)
+    data = lines(groups=12)
+    data["x"] = np.tile(np.arange(8.0), 12)  # alike in all groups, so that the shared slope is the mean of theirs
+    rng = np.random.default_rng(1)
+    data["y"] = np.repeat(rng.normal(2, 0.3, 12), 8) * data["x"] + rng.normal(0, 0.3, 96)
     result = fit(data, share=share)
     slopes = [group.params["x"] for group in fit(data).groups]
     assert {"groups-differ", "errors-widened"} <= set(codes(result))
-    assert 0.7 < result.shared["x"].std_error / stats.sem(slopes) < 2.5
+    ratio = result.shared["x"].std_error / stats.sem(slopes)
+    assert ratio == close(1, digits=9) if share == "x" else 0.99 < ratio < 2
+
+
+def test_scatter_beyond_sigma_widens_the_errors_though_no_group_can_show_it():
+    data = lines(groups=30, rows=2)
+    result, scaled = fit(data, share="x", sigma=0.03), fit(data, share="x", sigma=0.03, scale_errors=True)
+    assert result.shared[0].std_error == close(scaled.shared[0].classical_std_error, digits=9)
+    assert {"errors-widened", "poor-fit"} <= set(codes(result))
 
 
 @pytest.mark.parametrize(

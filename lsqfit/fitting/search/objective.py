@@ -55,6 +55,14 @@ class Shape(NamedTuple):
         """The place of a parameter that is simply added."""
         return self.slopes.index(ONE) if ONE in self.slopes else None
 
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        return {each.text: (low, high) for each, low, high in zip(self.parameters, self.low, self.high, strict=True)}
+
+    def with_none_linear(self) -> Shape:
+        """For residuals that are not simply y less the formula."""
+        return self._replace(linear=[], nonlinear=list(range(len(self.parameters))), rest=self.formula)
+
     def at_bounds(self, parameters: Floats) -> Mask:
         return (parameters <= self.low) | (parameters >= self.high)
 

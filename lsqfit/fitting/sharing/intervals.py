@@ -20,7 +20,7 @@ from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.explore import promising
 from lsqfit.fitting.search.objective import Objective, Shape, squares
 from lsqfit.fitting.sharing.nonlinear import JointFit
-from lsqfit.fitting.sharing.search import own_draws, shape_bounds
+from lsqfit.fitting.sharing.search import own_draws
 from lsqfit.fitting.sharing.stacks import Stacks
 from lsqfit.fitting.solved import Batch
 from lsqfit.fitting.uncertainty.linearised import linearised_intervals
@@ -126,7 +126,7 @@ class JointIntervals:
 
         curve = substituted(self._shape.formula, {leaf: of_the_row(leaf) for leaf in self._own})
         formula = total([times(curve, minus(ONE, _EXTRA_ROW)), *(times(leaf, _lever(leaf)) for leaf in self._shared)])
-        bounds = shape_bounds(self._shape)
+        bounds = self._shape.bounds
         bounds |= {new.text: bounds[old.text] for renamed in members for old, new in renamed.items()}
         return Shape.of(formula, bounds)
 

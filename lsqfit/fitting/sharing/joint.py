@@ -39,7 +39,7 @@ from lsqfit.results.figures import each_group, made
 from lsqfit.results.fits import LogScale
 from lsqfit.results.groups import ShareTest
 
-_PLAINLY = 0.01
+_PLAINLY = 0.01  # the p below which the groups are said to differ
 
 
 def with_joint_figures(passes: Passes, solved: Solved) -> Solved:
@@ -93,9 +93,8 @@ def _pooled_with_errors(passes: Passes, batch: Batch, found: Sequence[Standing])
     if sd > 0 and problem.spec.errors != "hc3" and (between := between_groups(found, [unit] * len(found), usual)):
         noise = checked.errors.predictors[0].noise or Noise.constant(1.0, int(batch.dof[0]))
         finding = Finding(between.covariance[0], float(between.dof[0]), noise, [DISAGREE])
-        other = with_finding(
-            problem, plain._replace(errors=plain.errors._replace(checks=checked.errors.checks)), finding
-        )
+        with_checks = plain._replace(errors=plain.errors._replace(checks=checked.errors.checks))
+        other = with_finding(problem, with_checks, finding)
         if _growth(other) > _growth(checked):
             poor_fit = [each for each in checked.notices.get(0, ()) if each.code == "poor-fit"]
             checked = other._replace(notices={0: [*poor_fit, _errors_widened([DISAGREE], _growth(other))]})

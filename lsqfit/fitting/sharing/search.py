@@ -141,12 +141,8 @@ def _with_shared_held(objective: Objective, is_shared: Mask, values: Floats) -> 
     formula = substituted(shape.formula, held)
     if not leaves("parameter", formula):  # a shared factor of 0 has taken them out
         return objective._replace(shape=shape._replace(parameters=[], nonlinear=[])), []
-    own = Shape.of(formula, shape_bounds(shape))
+    own = Shape.of(formula, shape.bounds)
     return objective._replace(shape=own), [shape.parameters.index(each) for each in own.parameters]
-
-
-def shape_bounds(shape: Shape) -> dict[str, tuple[float, float]]:
-    return {each.text: (low, high) for each, low, high in zip(shape.parameters, shape.low, shape.high, strict=True)}
 
 
 def _conventional(rows: JointRows, point: Point, start: Mapping[int, float]) -> Point:

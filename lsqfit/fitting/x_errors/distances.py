@@ -15,8 +15,8 @@ from lsqfit.fitting.search.objective import Objective, Shape
 from lsqfit.fitting.x_errors.nearest import OrdinaryRows, moved_to_curve
 from lsqfit.numerics.arrays import Floats
 
-_SIGMA_X = Node("column", text="\0sigma x")  # no column of a table has this name
-_UNIT = Node("column", text="\0unit")
+# These travel with the rows as columns, under names that no table has.
+_SIGMA_X, _UNIT = column("\0sigma x"), column("\0unit")
 
 
 class Distances(Objective):
@@ -31,7 +31,7 @@ class Distances(Objective):
             _SIGMA_X: _sigma_x(problem, observations),
             _UNIT: np.full(len(x), unit),
         }
-        return Distances(without_linear_parameters(shape), columns, y, roots / unit)
+        return Distances(shape.with_none_linear(), columns, y, roots / unit)
 
     def mapped(self, change: Callable[[Floats], Floats]) -> Distances:
         return Distances(*super().mapped(change))
@@ -50,10 +50,6 @@ class Distances(Objective):
                 self.y * self.roots - (y - result) * roots if node is self.shape.formula else result * roots
             )
         return found
-
-
-def without_linear_parameters(shape: Shape) -> Shape:
-    return shape._replace(linear=[], nonlinear=list(range(len(shape.parameters))), rest=shape.formula)
 
 
 def on_the_curve(

@@ -8,7 +8,6 @@ from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.objective import Objective, Shape, squares
 from lsqfit.fitting.search.trials import Trials
 from lsqfit.fitting.uncertainty.profiling.region import Ends, Region
-from lsqfit.fitting.x_errors.distances import without_linear_parameters
 from lsqfit.numerics.arrays import EPSILON, Floats, Mask
 
 _STEPS = 25
@@ -81,9 +80,8 @@ def _with_extra_row(region: Region, ends: Ends, values: Floats, pulls: Floats) -
 
     function = region.quantities[ends.quantity[0]]
     formula = plus(times(shape.formula, minus(ONE, _EXTRA_ROW)), times(function, _EXTRA_ROW))
-    bounds = {each.text: (low, high) for each, low, high in zip(shape.parameters, shape.low, shape.high, strict=True)}
     columns = {name: extended(rows, rows[..., 0]) for name, rows in objective.columns.items()}
     columns[_EXTRA_ROW] = extended(np.zeros(1), 1)
     y, roots = extended(objective.y, values), extended(objective.roots, pulls)
-    larger = Shape.of(formula, bounds)
-    return type(objective)(larger if shape.linear else without_linear_parameters(larger), columns, y, roots)
+    larger = Shape.of(formula, shape.bounds)
+    return type(objective)(larger if shape.linear else larger.with_none_linear(), columns, y, roots)
