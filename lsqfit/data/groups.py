@@ -26,8 +26,8 @@ class Run(NamedTuple):
 
     @staticmethod
     def of(block: Block, codes: Integers, count: int) -> Run:
-        # numpy sorts 16-bit numbers by radix, several times as fast as longer ones.
-        order = np.argsort(codes.astype(np.uint16), kind="stable")
+        # numpy sorts numbers of 8 and 16 bits by radix, several times as fast as longer ones.
+        order = np.argsort(codes.astype(np.uint8 if count <= 1 << 8 else np.uint16), kind="stable")
         if count > 1 << 16:
             order = order[np.argsort((codes[order] >> 16).astype(np.uint16), kind="stable")]
         return Run(block, order, np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=count))]))
@@ -55,7 +55,7 @@ class Grouper:
     def codes(self, block: Block) -> Integers:
         """The number of each row's group."""
         codes, keys = _local_codes([block.labels[name] for name in self._by], len(block.places))
-        return np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys))[codes]
+        return np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys)).take(codes)
 
 
 class _Numbering(dict[Any, int]):

@@ -119,7 +119,7 @@ def _fitted_columns(expressions: tuple[Node, ...]) -> frozenset[str]:
 
 
 def _looks_like_a_code(value: float) -> bool:
-    return abs(value) > 9 and bool(re.fullmatch(_CODE, f"{value:.10g}"))
+    return (value < -9 or value >= 999) and bool(re.fullmatch(_CODE, f"{value:.10g}"))
 
 
 def _refuse_codes(name: str, extent: Extent, dataset: Dataset) -> None:

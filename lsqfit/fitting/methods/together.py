@@ -1,13 +1,14 @@
 """Many short groups are solved together, as arrays. Those that float64 cannot settle go alone to the method."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from lsqfit.data.gathered import Gathered
-from lsqfit.data.groups import Grouper
+from lsqfit.data.groups import Grouper, size_of
 from lsqfit.data.places import Tally
 from lsqfit.data.shelf import Shelf
 from lsqfit.data.table import Block
@@ -21,16 +22,17 @@ from lsqfit.results.base import Key
 
 # How many groups make arrays worth it. Exact arithmetic is kept for as many as it does in a moment.
 _LEAST_GROUPS, _LEAST_EXACT_GROUPS = 8, 200
-_LONG = 200  # rows of each group in the first block, from which groups are cheap to stream one by one
+_MOST_STREAMED = 250  # so few groups are cheaper to stream one by one, if they are long
+_LOOK_AHEAD = 2_000_000  # numbers that are read to judge that
 
 
 def fit_together(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
     if passes.dataset.reading.scheduler:
         return method(passes)
     problem, blocks = passes.problem, passes.blocks()
-    first = next((block for block in blocks if len(block.places)), None)
-    rows = chain([first] if first else [], blocks)
-    if first is None or not _has_many_groups(problem, first):
+    first, has_many_groups = _looked_ahead(problem, blocks)
+    rows = chain((first.popleft() for _ in range(len(first))), blocks)
+    if not has_many_groups:
         unread = [rows]
         return method(passes.replaying(lambda: unread.pop() if unread else passes.blocks()))
 
@@ -59,10 +61,18 @@ def fit_together(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
     )
 
 
-def _has_many_groups(problem: Problem, block: Block) -> bool:
-    groups = np.count_nonzero(np.bincount(Grouper(problem.group_columns).codes(block)))
+def _looked_ahead(problem: Problem, blocks: Iterator[Block]) -> tuple[deque[Block], bool]:
+    """The first blocks, and whether they promise many short groups."""
+    grouper, first, met = Grouper(problem.group_columns), deque[Block](), set[int]()
     least = _LEAST_EXACT_GROUPS if problem.request.exact else _LEAST_GROUPS
-    return bool(groups >= least and len(block.places) < _LONG * groups)
+    numbers = 0
+    for block in blocks:
+        first.append(block)
+        numbers, known = numbers + size_of(block), len(met)
+        met.update(np.flatnonzero(np.bincount(grouper.codes(block))).tolist())
+        if len(met) > _MOST_STREAMED or numbers > _LOOK_AHEAD:
+            return first, len(met) >= least and len(met) > known  # new groups are still coming
+    return first, len(met) >= least
 
 
 def _solver(problem: Problem, jobs: int | None) -> Callable[[Problem, Stack], Batch | None]:
