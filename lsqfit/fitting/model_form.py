@@ -36,7 +36,7 @@ def model_form(
         if takes_one_x or spec.degree not in (None, 1):
             raise UsageError(
                 f"This model needs numbers, and {name} is text or a category. "
-                f"For a curve for each level, give --by {name}; or list the terms with --basis."
+                f"For a curve for each level, use lsqfit fit --by {name}; or list the terms with --basis."
             )
         if spec.sigma_x:
             raise UsageError(f"--sigma-x needs a model of one number. Fit each level on its own, with --by {name}.")

@@ -92,7 +92,7 @@ def _refuse_too_many(category: Category, count: int) -> None:
     if count > MAX_TERMS:
         raise DataError(
             f"{quoted(category.name)} has more than {MAX_TERMS} levels, which is the limit for a category. "
-            f"To fit each level on its own, give --by {quoted(category.name)}."
+            f"To fit each level on its own, use lsqfit fit --by {quoted(category.name)}."
         )
 
 
