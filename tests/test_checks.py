@@ -61,6 +61,13 @@ def test_a_missed_curve_is_not_called_correlation_or_unequal_noise():
     assert (fit.errors, codes(fit)) == ("missed-curve", ["poor-fit", "errors-widened"])
 
 
+def test_a_bend_among_replicates_is_not_taken_for_a_random_walk():
+    x = np.tile(np.arange(1.0, 13), 2)
+    fit = lsqfit.fit(x=x, y=5 + x / 2 + np.random.default_rng(2).normal(0, 0.2, 24), model="power")
+    assert fit.errors == "missed-curve"
+    assert all(each.std_error < 4 * each.classical_std_error for each in fit.coefficients)
+
+
 def test_the_missing_term_of_several_predictors_is_named():
     a, b, noise = np.random.default_rng(5).normal(size=(3, 80))
     fit = lsqfit.fit({"a": a, "b": b, "y": a - b + a * b + noise / 4}, x="a,b", y="y")
@@ -150,6 +157,12 @@ def test_sigmas_that_are_too_large_still_set_the_least_errors():
 def test_a_fit_that_is_worse_than_a_constant_is_poor():
     fit = lsqfit.fit(x=[1, 2, 3], y=[9, 8.5, 9.2], through_origin=True)
     assert "worse than a constant" in message(fit, "poor-fit")
+
+
+def test_a_curve_through_mere_noise_is_poor():
+    x, noise = np.linspace(0, 10, 40), np.random.default_rng(13).normal(size=40)
+    assert "hardly better than a constant" in message(lsqfit.fit(x=x, y=50 + noise, model="a*exp(b*x)"), "poor-fit")
+    assert codes(lsqfit.fit(x=x, y=50 + x / 4 + noise, model="a*exp(b*x)")) == []
 
 
 @pytest.mark.parametrize("scale", [1e-140, 1e140])

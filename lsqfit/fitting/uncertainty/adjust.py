@@ -9,15 +9,15 @@ import numpy as np
 
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
-from lsqfit.fitting.solved import Batch, Notices, Solved
+from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.uncertainty import checks
 from lsqfit.fitting.uncertainty.assess import assess
 from lsqfit.fitting.uncertainty.battery import Layout
+from lsqfit.fitting.uncertainty.constant import no_better_than_a_constant
 from lsqfit.fitting.uncertainty.figures import CheckFigures
 from lsqfit.fitting.uncertainty.residuals import Residuals, dot, is_sorted_by_y
 from lsqfit.fitting.uncertainty.rows import FitRows, inputs_of, row_source
 from lsqfit.numerics.arrays import EPSILON, Floats, Mask
-from lsqfit.results.base import Notice
 
 if TYPE_CHECKING:
     from lsqfit.fitting.uncertainty.findings import Findings
@@ -50,7 +50,7 @@ class _Checking:
         if self._problem.has_absolute_errors:
             self._check_scatter()
         batch = self._batch._replace(errors=self._batch.errors._replace(checks=self._figures.columns()))
-        batch = batch.with_notices(_worse_than_a_constant(batch))
+        batch = batch.with_notices(no_better_than_a_constant(batch))
         return self._found.applied_to(batch) if self._found else batch
 
     @property
@@ -112,11 +112,3 @@ class _Checking:
         is_excessive = checks.scatter_p(self._sd**2, self._dof) < _SCATTER
         if len(places := np.flatnonzero(is_excessive & np.isfinite(self._sd) & (self._batch.rank > 0))):
             self._findings.add_scatter(places, self._sd[places])
-
-
-def _worse_than_a_constant(batch: Batch) -> Notices:
-    """By more than chance would make it, if y were a constant that the model can just reach."""
-    r2 = batch.reported_sums.r2().astype(float)
-    text = "The model fits worse than a constant (R² = {:.3g}): give it an intercept, or try another."
-    places = np.flatnonzero(-r2 * (batch.rows - 1) > 10).tolist()
-    return {place: [Notice("poor-fit", text.format(r2[place]))] for place in places}

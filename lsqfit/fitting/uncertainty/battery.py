@@ -113,4 +113,5 @@ class Battery(NamedTuple):
         f = self.curve.f * (1 - left) / (1 + left)
         # Neighbours understate a slow drift under white noise, so with any correlation left the limit is far stricter.
         stands_out = checks.beta_tail(f / (f + dof), 0.5, dof / 2) < np.where(left > 2 / dof**0.5, 1e-6, _CURVE)
-        return np.asarray(self.curved & (stands_out | (share > _PLAIN_CURVE)))
+        is_most_of_the_misfit = self.lacks_fit & (share > self.lack_of_fit.share / 2)
+        return np.asarray(self.curved & (stands_out | is_most_of_the_misfit | (share > _PLAIN_CURVE)))

@@ -36,6 +36,7 @@ class LackOfFit(NamedTuple):
     f: Floats
     p: Floats
     settings: Integers  # how many distinct rows of inputs there are
+    share: Floats  # of the SSE, which is in their means
 
 
 def normal_tail(z: Floats) -> Floats:
@@ -169,14 +170,15 @@ def lack_of_fit(residuals: Residuals, settings: Integers) -> LackOfFit:
     between_dof, within_dof = count - residuals.rank, residuals.rows - count
     applies = (between_dof > 0) & (within_dof > 0)
     if not applies.any():
-        return LackOfFit(np.full(len(count), np.nan), np.full(len(count), np.nan), count)
+        f, p, share = np.full((3, len(count)), np.nan)
+        return LackOfFit(f, p, count, share)
     means = sums_by(settings, roots * residuals.values) / sums_by(settings, roots * roots)
     shared = roots * reordered(means, settings)
     between, within = dot(shared, shared), dot(residuals.values - shared, residuals.values - shared)
     # Rows that are copies of each other say nothing about the noise.
     share = np.where(applies & (within > 1e-20 * between), between / (between + within), np.nan)
     f = np.where(np.isnan(share), np.nan, between / between_dof / (within / within_dof))
-    return LackOfFit(f, beta_tail(share, between_dof / 2, within_dof / 2), count)
+    return LackOfFit(f, beta_tail(share, between_dof / 2, within_dof / 2), count, share)
 
 
 def drivers(residuals: Residuals) -> list[Floats]:
