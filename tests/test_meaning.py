@@ -162,3 +162,11 @@ def test_e_as_the_base_of_a_power_is_not_fitted_unasked():
 def test_a_condition_in_another_language_is_told_how_to_be_written(where, advice):
     with pytest.raises(lsqfit.UsageError, match=advice):
         lsqfit.fit({"x": [0, 1, 2], "y": [3, 6, 12]}, where=where)
+
+
+@pytest.mark.parametrize("option", ["sigma", "weights"])
+def test_a_whole_number_as_sigma_is_not_taken_for_a_column_that_is_being_fitted(option):
+    data = {"x": [1, 2, 3], "y": [3, 6, 12], "u": [1, 1, 1]}
+    with pytest.raises(lsqfit.UsageError, match=r"Write 1\.0 for the number, or x for the column"):
+        lsqfit.fit(data, **{option: "1"})
+    assert lsqfit.fit(data, **{option: "1.0"}).params == lsqfit.fit(data, **{option: "3"}).params

@@ -62,6 +62,8 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     variables = Variables.of(spec, chooser, in_model, groups, weight_columns)
     if written.formula:
         variables.refuse_two_readings(written.formula)
+    for option, text in (("--sigma", spec.sigma), ("--weights", spec.weights), ("--sigma-x", spec.sigma_x)):
+        variables.refuse_number_or_column(text, option)
     others = [*(each.node for each in (*variables.ys, *written.weights)), written.where]
     if _has_factor(*others):
         raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from lsqfit.data.columns import Choice, Chooser, X, Y, named
+from lsqfit.data.columns import Choice, Chooser, X, Y, as_typed, named
 from lsqfit.data.defaults import default_columns
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.tree import Node, column, leaves, substituted
@@ -72,6 +72,17 @@ class Variables(NamedTuple):
                     f"--model: {quoted(name)} is a column, which is already {roles[name]}. If a parameter was meant, "
                     f"give it another name, such as {name}_0. {otherwise} if the column was meant."
                 )
+
+    def refuse_number_or_column(self, text: str | None, option: str) -> None:
+        """`--sigma 1` means the first column. If that is x or y, the number 1 is at least as likely."""
+        if not text or not text.isdecimal() or text in self.chooser.kinds:
+            return
+        name = self.chooser.name(text, option)
+        if name in leaves("column", *(each.node for each in (*self.xs, *self.ys))):
+            raise UsageError(
+                f"{option} {text} may be the number, or column {text}, which is being fitted. "
+                f"Write {text}.0 for the number, or {as_typed(name)} for the column."
+            )
 
     def _x_is_an_alias(self) -> bool:
         return len(self.xs) == 1 and (self.is_x_given or "x" not in self.chooser.kinds)

@@ -47,7 +47,7 @@ def fit_sections(fit: FitRecord) -> Iterator[Section]:
         *about_model(fit, rows),
         *how_read(fit.input),
     ]
-    yield [coefficient_grid("", fit.coefficients, fit), *_about_errors(fit)]
+    yield [coefficient_grid("", fit.coefficients, fit, with_meanings=True), *about_errors(fit)]
     if fit.factors:
         yield [factor_grid((), [((), each) for each in fit.factors])]
     if fit.derived:
@@ -82,7 +82,9 @@ def _explained(name: str, fit: FitRecord) -> str:
     return f"{name} ({meaning})" if (meaning := fit.model.meanings.get(name)) else name
 
 
-def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: FitRecord) -> Grid:
+def coefficient_grid(
+    title: str, coefficients: Sequence[Coefficient], fit: FitRecord, *, with_meanings: bool = False
+) -> Grid:
     """The textbook's errors stand beside those in use, if the two differ."""
     has_textbook, level = fit.errors != "classical", percent(fit.level)
 
@@ -92,7 +94,7 @@ def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: FitRe
 
     rows = [
         [
-            _explained(each.name, fit),
+            _explained(each.name, fit) if with_meanings else each.name,
             beside_error(each.estimate, each.std_error),
             "fixed" if each.name in fit.model.fixed else shown(each.std_error, 3),
             *[shown(each.classical_std_error, 3)] * has_textbook,
@@ -114,7 +116,7 @@ def factor_grid(by: Sequence[str], factors: Sequence[tuple[Key, Factor]]) -> Gri
     return Grid([*by, "as a whole", "reference level", "F", "dof", "p"], rows, keys=len(by) + 1)
 
 
-def _about_errors(fit: FitRecord) -> Section:
+def about_errors(fit: FitRecord) -> Section:
     if fit.errors == "classical":
         return []
     causes = listing([_ALLOWED_FOR.get(each, each) for each in fit.errors.split("+")])
@@ -158,5 +160,7 @@ def answer_sections(
 ) -> Iterator[Section]:
     """A table for each kind of answer that was asked for."""
     about = About(fit.model.y, fit.inputs, fit.level, fit.clock)
-    for entries in filter(None, kinds):
-        yield [answer_grid(by, entries, about), *missing_interval_note([each for _, each in entries])]
+    tables = list(filter(None, kinds))
+    note = missing_interval_note([each for entries in tables for _, each in entries])
+    for entries in tables:
+        yield [answer_grid(by, entries, about), *note * (entries is tables[-1])]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lsqfit.errors import counted, listing
-from lsqfit.render.fits import about_model, answer_sections, coefficient_grid, factor_grid, how_read
+from lsqfit.render.fits import about_errors, about_model, answer_sections, coefficient_grid, factor_grid, how_read
 from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, p_value, shown
 from lsqfit.results.figures import each_group, made
@@ -50,7 +50,7 @@ def _headline(result: GroupsRecord, example: FitRecord) -> str:
 def _shared(result: GroupsRecord, example: FitRecord) -> Iterator[Section]:
     if result.shared:
         f, p = result.share_test or (None, None)
-        yield [coefficient_grid("shared", result.shared, example)]
+        yield [coefficient_grid("shared", result.shared, example), *about_errors(example)]
         joint = [("joint SSE", shown(result.sse)), ("degrees of freedom", f"{result.dof:,}")]
         yield [Facts([*joint, ("F against separate fits", shown(f, 4)), ("p of F", p_value(p))])]
 
