@@ -122,6 +122,15 @@ def test_under_relative_noise_every_shape_is_fitted_for_it():
     assert "Noise: relative to y" in str(result)
 
 
+def test_auto_says_when_its_plain_fit_neglects_the_small_values():
+    x = 2.0 ** np.arange(6, 19)
+    table = {"n": x, "t": x * np.log(x) * np.exp(np.random.default_rng(1).normal(0, 0.05, 13))}
+    assert "relative-noise" in codes(lsqfit.fit(table, degree="auto"))
+    weighted = lsqfit.fit(table, degree="auto", weights="1/y^2")
+    assert "relative-noise" not in codes(weighted)
+    assert weighted.predict(x)["fit"] == pytest.approx(table["t"], rel=0.5)
+
+
 def test_a_formula_is_searched_again_for_relative_noise():
     """The plain fit follows the last two rows, and misses the first by orders of magnitude."""
     x = np.arange(12.0)

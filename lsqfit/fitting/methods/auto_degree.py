@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lsqfit.fitting.choice import best_of, polynomials
+import numpy as np
+
+from lsqfit.fitting.choice import judge, polynomials
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.fitting.uncertainty.evidence import Sample
-from lsqfit.results.base import Key
+from lsqfit.results.base import Key, Notice
 
 
 class _Kept(NamedTuple):
@@ -28,6 +30,21 @@ def fit_best_degree(passes: Passes) -> Solved:
         return _Kept(summarise(problem, problem.linear, observations), Sample.of(observations).bounded())
 
     def best(key: Key, found: _Kept) -> Batch:
-        return best_of(polynomials(problem, key, found.summary), found.sample)
+        candidates = polynomials(problem, key, found.summary)
+        verdict = judge(candidates, found.sample, np.full(len(candidates), np.nan), lambda: candidates)
+        winner = candidates[verdict.best]
+        return winner.with_notices({0: _neglected_rows(winner, found.sample)}) if verdict.is_relative else winner
 
     return Solved.of(passes.each_group(passes.fold(kept), best))
+
+
+def _neglected_rows(fit: Batch, sample: Sample) -> list[Notice]:
+    """The degree was chosen for relative noise, but the estimates are plain least squares, which heed the largest y."""
+    block, y, _ = sample.observations()
+    if np.all(np.abs(fit.textbook.predictors[0].curve.evaluate(block).value - y) < np.abs(y)):
+        return []
+    text = (
+        "The noise is relative, and this fit misses some small values by more than their size. "
+        "Add --weights '1/y^2', or try --model power."
+    )
+    return [Notice("relative-noise", text)]
