@@ -76,7 +76,7 @@ class Problem(NamedTuple):
 
     def with_borrowed(self, key: Key, gram: Gram) -> Gram:
         """What is borrowed may be mere rounding, so it is not evened up to the size of the group's own rows."""
-        return gram.merged(self.borrowed[key])._replace(evened=None) if key in self.borrowed else gram
+        return gram.merged(self.borrowed[key])._replace(parts=()) if key in self.borrowed else gram
 
     def predictor(
         self, curve: Curve, equation: Node, ranges: Mapping[str, tuple[float, float]], sd: float, dof: int
