@@ -58,7 +58,7 @@ class TypedTable:
         kinds = {key: self._kind(key) for key in head}
         # Beside two or more columns of numbers, an index is less likely to be meant than they are.
         if sum(kind in ("number", "date") for key, kind in kinds.items() if key not in indexes) > 1:
-            kinds |= {key: "margin" for key in indexes if key != "x" and kinds[key] != "text"}
+            kinds |= {key: "margin" for key in indexes if key != "x" and kinds[key] == "number"}
         self.columns = tuple(
             Column(
                 key,

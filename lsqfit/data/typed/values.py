@@ -55,6 +55,8 @@ class Values(NamedTuple):
         return picked._replace(gaps=~(present & picked.present()))
 
     def picked(self, rows: Objects) -> Values:
+        if self.levels:  # text may be held as places among its distinct cells
+            return self.expanded().picked(rows)
         array = np.array(self.arrow.cast("string").to_pylist(), object) if self.is_decimal else self.array
         return Values(array[rows], None if self.gaps is None else self.gaps[rows], is_zoned=self.is_zoned)
 

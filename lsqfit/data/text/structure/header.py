@@ -190,7 +190,7 @@ def _asked_for(preamble: Sequence[Line], data_line: int, table: Survey, asked: S
         if not re.search(rf"(?<!\w)(?:{words})(?!\w)", loose_name(line.text)):
             continue
         after_leader = names_after_leader(line, table)
-        names = after_leader or names_in(line, table)
+        names = after_leader or names_in(line, table) or table.cells(line) * (set(table.shape(line)) == {WORD})
         if table.numeric[-1] < len(names) <= table.length and count_among(names, asked) >= min(2, len(asked)):
             # Under a plain header, any line with a value may be a damaged row.
             below = [each for each in preamble if each.number > line.number and not after_leader]

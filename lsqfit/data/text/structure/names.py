@@ -84,7 +84,7 @@ def _between_separators(line: Line, table: Survey) -> list[str]:
 
 def _is_setting(cells: Sequence[str], shape: str, table: Survey) -> bool:
     """Such as 'Operator:,Kim', or 'Gain,5' above one column."""
-    has_key = re.search(r"[:=]$|^/\w+=", cells[0]) and not all(cell.endswith(":") for cell in cells if cell)
+    has_key = re.search(r"^[^:]*[:=]$|^/\w+=", cells[0]) and not all(cell.endswith(":") for cell in cells if cell)
     return bool(has_key) or shape[table.width : table.width + 1] == VALUE
 
 
