@@ -55,7 +55,7 @@ class Modelling:
         battery = Battery.of(levelled, layout)
         caution = unequal.caution(levelled, np.fmax(battery.memory, np.where(battery.curved, battery.curve.share, 0)))
         is_real = patterns.is_convincing(caution, residuals.inputs.shape[1], layout.strictness)
-        is_real |= self._demanded == "hc3"
+        is_real |= (self._demanded == "hc3") & np.isfinite(caution)  # which is NaN if no shape could be fitted
         if not is_real.any():
             return
         fits, patterns = fits[is_real], patterns.take(is_real)
