@@ -138,7 +138,7 @@ def _plane(is_shared: Mask, restless: float, objective: Objective, parameters: F
     lengths = normalise(own)
     promise = squares((least_squares(own, residuals[:, None]).mT @ own)[:, 0])
     # Parameters that are running off cannot follow the plane, and are taken as fixed.
-    own[np.ix_(np.flatnonzero(promise > restless), shape.nonlinear)] = 0
+    own[np.flatnonzero(promise > restless)[:, None], shape.nonlinear] = 0
     responses = least_squares(own, targets)
     left = np.pad(targets - responses.mT @ own, ((0, 0), (0, 0), (0, targets.shape[1])))
     return Plane(triangle(left.mT), responses / lengths[:, :, None], promise)
