@@ -27,7 +27,9 @@ def with_arrays_as_columns(data: Any, given: dict[str, Any]) -> tuple[Any, dict[
         if any(_holds_values(given.get(role)) for role in ("x", *_ROLES)):
             raise UsageError("With `data`, x, y, sigma and weights name its columns. Arrays go without `data`.")
         return data, given
-    arrays = {role: given[role] for role in _ROLES if np.ndim(given.get(role, 0)) and (role != "by" or _is_column(given))}
+    arrays = {
+        role: given[role] for role in _ROLES if np.ndim(given.get(role, 0)) and (role != "by" or _is_column(given))
+    }
     if "y" not in arrays:
         raise UsageError("Give the data as a path, a DataFrame or a mapping of columns, or give x and y as arrays.")
     table = _columns(given["x"], "x") if "x" in given else {}

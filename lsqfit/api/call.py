@@ -11,7 +11,7 @@ from lsqfit.api.arrays import with_arrays_as_columns
 from lsqfit.api.outputs import Outputs
 from lsqfit.data.dataset import Dataset
 from lsqfit.errors import UsageError
-from lsqfit.fitting.wanted import looking_for
+from lsqfit.fitting.binding.wanted import looking_for
 
 if TYPE_CHECKING:
     from lsqfit.results.picture import Picture

@@ -8,7 +8,7 @@ from lsqfit.api.arrays import as_keywords
 from lsqfit.api.call import Call
 from lsqfit.api.display import Displayed
 from lsqfit.api.outputs import Outputs
-from lsqfit.fitting import compare as candidates
+from lsqfit.fitting.judging import compare as candidates
 from lsqfit.options import DataKeywords, Texts
 from lsqfit.results.comparison import ComparisonRecord
 

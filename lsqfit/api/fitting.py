@@ -11,7 +11,7 @@ from lsqfit.api.call import Call
 from lsqfit.api.origin import Origin
 from lsqfit.api.outputs import Outputs
 from lsqfit.api.results import Fit
-from lsqfit.fitting.binding import bind
+from lsqfit.fitting.binding.bind import bind
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.result import fit_record
 from lsqfit.fitting.run import run

@@ -11,7 +11,7 @@ import numpy as np
 from lsqfit import options
 from lsqfit.api.call import Call
 from lsqfit.errors import DataError, UsageError
-from lsqfit.fitting.binding import bind
+from lsqfit.fitting.binding.bind import bind
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.run import run
 from lsqfit.fitting.solved import Solved

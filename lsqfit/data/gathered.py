@@ -51,7 +51,7 @@ class Gathered:
         self.keys = grouper.met()
 
     def shares(self, most_rows: int) -> Iterator[tuple[Block, Integers]]:
-        """Blocks that hold every row of their groups, with the group of each. Those over `most_rows` may be left out."""
+        """Blocks that hold every row of their groups, with the group of each. One over `most_rows` may be left out."""
         if self._only:
             yield self._only
             return

@@ -43,7 +43,7 @@ def _shares_some(problem: Problem, form: type) -> bool:
     return bool(problem.spec.share) and not problem.shares_all and isinstance(problem.model, form)
 
 
-TOGETHER = Step("methods.together:fit_together", _suits_arrays)
+TOGETHER = Step("stacks.together:fit_together", _suits_arrays)
 
 
 # (problem) -> None. These raise before any row is read, so that a slip does not cost a pass.

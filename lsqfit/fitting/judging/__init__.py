@@ -1,1 +1,1 @@
-"""How candidate models are judged: by a score under one model of the noise, and by cross-validation."""
+"""Choose among models: by a score under one model of the noise, and by cross-validation. Start at compare.py."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.fitting.choice import judge, polynomials
+from lsqfit.fitting.judging.choice import judge, polynomials
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.solved import Batch, Solved

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from lsqfit.errors import quoted
 from lsqfit.expressions.write import write
-from lsqfit.fitting.choice import best_of
 from lsqfit.fitting.forms import Linear, Plan
+from lsqfit.fitting.judging.choice import best_of
 from lsqfit.fitting.methods.linear import solve_linear
 from lsqfit.fitting.observations import BadRowsError, Observations
 from lsqfit.fitting.passes import ByGroup, Passes

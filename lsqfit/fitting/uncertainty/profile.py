@@ -101,7 +101,7 @@ def _objective(problem: Problem, batch: Batch) -> Objective | None:
         if problem.sigma_x:
             return cast("MovedRows", batch.evidence).distances
         return setting_of(problem, batch.evidence).objective
-    from lsqfit.fitting.methods.nonlinear_stack import SearchedRows  # which a single fit should not wait to load
+    from lsqfit.fitting.stacks.nonlinear import SearchedRows  # which a single fit should not wait to load
 
     return batch.evidence.objective() if isinstance(batch.evidence, SearchedRows) else None
 

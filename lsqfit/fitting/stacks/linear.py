@@ -12,8 +12,8 @@ from lsqfit.expressions.write import write
 from lsqfit.fitting.forms import Linear
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch
-from lsqfit.fitting.stack import Stack
-from lsqfit.fitting.stack_batch import SETTLED, FoundCurves, batch_together
+from lsqfit.fitting.stacks.batch import SETTLED, FoundCurves, batch_together
+from lsqfit.fitting.stacks.stack import Stack
 from lsqfit.models.curves import LinearCurve
 from lsqfit.models.digits import ALL_DIGITS, digits_needed, equation_tolerance, floats_suffice
 from lsqfit.models.equation import linear_equation, product_with

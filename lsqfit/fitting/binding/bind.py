@@ -12,11 +12,11 @@ from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, in_order, leaves, substituted
+from lsqfit.fitting.binding.model_form import model_form, with_slope_named
+from lsqfit.fitting.binding.named_forms import own_formula
+from lsqfit.fitting.binding.variables import Variables
 from lsqfit.fitting.forms import Formula, Linear
-from lsqfit.fitting.model_form import model_form, with_slope_named
-from lsqfit.fitting.named_forms import own_formula
 from lsqfit.fitting.problem import FITTED, Problem, terms_of
-from lsqfit.fitting.variables import Variables
 from lsqfit.models.predictor import Weighting
 from lsqfit.numerics.exact import exact_cost
 from lsqfit.options import Spec

@@ -13,10 +13,10 @@ from lsqfit.data.dataset import Dataset
 from lsqfit.data.places import Tally
 from lsqfit.errors import DataError, FitError, UsageError
 from lsqfit.expressions.tree import call
-from lsqfit.fitting.binding import bind
-from lsqfit.fitting.choice import Verdict, is_perfect, judge, polynomials
+from lsqfit.fitting.binding.bind import bind
 from lsqfit.fitting.diagnosis import dropped_notice
 from lsqfit.fitting.forms import Formula, Linear
+from lsqfit.fitting.judging.choice import Verdict, is_perfect, judge, polynomials
 from lsqfit.fitting.judging.cross_validation import Folds, folded_error, leave_one_out
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem

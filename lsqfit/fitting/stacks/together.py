@@ -17,7 +17,7 @@ from lsqfit.fitting.forms import Formula
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Solved
-from lsqfit.fitting.stack import LONGEST_GROUP, Stack, stacks_of
+from lsqfit.fitting.stacks.stack import LONGEST_GROUP, Stack, stacks_of
 from lsqfit.results.base import Key
 
 # How many groups make arrays worth it. Exact arithmetic is kept for as many as it does in a moment.
@@ -77,9 +77,9 @@ def _looked_ahead(problem: Problem, blocks: Iterator[Block]) -> tuple[deque[Bloc
 
 def _solver(problem: Problem, jobs: int | None) -> Callable[[Problem, Stack], Batch | None]:
     if isinstance(problem.model, Formula):
-        from lsqfit.fitting.methods.nonlinear_stack import solve_nonlinear_stack
+        from lsqfit.fitting.stacks.nonlinear import solve_nonlinear_stack
 
         return partial(solve_nonlinear_stack, jobs=jobs)
-    from lsqfit.fitting.methods.linear_stack import solve_linear_stack
+    from lsqfit.fitting.stacks.linear import solve_linear_stack
 
     return solve_linear_stack

@@ -16,8 +16,8 @@ from lsqfit.fitting.search.origin import Moved, is_far
 from lsqfit.fitting.search.setting import main_input_first, move_for, start_of
 from lsqfit.fitting.search.tangent import CLOSE, rounded_equation
 from lsqfit.fitting.solved import Batch, Notices
-from lsqfit.fitting.stack import Stack, StackedRows
-from lsqfit.fitting.stack_batch import FoundCurves, batch_together
+from lsqfit.fitting.stacks.batch import FoundCurves, batch_together
+from lsqfit.fitting.stacks.stack import Stack, StackedRows
 from lsqfit.models.curves import FormulaCurve
 from lsqfit.models.digits import ALL_DIGITS, digits_needed, equation_tolerance
 from lsqfit.numerics.arrays import Floats, Integers, Mask

@@ -10,7 +10,7 @@ from lsqfit.expressions.tree import Node
 from lsqfit.fitting.alone import plain_coefficients
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Conditioning, Parameters, textbook_errors
-from lsqfit.fitting.stack import Stack, StackedRows
+from lsqfit.fitting.stacks.stack import Stack, StackedRows
 from lsqfit.fitting.statistics import Likelihood, Sums, variance_inflation
 from lsqfit.models.curves import Curve
 from lsqfit.models.predictor import Predictor
@@ -84,7 +84,7 @@ def batch_together(
     )
     if problem.spec.errors == "classical":
         return batch
-    from lsqfit.fitting.stack_evidence import stacked_evidence
+    from lsqfit.fitting.stacks.evidence import stacked_evidence
 
     return batch._replace(evidence=stacked_evidence(problem, stack, rows, solution, found.fitted, kept))
 

@@ -8,7 +8,7 @@ import numpy as np
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.tree import column
 from lsqfit.fitting.problem import Problem
-from lsqfit.fitting.stack import Stack, StackedRows
+from lsqfit.fitting.stacks.stack import Stack, StackedRows
 from lsqfit.fitting.uncertainty.rows import FitRows, inputs_of, term_of
 from lsqfit.numerics.arrays import Floats, Integers
 from lsqfit.numerics.stacked import Stacked

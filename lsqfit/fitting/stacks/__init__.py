@@ -1,0 +1,1 @@
+"""Many short groups, solved together as arrays. Start at together.py."""
