@@ -129,3 +129,16 @@ def test_a_response_without_a_plateau_is_a_runaway_and_no_cancellation():
     dose = np.repeat([0, 0.01, 0.1, 0.3, 1, 3, 10], 2)
     with pytest.raises(lsqfit.FitError, match="drifts"):
         lsqfit.fit(x=dose, y=100 - 5 * dose**0.7 - 0.02 * dose**2 + np.tile([1, -1], 7), model="4pl")
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("model", "wave"), [("sign(sin(w*x + p))", np.sign), ("(sin(w*x + p) > d)", lambda s: s > 0.5)]
+)
+def test_jumps_that_several_parameters_place_are_found_with_errors_that_hold(model, wave, seed):
+    rng = np.random.default_rng(seed)
+    x, errors = np.sort(rng.uniform(0, 20, 300)), rng.normal(0, 0.2, 300)
+    fit = lsqfit.fit(x=x, y=2 * wave(np.sin(1.7 * x + seed)) + errors, model=f"a*{model} + c", errors="classical")
+    frequency = fit.coefficients["w"]
+    assert fit.sse <= errors @ errors
+    assert abs(frequency.estimate - 1.7) < 3 * frequency.std_error < 0.05

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsqfit.fitting.search.objective import Objective
+from lsqfit.fitting.search.objective import Objective, squares
 from lsqfit.fitting.search.projection import least_squares, normalise
 from lsqfit.fitting.search.trials import Trials, ranks
 from lsqfit.models.curves import usable_slopes
@@ -65,7 +65,8 @@ def _steps(objective: Objective, parameters: Floats, held: Mask, damping: Floats
     if shape.linear:  # they follow each step, and so make up for a part of it
         columns = jacobian[:, shape.linear]
         normalise(columns)
-        slopes = usable_slopes(slopes - least_squares(columns, slopes).mT @ columns)
+        whole, slopes = squares(slopes), usable_slopes(slopes - least_squares(columns, slopes).mT @ columns)
+        slopes[squares(slopes) < 1e-26 * np.nan_to_num(whole, posinf=0)] = 0  # or rounding would set a huge step
     lengths = normalise(slopes)
     curvatures, axes = np.linalg.eigh(usable_slopes(slopes @ slopes.mT))
     curvatures = np.maximum(curvatures, 1e-15)

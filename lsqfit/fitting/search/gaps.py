@@ -9,19 +9,22 @@ from lsqfit.expressions.calculus import derivative, step_parameters
 from lsqfit.expressions.tree import Node
 from lsqfit.fitting.search.breaks import breaks, crossings, nearest_rows
 from lsqfit.fitting.search.descent import descend
+from lsqfit.fitting.search.jumps import STEP_TEST, joint_switches, jointly_placed
 from lsqfit.fitting.search.objective import Objective, squares
 from lsqfit.fitting.search.projection import normalise
 from lsqfit.fitting.search.trials import Trials
 from lsqfit.numerics.arrays import Floats, Integers
 
 _NEAR_ROWS = 60_000
-_STEP_TEST = 7.35  # a step's 95% limit for the rise in SSE, in residual variances (Siegmund 1988); a slope's is 3.84
 
 
 def in_best_gaps(objective: Objective, best: Trials) -> Trials:
     """Move one break at a time to other gaps and refit, for as long as that helps. `best` is a single trial."""
     for _ in range(12):
         before = best.sse[0]
+        for switch in joint_switches(objective.shape):
+            moved = objective.screened(jointly_placed(objective, switch, best.parameters[0]).parameters[:1])
+            best = Trials.joined([best, moved]).ranked().best()
         for switch, place in breaks(objective.shape):
             parameters = best.parameters[0]
             middles, here = _gaps(_ends(objective, switch, place, parameters), parameters[place])
@@ -51,6 +54,11 @@ class Step(NamedTuple):
         """Two of them reach to either end."""
         return max(self.middle - self.low, self.high - self.middle) / 2
 
+    def widened(self, likely: Floats) -> "Step":
+        """To take in other sets of parameters that fit about as well."""
+        values = likely[:, self.place]
+        return self._replace(low=values.min(initial=self.low), high=values.max(initial=self.high))
+
 
 def steps(objective: Objective, parameters: Floats, variance: float) -> list[Step]:
     """Try each jump in every gap near it, and in some further off. Only the rows there can tell those apart."""
@@ -61,13 +69,14 @@ def steps(objective: Objective, parameters: Floats, variance: float) -> list[Ste
         rows = nearest_rows(objective, switch, parameters, _NEAR_ROWS)
         ends = _ends(rows, switch, place, parameters)
         middles, here = _gaps(ends, parameters[place])
-        tried = _near_and_far(here, 200, middles)
+        # A jump that several parameters place has been tried all around already, and may recur at every turn.
+        tried = _around(here, 0, middles) if switch in joint_switches(shape) else _near_and_far(here, 200, middles)
         if not len(tried) or not _jumps(rows, parameters, place, ends[np.clip(here, 0, len(middles) - 1) :][:2]):
             continue
         # Where there are further rows, they hold the other parameters in place.
         held = np.full((len(tried), len(parameters)), rows.length == _NEAR_ROWS)
         sse = rows.screened(_shifted(parameters, place, middles[tried]), held=held).sse
-        best, likely = tried[sse.argmin()], tried[sse <= sse.min() + _STEP_TEST * variance]
+        best, likely = tried[sse.argmin()], tried[sse <= sse.min() + STEP_TEST * variance]
         found.append(
             Step(switch, place, middles[best], ends[best + 1] - ends[best], ends[likely[0]], ends[likely[-1] + 1])
         )
@@ -85,7 +94,10 @@ def information(objective: Objective, parameters: Floats, found: Sequence[Step])
         rows = nearest_rows(objective._replace(source=None), switch, parameters, max(8, objective.length // 10))
         slopes = [derivative(switch, objective.shape.parameters[place]) for place in places]
         normalise(shifts := rows.unweighted().values(slopes, parameters[None])[0])
-        matrix[np.ix_(places, places)] += shifts @ shifts.T / np.outer(errors, errors)
+        overlaps, alone = shifts @ shifts.T, np.array(errors)
+        if switch in joint_switches(objective.shape):  # these errors already allow for the others
+            alone /= np.sqrt(np.linalg.pinv(overlaps, hermitian=True).diagonal())
+        matrix[np.ix_(places, places)] += overlaps / np.outer(alone, alone)
     return matrix
 
 

@@ -7,6 +7,7 @@ from lsqfit.fitting.search.breaks import Pins, likely_pins
 from lsqfit.fitting.search.descent import descend
 from lsqfit.fitting.search.finish import Endpoint, polished
 from lsqfit.fitting.search.gaps import Step, steps
+from lsqfit.fitting.search.jumps import joint_switches, jointly_placed
 from lsqfit.fitting.search.objective import Objective, squares
 from lsqfit.fitting.search.runaway import runaway
 from lsqfit.fitting.search.trades import merged_trades
@@ -56,7 +57,12 @@ def _is_as_low(objective: Objective, end: Endpoint, other: Endpoint) -> bool:
 def with_steps_placed(objective: Objective, end: Endpoint) -> tuple[Endpoint, list[Step]]:
     """A step fits equally well anywhere between two rows. Put it in the middle of the best such gap."""
     for _ in range(8):
-        found, before = steps(objective, end.parameters, float(end.sse / objective.dof)), end
+        before, likely = end, [np.empty((0, len(end.parameters)))]
+        for switch in joint_switches(objective.shape):
+            likely.append(jointly_placed(objective, switch, end.parameters).parameters)
+            other = polished(objective, likely[-1][0])
+            end = other if _is_as_low(objective, other, end) else end
+        found = steps(objective, end.parameters, float(end.sse / objective.dof))
         for step in found:
             if abs(end.parameters[step.place] - step.middle) > 1e-6 * step.gap:
                 held = np.arange(len(end.parameters)) == step.place
@@ -65,4 +71,4 @@ def with_steps_placed(objective: Objective, end: Endpoint) -> tuple[Endpoint, li
                 end = other if _is_as_low(objective, other, end) else end
         if end.sse >= before.sse * (1 - 1e-12):
             break
-    return end, found
+    return end, [step.widened(np.vstack(likely)) for step in found]

@@ -120,7 +120,10 @@ def _signs_changed(curves: Objective, parameters: Floats, start: Mapping[int, fl
     shape, unit = curves.shape, np.eye(parameters.shape[1])
     changed = [*combinations(shape.nonlinear, 1), *combinations(shape.nonlinear, 2)]
     proposals = [parameters * (1 - 2 * unit[list(places)].sum(axis=0)) for places in changed]
-    proposals += [parameters + each.turn(shape, parameters)[..., None] / 2 * unit[each.place] for each in phases(shape)]
+    for phase in phases(shape):  # sin(u + π) is -sin(u), and sin(π - u) is sin(u)
+        mirrored = [each for each, places in zip(proposals, changed, strict=False) if phase.place in places]
+        half_turn = phase.turn(shape, parameters)[..., None] / 2 * unit[phase.place]
+        proposals += [each + half_turn for each in (parameters, *mirrored)]
     twins = np.array(proposals).reshape(-1, *parameters.shape)
     is_wanted = (parameters < 0).any(axis=1) | (_upside_down(shape, parameters) > 0) | bool(start or phases(shape))
     groups = np.flatnonzero(is_wanted)
