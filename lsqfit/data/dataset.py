@@ -16,7 +16,6 @@ from lsqfit.data.typed.opening import is_in_memory, is_workbook, memory_table, t
 from lsqfit.errors import DataError, UsageError, listing, quoted
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
-from lsqfit.results.predictions import echoed_columns
 
 ROW_NUMBER = "row"  # a column that every table has, unless it has one of its own by that name
 _LINE_BITS = 40  # a place is a line number, with the number of its file above these bits
@@ -169,6 +168,8 @@ class Dataset:
         """A later file's block, with its own places and its cells in the first file's order."""
         order, echo = {column.name: place for place, column in enumerate(self.table(number).columns)}, block.echo
         if echo and list(order) != [column.name for column in self.table().columns]:
+            from lsqfit.results.predictions import echoed_columns
+
             columns = echoed_columns(echo)
             echo = [columns[order[column.name]] for column in self.table().columns]
         return block._replace(places=block.places + (number << _LINE_BITS), echo=echo)

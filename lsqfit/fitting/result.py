@@ -100,13 +100,14 @@ def lacks_intercept(model: Linear | Formula) -> bool:
 def _description(problem: Problem, batch: Batch) -> Description:
     model, weighting = batch.model, problem.weighting
     intervals = "linear" if isinstance(model, Linear) else "profile" if batch.errors.intervals else "linearised"
+    of_x = f", sigma of x {write(problem.sigma_x)}" if problem.sigma_x else ""
     return Description(
         model.kind,
         problem.x_labels,
         problem.y.label,
         model.degree,
         model.text,
-        weighting and f"{weighting.kind} {write(weighting.node)}{', scaled' * problem.spec.scale_errors}",
+        weighting and f"{weighting.kind} {write(weighting.node)}{of_x}{', scaled' * problem.spec.scale_errors}",
         tuple(problem.spec.fix),
         intervals == "linearised",
         intervals,

@@ -59,7 +59,7 @@ class Exact(NamedTuple):
         smallest = np.abs(sizes[sizes != 0]).min(initial=np.inf)
         shift = max(0, _KEPT_BITS - math.frexp(smallest)[1])
         scale = arb(1 << shift)
-        integers = [0 if value.contains(0) else int((value.mid() * scale).floor().unique_fmpz()) for value in values]
+        integers = [0 if value.contains(0) else int((value * scale).mid().floor().unique_fmpz()) for value in values]
         return Exact(integers, 1 << shift, grain=_FUNCTION_GRAIN)
 
     def take(self, rows: Mask) -> Exact:

@@ -91,7 +91,9 @@ class Evidence(NamedTuple):
 
     @staticmethod
     def of(observations: Observations, gram: Gram, gram_of: Callable[[Observations], Gram] | None) -> Evidence:
-        return Evidence(Sample.of(observations), (gram,), gram_of)._bounded()
+        whole = Evidence(Sample.of(observations), (gram,), gram_of)
+        # Cutting is dear, and is spared if the group turns out to have its segments from earlier rows.
+        return whole._bounded() if len(observations.y) > 2 * ALL_ROWS else whole
 
     def merged(self, other: Evidence) -> Evidence:
         segments = [*self.segments, *other.segments]
