@@ -110,6 +110,7 @@ def test_a_value_derived_from_the_residual_sd_carries_its_error():
         ("gausian", "Did you mean gaussian"),
         ("4PL", "Did you mean 4pl"),
         ("dose response", "Did you mean dose-response"),
+        ("gauss+line", "did you mean gaussian"),
         ("gaussian+lorenzian", "did you mean lorentzian"),
         ("2*gaussian+b*x", "can only be added"),
         ("gaussian+a*x", "parameter a"),

@@ -163,7 +163,9 @@ def _check_constant_term(term: Node) -> None:
     for name in leaves("parameter", term):
         if name in _TABLE and term.op != "parameter":
             raise UsageError(f"--model: {name} can only be added, as in {name}+line. Otherwise write its formula out.")
-        if name not in NAMES and len(name) > 4 and name.isalpha() and (meant := nearest(name, 0.82)):
+        if name in NAMES or len(name) < 5 or not name.isalpha():
+            continue
+        if meant := next((each for each in _TABLE if each.startswith(name.casefold())), None) or nearest(name, 0.82):
             raise UsageError(f"--model: did you mean {meant}? If {quoted(name)} is a constant, give it another name.")
 
 
