@@ -164,3 +164,11 @@ def test_amplitudes_inside_a_root_need_no_start(seed):
     glass = hard_fits.Problem("glass", formula, "a=1.04 p=0.006 b=0.23 q=0.02 c=1.01 r=104", 0.25, 2.5, 24, 1e-4)
     ((_, outcome, _),) = hard_fits.outcomes([glass], range(seed, seed + 1))
     assert outcome == "solved"
+
+
+@pytest.mark.parametrize("seed", [13, 14, 15])
+def test_a_steep_product_is_found_under_relative_weights(seed):
+    x = np.linspace(800, 1400, 9)
+    curve, errors = 1e-3 * np.exp(9000 / (x - 520)), np.random.default_rng(seed).normal(size=9)
+    data = {"x": x, "y": curve * (1 + 0.05 * errors), "error": 0.05 * curve}
+    assert lsqfit.fit(data, x="x", y="y", sigma="error", model="a*exp(b/(x - c))").sse <= errors @ errors

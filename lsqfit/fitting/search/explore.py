@@ -13,7 +13,7 @@ from lsqfit.fitting.search.gaps import in_best_gaps
 from lsqfit.fitting.search.objective import Objective, Shape
 from lsqfit.fitting.search.periodogram import Periodogram
 from lsqfit.fitting.search.trials import Trials, ranks
-from lsqfit.fitting.search.unwrap import unwrapped
+from lsqfit.fitting.search.unwrap import in_logarithms, unwrapped
 from lsqfit.numerics.arrays import Floats, Integers, spread_rows
 from lsqfit.options import Progress
 
@@ -91,10 +91,10 @@ class _Search:
         return found
 
     def with_unwrapped(self, found: Trials) -> Trials:
-        """Also search a sum inside the formula by itself, where its amplitudes are linear."""
+        """Also search a sum inside the formula, or its logarithm, by itself, where its amplitudes are linear."""
         names = self._sample.shape.parameters
         outer = found.parameters[0] if len(found.sse) else np.ones(len(names))
-        if (inner := unwrapped(self._objective, outer)) is None:
+        if (inner := unwrapped(self._objective, outer) or in_logarithms(self._objective)) is None:
             return found
         places = [names.index(each) for each in inner.shape.parameters]
         known = {own: self._known[place] for own, place in enumerate(places) if place in self._known}

@@ -66,7 +66,7 @@ def all_polished(objective: Objective, starts: Floats, tolerance: float, pins: P
         is_settled = size <= 1e-4 * sd + np.minimum(noise, 1e-2 * sd + 1e3 * grain)
         is_gain, is_close = is_no_worse & (size < best.sizes[groups]), size <= tolerance * sd + 1e-6 * grain
         # A step so small needs no check.
-        reached = np.clip(parameters + moves * (is_close & (pins is None))[:, None], shape.low, shape.high)
+        reached = np.clip(parameters + np.where(is_close[:, None] & (pins is None), moves, 0), shape.low, shape.high)
         for kept, new in zip(best, (reached, sse, is_settled, moves, size), strict=True):
             kept[groups[is_gain]] = new[is_gain]
         stretch = _stretch(moves * lengths, last_moves * lengths)

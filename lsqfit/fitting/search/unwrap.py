@@ -9,7 +9,7 @@ import numpy as np
 
 from lsqfit.expressions.calculus import derivative
 from lsqfit.expressions.evaluate import evaluate
-from lsqfit.expressions.tree import Node, column
+from lsqfit.expressions.tree import Node, call, column, constant, factors, times, total
 from lsqfit.fitting.search.draws import has_data, parameters_in
 from lsqfit.fitting.search.objective import Objective, Shape
 from lsqfit.numerics.arrays import Floats
@@ -38,6 +38,7 @@ _INVERSES: dict[tuple[str, int], Callable[..., Floats]] = {
     ("^", 0): lambda value, other: value ** (1 / other),
     ("^", 1): lambda value, other: np.log(value) / np.log(other),
 }
+_DECADES = 1e4
 _INNER, _OTHER = column("inner"), column("other")
 
 Path = list[tuple[Node, int]]  # from the top: each node, and which of its arguments leads on
@@ -46,9 +47,8 @@ Path = list[tuple[Node, int]]  # from the top: each node, and which of its argum
 def unwrapped(objective: Objective, parameters: Floats) -> Objective | None:
     """The problem of the part that frees most amplitudes, if it is two or more. Outside it, `parameters` hold."""
     shape = objective.shape
-    bounds = {each.text: ends for each, *ends in zip(shape.parameters, shape.low, shape.high, strict=True)}
     nonlinear = {shape.parameters[place] for place in shape.nonlinear}
-    parts = [(Shape.of(node, bounds), path) for node, path in _inner_sums(shape.formula)]
+    parts = [(Shape.of(node, shape.bounds), path) for node, path in _inner_sums(shape.formula)]
 
     def freed(part: tuple[Shape, Path]) -> int:
         return sum(part[0].parameters[place] in nonlinear for place in part[0].linear)
@@ -67,6 +67,29 @@ def unwrapped(objective: Objective, parameters: Floats) -> Objective | None:
     if is_usable.sum() <= len(best[0].parameters):
         return None
     return Objective(best[0], objective.columns, y, roots / np.abs(y * roots)[is_usable].max()).take(is_usable)
+
+
+def in_logarithms(objective: Objective) -> Objective | None:
+    """A product with an amplitude, as a sum, if y spans decades. The amplitude then stands for its own logarithm.
+
+    Under relative weights, a curve that is far too low in a row costs the same however low it is. That hides the way.
+    """
+    shape, sizes, parts = objective.shape, np.abs(objective.y), factors(objective.shape.formula)
+    is_wide = np.ptp(np.sign(objective.y)) == 0 and sizes.max() > _DECADES * sizes.min()
+    if not is_wide or len(shape.linear) != 1 or (1, amplitude := shape.parameters[shape.linear[0]]) not in parts:
+        return None
+    terms = [times(constant(order), _logarithm(factor)) for order, factor in parts if factor is not amplitude]
+    bounds = {name: ends for name, ends in shape.bounds.items() if name != amplitude.text}
+    roots = objective.roots * sizes
+    return Objective(
+        Shape.of(total([amplitude, *terms]), bounds), objective.columns, np.log(sizes), roots / roots.max()
+    )
+
+
+def _logarithm(factor: Node) -> Node:
+    if factor.op == "^":
+        return times(factor.args[1], _logarithm(factor.args[0]))
+    return factor.args[0] if factor.op == "exp" else call("log", factor)
 
 
 def _inner_sums(formula: Node) -> Iterator[tuple[Node, Path]]:
