@@ -158,3 +158,14 @@ def test_what_can_be_looked_up_by_name_is_in_the_list():
     assert "a" in result.groups
     assert result.groups[1] in result.groups
     assert "c" not in result.groups
+
+
+def test_a_category_of_text_keeps_its_names():
+    frame = pd.DataFrame({"site": pd.Categorical(["web", "db"] * 3), "x": range(6), "y": [1, 5, 3, 7, 5, 9]})
+    assert list(lsqfit.fit(frame, by="site").params) == ["web", "db"]
+    assert lsqfit.fit(frame, x=["x", "site"]).params["site=web"] == -3
+
+
+def test_an_index_of_dates_is_x_beside_several_columns():
+    frame = pd.DataFrame({"used": [1, 3, 5], "free": [9, 7, 5]}, pd.date_range("2026-01-01", periods=3, name="day"))
+    assert lsqfit.fit(frame, y="used").params == {"intercept": 1, "day": 2}
