@@ -130,3 +130,12 @@ def test_a_cluster_finds_the_same_outliers(monkeypatch):
             fit = lsqfit.fit(files, robust=True, scheduler=cluster.scheduler_address, **model)
             assert fit.discounted == tuple((name, line) for name in files for line in range(2, 3000, 500))
             assert estimates(fit) == close(estimates(lsqfit.fit(files, robust=True, **model)), digits=8)
+
+
+def test_a_rare_level_in_long_data_is_no_outlier():
+    x = np.linspace(0, 10, 10_000)
+    lot = np.where(np.isin(np.arange(len(x)), np.random.default_rng(0).choice(len(x), 3)), "rare", "usual")
+    y = 50 + x + 20 * (lot == "rare") + np.random.default_rng(1).uniform(-1, 1, len(x))
+    y[100] += 30
+    fit = lsqfit.fit({"x": x, "lot": lot, "y": y}, x=["x", "lot"], robust=True)
+    assert [each.line for each in fit.discounted] == [101]

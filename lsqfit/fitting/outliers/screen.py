@@ -33,7 +33,10 @@ def screened(problem: Problem, rows: Observations, all_rows: int, progress: Prog
     model = (
         linear_model(problem, near) if isinstance(problem.model, Linear) else nonlinear_model(problem, near, progress)
     )
-    few, whole = near.take(spread_rows(len(near.y), _SEARCHED_ROWS)), model.on(near)
+    whole, chosen = model.on(near), spread_rows(len(near.y), _SEARCHED_ROWS)
+    if problem.model.plan and len(chosen) < len(near.y):
+        chosen = np.union1d(chosen, _rare_rows(whole))
+    few = near.take(chosen)
     majority = majority_of(model.on(few), whole, model.starts(few))
     if majority is None:
         return Screen(rows.block.places[:0], None)
@@ -42,6 +45,13 @@ def screened(problem: Problem, rows: Observations, all_rows: int, progress: Prog
     if is_remote.any():
         outliers = np.union1d(outliers, rows.block.places[is_remote][is_outlier(rows.take(is_remote))])
     return Screen(outliers, is_outlier)
+
+
+def _rare_rows(fitter: Fitter) -> Integers:
+    """Those of high leverage. A search that met no row of a rare level would take all of that level for outliers."""
+    leverage = (fitter.slopes(np.zeros(0)) ** 2).sum(axis=0)
+    highest = np.argsort(-leverage)[: _SEARCHED_ROWS // 4]
+    return highest[leverage[highest] > 10 * leverage.mean()]
 
 
 def _test_against(
