@@ -135,3 +135,9 @@ def test_one_long_cell_does_not_widen_every_row(run):
     printed = run("predict", "model.json", "data.csv").stdout
     assert "b" * 50_000 in printed
     assert len(printed) < 500_000
+
+
+def test_the_tables_to_choose_from_have_a_line_each(run):
+    text = "Sample\nx,y\n1,2\n2,4\n3,7\n\nDark\nx,y\n1,0\n2,1\n3,0\n"
+    lines = run("fit", saved(text), status=1).stderr.splitlines()
+    assert [line[:5] for line in lines] == ["Error", "  1: ", "  2: "]

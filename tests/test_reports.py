@@ -86,3 +86,10 @@ def test_a_notebook_gets_tables_in_which_names_are_text():
     ]
     assert page.find(".//b") is None
     assert "<b>a&b" in page.find("pre").text
+
+
+def test_the_table_of_groups_says_what_the_parameters_are_and_gives_each_once(run):
+    report = run("fit", SAMPLES / "compounds.csv", "--by", "compound", "--model", "4pl").stdout
+    header = " ".join(line for line in report.splitlines() if line.startswith("compound ")).split()
+    assert ("ec50" in header, "c" in header) == (True, False)
+    assert "(Hill slope)" in " ".join(report.split())

@@ -103,7 +103,7 @@ def test_a_mirror_image_is_no_way_round_a_bound(model, y, floor):
 def test_no_group_gets_round_a_bound_by_its_mirror_image():
     data = {"x": np.tile(X, 40), "y": np.tile(FALLING + NOISE, 40), "well": np.repeat(np.arange(40), len(X))}
     fits = lsqfit.fit(data, x="x", y="y", by="well", model="4pl", bounds="d=0:", errors="classical")
-    assert not fits.coefficient_column("d", "estimate").any()
+    assert not any(each["d"] for each in fits.params.values())
 
 
 def test_bounds_that_only_the_mirror_image_comes_near_choose_it():

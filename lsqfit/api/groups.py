@@ -43,12 +43,12 @@ class Groups(FitMethods, GroupsRecord):
 
     @cached_property
     def groups(self) -> ByName[Group]:
-        found = []
-        for place, (key, figures) in enumerate(zip(self.keys, self.each_fit(), strict=True)):
+        found, table = [], self._table
+        for place, (key, figures) in enumerate(zip(table.keys, table.each_fit(), strict=True)):
             model = self._model._replace(by=(), predictors=_OneOf(self._model.predictors, key))
             own = {"_model": model, "_origin": self._origin._replace(group=key)}
             fit = Fit.of(figures, self.inputs, self.clock, **own) if figures else None
-            found.append(Group(dict(zip(self.by, key, strict=True)), fit, self.failures.get(place)))
+            found.append(Group(dict(zip(self.by, key, strict=True)), fit, table.failures.get(place)))
         return ByName(found)
 
     @property

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lsqfit.render.layout import Section
     from lsqfit.results.base import Notice
 
+_LIST_ENTRY = "\n  "  # the one line break that a message may have, as in a list of tables
 _WARNINGS_OF_A_KIND = 20
 _FEWER = {"rival-minimum": 3}  # what the formula causes would be said for every group
 
@@ -49,8 +50,9 @@ class Output(Printing):
             write([bare_values(result, self.get).encode(errors="replace")])
         elif self.format == "json":
             from lsqfit.render.json_text import json_pieces
+            from lsqfit.results.groups import document_of
 
-            write(json_pieces(getattr(result, "document", result.to_dict)().items()))  # groups come one by one
+            write(json_pieces(document_of(result).items()))
         elif self.format == "csv":
             from lsqfit.render.columns import columns_of
             from lsqfit.render.csv_text import csv_pieces
@@ -87,9 +89,10 @@ def display(sections: Iterable[Section]) -> None:
 
 
 def complain(label: str, message: str) -> None:
-    """In a log, a message stays on one line. Only a terminal, which would break lines within words, needs rich."""
+    """In a log, a message is not wrapped. Only a terminal, which would break lines within words, needs rich."""
     from lsqfit.render.numbers import printable
 
+    message = _LIST_ENTRY.join(map(printable, message.split(_LIST_ENTRY)))
     sys.stdout.flush()
     if sys.stderr.isatty():
         from rich.text import Text
@@ -97,6 +100,6 @@ def complain(label: str, message: str) -> None:
         from lsqfit.render.console import Screen
 
         style = "bold red" if label == "Error" else "bold yellow"
-        Screen(stderr=True).print(Text.assemble((f"{label}:", style), " ", printable(message)))
+        Screen(stderr=True).print(Text.assemble((f"{label}:", style), " ", message))
     else:
-        click.echo(f"{label}: {printable(message)}", err=True)
+        click.echo(f"{label}: {message}", err=True)

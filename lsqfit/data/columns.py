@@ -1,7 +1,6 @@
 """From what users type to the columns that they mean."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from lsqfit.data import dates
 from lsqfit.data.dataset import ROW_NUMBER
-from lsqfit.data.table import Column, Table
+from lsqfit.data.table import Column, Table, loose_name
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, leaves
@@ -127,7 +126,3 @@ def as_typed(name: str) -> str:
 def _described(each: Column) -> str:
     name = as_typed(each.name)
     return f"{name} ({each.kind})" if each.kind in ("text", "empty") else name
-
-
-def loose_name(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
-from lsqfit.data.columns import Chooser, as_typed, loose_name
+from lsqfit.data.columns import Chooser, as_typed
 from lsqfit.data.dataset import ROW_NUMBER
+from lsqfit.data.table import loose_name
 from lsqfit.errors import UsageError
 
 

@@ -7,7 +7,7 @@ from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.result import figures_of, input_of
 from lsqfit.fitting.solved import Solved
 from lsqfit.results.base import Notice
-from lsqfit.results.groups import GroupFigures, GroupsRecord
+from lsqfit.results.groups import GroupFigures, GroupsRecord, GroupTable
 
 
 def groups_record(passes: Passes, solved: Solved) -> GroupsRecord:
@@ -24,14 +24,13 @@ def groups_record(passes: Passes, solved: Solved) -> GroupsRecord:
         for key in sorted(notices, key=places.__getitem__)
         for code, message in notices[key]
     ]
+    placed = [
+        GroupFigures(np.array([places[key] for key in batch.keys]), each)
+        for batch, each in zip(solved.batches, batches, strict=True)
+    ]
     return GroupsRecord(
         by=problem.by,
-        keys=keys,
-        batches=[
-            GroupFigures(np.array([places[key] for key in batch.keys]), each)
-            for batch, each in zip(solved.batches, batches, strict=True)
-        ],
-        failures={places[key]: str(error) for key, error in solved.failures.items()},
+        _table=GroupTable(keys, placed, {places[key]: str(error) for key, error in solved.failures.items()}),
         inputs=problem.inputs,
         clock=problem.request.clock,
         input=source,

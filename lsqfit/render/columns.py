@@ -6,7 +6,7 @@ from typing import Any
 from lsqfit.results.base import Clock, Record
 from lsqfit.results.comparison import ComparisonRecord
 from lsqfit.results.fits import FitRecord, Inverse, Prediction
-from lsqfit.results.groups import GroupsRecord
+from lsqfit.results.groups import GroupsRecord, GroupTable, table_of
 from lsqfit.results.predictions import PredictionsRecord
 from lsqfit.results.systems import ConditioningRecord, SolutionRecord
 
@@ -50,17 +50,16 @@ def _answer_rows(
 
 
 def _group_columns(result: GroupsRecord) -> dict[str, Any]:
-    cells = dict(zip(result.by, zip(*result.keys, strict=True), strict=True))
-    names = result.coefficient_names()
-    totals: dict[str, Any] = {name: result.column(name) for name in _GROUP_FIGURES}
-    totals["error"] = [result.failures.get(place) for place in range(len(result.keys))]
-    codes = {
-        "warnings": [" ".join(each.code for each in found) if found else "" for found in result.column("warnings")]
-    }
-    if not any(kind in batch.figures for batch in result.batches[:1] for kind in ("predictions", "inverse")):
-        estimates = _coefficient_columns(result, names, ("estimate", "std_error"))
-        return _side_by_side(cells, *estimates, totals, *_coefficient_columns(result, names, ("low", "high")), codes)
-    pairs = zip(result.column("predictions"), result.column("inverse"), strict=True)
+    table = table_of(result)
+    cells = dict(zip(result.by, zip(*table.keys, strict=True), strict=True))
+    names = table.coefficient_names()
+    totals: dict[str, Any] = {name: table.column(name) for name in _GROUP_FIGURES}
+    totals["error"] = [table.failures.get(place) for place in range(len(table.keys))]
+    codes = {"warnings": [" ".join(each.code for each in found) if found else "" for found in table.column("warnings")]}
+    if not any(kind in batch.figures for batch in table.batches[:1] for kind in ("predictions", "inverse")):
+        estimates = _coefficient_columns(table, names, ("estimate", "std_error"))
+        return _side_by_side(cells, *estimates, totals, *_coefficient_columns(table, names, ("low", "high")), codes)
+    pairs = zip(table.column("predictions"), table.column("inverse"), strict=True)
     answers = [_answer_rows(forward or (), inverse or (), result.clock) or [{}] for forward, inverse in pairs]
     places = [place for place, rows in enumerate(answers) for _ in rows]
     before, after = (
@@ -69,9 +68,9 @@ def _group_columns(result: GroupsRecord) -> dict[str, Any]:
     return _side_by_side(before, _columns([row for rows in answers for row in rows]), after)
 
 
-def _coefficient_columns(result: GroupsRecord, names: Sequence[str], fields: Sequence[str]) -> list[dict[str, Any]]:
+def _coefficient_columns(table: GroupTable, names: Sequence[str], fields: Sequence[str]) -> list[dict[str, Any]]:
     return [
-        {name if field == "estimate" else f"{name}_{field}": result.coefficient_column(name, field)}
+        {name if field == "estimate" else f"{name}_{field}": table.coefficient_column(name, field)}
         for name in names
         for field in fields
     ]

@@ -149,7 +149,7 @@ def _facts(fit: FitRecord) -> list[tuple[str, str]]:
     return [
         *facts,
         ("rank", f"{fit.rank} of {estimated}"),
-        ("degrees of freedom", f"{fit.dof:,}"),
+        ("degrees of freedom", f"{round(fit.dof, 2):,}"),
         ("condition number", raw),
         ("scaled condition", scaled),
     ]

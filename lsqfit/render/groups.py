@@ -11,20 +11,21 @@ from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, p_value, shown
 from lsqfit.results.figures import each_group, made
 from lsqfit.results.fits import FitRecord
-from lsqfit.results.groups import GroupsRecord
+from lsqfit.results.groups import GroupsRecord, GroupTable, table_of
 
 
 def group_sections(result: GroupsRecord) -> Iterator[Section]:
-    if not result.batches:
-        yield [Paragraph(f"None of the {len(result.keys):,} groups could be fitted.")]
+    table = table_of(result)
+    if not table.batches:
+        yield [Paragraph(f"None of the {len(table.keys):,} groups could be fitted.")]
         return
-    batches = [figures for _, figures in result.batches]
+    batches = [figures for _, figures in table.batches]
     widest = max(batches, key=lambda figures: len(figures["coefficients"].names))
     example = FitRecord.of(next(each_group(made(widest), slice(1))), result.inputs, result.clock)
-    groups = f"{counted(len(result.keys), 'group')}, {counted(sum(int(each['n'].sum()) for each in batches), 'row')}"
+    groups = f"{counted(len(table.keys), 'group')}, {counted(sum(int(each['n'].sum()) for each in batches), 'row')}"
     has_degrees = len({figures["model"][0].degree for figures in batches}) > 1
     kind = "Polynomials, each of the degree that suits it" if has_degrees else None
-    kind = "Natural cubic splines, each on its own knots" if example.knots else kind
+    kind = "Natural cubic splines, each on its own knots" if example.knots and not result.shared else kind
     yield [
         Paragraph(_headline(result, example), "bold"),
         *about_model(example, groups, kind, with_meanings=True),
@@ -34,7 +35,7 @@ def group_sections(result: GroupsRecord) -> Iterator[Section]:
     yield [_group_grid(result, example)]
     if example.factors:
         yield [_factor_grid(result)]
-    kinds = (zip(result.keys, result.column(kind), strict=True) for kind in ("predictions", "inverse"))
+    kinds = (zip(table.keys, table.column(kind), strict=True) for kind in ("predictions", "inverse"))
     yield from answer_sections(
         example, result.by, ([(key, each) for key, answers in kind for each in answers or ()] for kind in kinds)
     )
@@ -43,7 +44,7 @@ def group_sections(result: GroupsRecord) -> Iterator[Section]:
 def _headline(result: GroupsRecord, example: FitRecord) -> str:
     y, by = example.model.y, result.by
     if by[-1] == y:  # several y, which the last part of each key names
-        y, by = listing(list(dict.fromkeys(key[-1] for key in result.keys)), most=6), by[:-1]
+        y, by = listing(list(dict.fromkeys(key[-1] for key in table_of(result).keys)), most=6), by[:-1]
     return f"{y} against {listing(example.model.x)}" + (f", by {listing(by)}" if by else "")
 
 
@@ -56,13 +57,12 @@ def _shared(result: GroupsRecord, example: FitRecord) -> Iterator[Section]:
 
 
 def _group_grid(result: GroupsRecord, example: FitRecord) -> Grid:
-    columns = [("n", ["failed" if rows is None else f"{rows:,}" for rows in result.column("n").tolist()])]
+    table = table_of(result)
+    columns = [("n", ["failed" if rows is None else f"{rows:,}" for rows in table.column("n").tolist()])]
     shared = {each.name for each in result.shared}
-    if example.knots:  # which differ from group to group, and the coefficients with them
-        columns.append(("knots", [str(len(knots)) if knots else "" for knots in result.column("knots")]))
-    for name in (name for name in result.coefficient_names() if name not in shared and not example.knots):
-        estimates, errors = (_values(result.coefficient_column(name, field)) for field in ("estimate", "std_error"))
-        pairs = list(zip(estimates, errors, strict=True))
+    if example.knots and not shared:  # which differ from group to group, and the coefficients with them
+        columns.append(("knots", [str(len(knots)) if knots else "" for knots in table.column("knots")]))
+    for name, pairs in ({} if example.knots else _estimates(table, shared, example)).items():
         columns += [
             (_title(name, example), ["" if value is None else beside_error(value, error, 5) for value, error in pairs]),
             ("±", ["" if value is None else shown(error, 2) for value, error in pairs]),
@@ -70,16 +70,33 @@ def _group_grid(result: GroupsRecord, example: FitRecord) -> Grid:
     has_chi2 = example.chi2 is not None
     scatter = "χ²/dof" if has_chi2 else "weighted SD" if example.model.weighting else "resid SD"
     for title, name, digits in ((scatter, "reduced_chi2" if has_chi2 else "residual_sd", 3), ("R²", "r2", 4)):
-        cells = enumerate(_values(result.column(name)))
-        columns.append((title, ["" if place in result.failures else shown(value, digits) for place, value in cells]))
+        cells = enumerate(_values(table.column(name)))
+        columns.append((title, ["" if place in table.failures else shown(value, digits) for place, value in cells]))
     titles, cells_by_column = zip(*columns, strict=True)
-    rows = [[*key, *row] for key, row in zip(result.keys, zip(*cells_by_column, strict=True), strict=True)]
+    rows = [[*key, *row] for key, row in zip(table.keys, zip(*cells_by_column, strict=True), strict=True)]
     bound = [place for place, title in enumerate(titles, len(result.by)) if title == "±"]
     return Grid([*result.by, *titles], rows, keys=len(result.by), bound=bound)
 
 
+def _estimates(table: GroupTable, shared: set[str], example: FitRecord) -> dict[str, list[tuple[Any, Any]]]:
+    """Each with its error. A shape's figure that only renames a parameter, as ec50 does c, takes that one's place."""
+    found = {}
+    for name in table.coefficient_names():
+        estimates, errors = (_values(table.coefficient_column(name, field)) for field in ("estimate", "std_error"))
+        found[name] = list(zip(estimates, errors, strict=True))
+    renamed = {
+        name: each.name
+        for each in example.derived
+        for name in example.model.meanings
+        if found.get(name) == found[each.name]
+    }
+    hidden = shared | set(renamed.values())
+    return {renamed.get(name, name): pairs for name, pairs in found.items() if name not in hidden}
+
+
 def _factor_grid(result: GroupsRecord) -> Grid:
-    found = zip(result.keys, result.column("factors"), strict=True)
+    table = table_of(result)
+    found = zip(table.keys, table.column("factors"), strict=True)
     return factor_grid(result.by, [(key, each) for key, factors in found for each in factors or ()])
 
 

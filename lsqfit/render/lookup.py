@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from lsqfit.errors import DataError, UsageError, listing, quoted
 from lsqfit.results.base import Record, plain
 from lsqfit.results.figures import Entries, Figures, each_group, made
-from lsqfit.results.groups import GroupsRecord
+from lsqfit.results.groups import GroupsRecord, GroupTable, document_of, table_of
 
 _ASKED_FOR = ("predictions", "inverse", "best", "bounds")  # a short name means these before any other part
 
@@ -28,12 +28,12 @@ _Path: TypeAlias = tuple[str | _Entry, ...]
 
 def bare_values(result: Record, names: Sequence[str]) -> str:
     """For each name in turn, a line for each group, prediction or entry of a list."""
-    whole = result.document() if isinstance(result, GroupsRecord) else result.to_dict()
+    whole = document_of(result)
     whole.pop("groups", None)
     index, lines = _Index(whole), []
     for name in names:
         if isinstance(result, GroupsRecord) and name not in index.paths:
-            values = [value for found in _of_each_group(result, name) for value in found]
+            values = [value for found in _of_each_group(table_of(result), name) for value in found]
         else:
             values = _follow(whole, index.find(name) or index.refuse(name))
         texts = list(map(_text, values))
@@ -43,11 +43,11 @@ def bare_values(result: Record, names: Sequence[str]) -> str:
     return "\n".join([*lines, ""])
 
 
-def _of_each_group(result: GroupsRecord, name: str) -> list[Sequence[Any]]:
+def _of_each_group(table: GroupTable, name: str) -> list[Sequence[Any]]:
     """Only the column that is asked for is made. A group that failed, or is of too low a degree, has None."""
-    found: list[Sequence[Any]] = [[None]] * len(result.keys)
+    found: list[Sequence[Any]] = [[None]] * len(table.keys)
     paths: dict[int, _Path | None] = {}  # batches with as many coefficients have the same
-    for places, figures in result.batches:
+    for places, figures in table.batches:
         size = len(figures["coefficients"].names)
         if size not in paths:
             paths[size] = _Index(_outline(figures)).find(name)
@@ -55,7 +55,7 @@ def _of_each_group(result: GroupsRecord, name: str) -> list[Sequence[Any]]:
             for place, values in zip(places.tolist(), _in_batch(figures, path), strict=True):
                 found[place] = values
     if paths and not any(paths.values()):
-        _Index(_outline(result.batches[0].figures)).refuse(name)
+        _Index(_outline(table.batches[0].figures)).refuse(name)
     return found
 
 

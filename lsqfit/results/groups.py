@@ -31,22 +31,12 @@ class ShareTest(NamedTuple):
     p: float | None
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class GroupsRecord(Record):
-    by: tuple[str, ...]
-    keys: Sequence[Key]  # of every group, in order of first appearance
+class GroupTable(NamedTuple):
+    """The figures of all groups."""
+
+    keys: Sequence[Key]  # in order of first appearance
     batches: Sequence[GroupFigures]
     failures: Mapping[int, str]  # by place
-    inputs: tuple[str, ...]  # the columns that the model reads
-    clock: Clock | None
-    input: Input
-    warnings: tuple[Notice, ...]
-    # With --share:
-    shared: ByName[Coefficient] = NOTHING
-    sse: Number | None = None
-    dof: int | None = None
-    share_test: ShareTest | None = None
-    picture: Picture | None = None  # for the terminal plot
 
     def column(self, name: str) -> NDArray[Any]:
         """One figure of every group. A group that lacks it has NaN or None."""
@@ -78,19 +68,6 @@ class GroupsRecord(Record):
                     found[place - start] = fit
             yield from found
 
-    def document(self) -> dict[str, Any]:
-        """As `to_dict`, with the groups as an iterator, so that they need not all be held."""
-        groups = (
-            {"group": dict(zip(self.by, key, strict=True)), **(fit or {"error": self.failures[place]})}
-            for place, (key, fit) in enumerate(zip(self.keys, self.each_fit(for_json=True), strict=True))
-        )
-        names = ("shared", "sse", "dof", "share_test") * bool(self.shared) + ("input", "warnings")
-        return {"groups": groups, **{name: plain(getattr(self, name)) for name in names}}
-
-    def to_dict(self) -> dict[str, Any]:
-        document = self.document()
-        return document | {"groups": list(document["groups"])}
-
     def _gathered(self, pick: Callable[[Figures], Any]) -> NDArray[Any]:
         parts = [(places, pick(figures)) for places, figures in self.batches]
         arrays = [(places, _as_array(column)) for places, column in parts if column is not None]
@@ -102,6 +79,44 @@ class GroupsRecord(Record):
         for places, values in arrays:
             found[places] = values
         return found
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GroupsRecord(Record):
+    by: tuple[str, ...]
+    _table: GroupTable
+    inputs: tuple[str, ...]  # the columns that the model reads
+    clock: Clock | None
+    input: Input
+    warnings: tuple[Notice, ...]
+    # With --share:
+    shared: ByName[Coefficient] = NOTHING
+    sse: Number | None = None
+    dof: int | None = None
+    share_test: ShareTest | None = None
+    picture: Picture | None = None  # for the terminal plot
+
+    def to_dict(self) -> dict[str, Any]:
+        document = document_of(self)
+        return document | {"groups": list(document["groups"])}
+
+
+def table_of(result: GroupsRecord) -> GroupTable:
+    """For the writers of reports. Users have `groups`."""
+    return result._table
+
+
+def document_of(result: Record) -> dict[str, Any]:
+    """As `to_dict`, with any groups as an iterator, so that they need not all be held."""
+    if not isinstance(result, GroupsRecord):
+        return result.to_dict()
+    table = table_of(result)
+    groups = (
+        {"group": dict(zip(result.by, key, strict=True)), **(fit or {"error": table.failures[place]})}
+        for place, (key, fit) in enumerate(zip(table.keys, table.each_fit(for_json=True), strict=True))
+    )
+    names = ("shared", "sse", "dof", "share_test") * bool(result.shared) + ("input", "warnings")
+    return {"groups": groups, **{name: plain(getattr(result, name)) for name in names}}
 
 
 def _as_array(column: Any) -> NDArray[Any]:

@@ -51,7 +51,7 @@ def _rare_rows(fitter: Fitter) -> Integers:
     """Those of high leverage. A search that met no row of a rare level would take all of that level for outliers."""
     leverage = (fitter.slopes(np.zeros(0)) ** 2).sum(axis=0)
     highest = np.argsort(-leverage)[: _SEARCHED_ROWS // 4]
-    return highest[leverage[highest] > 10 * leverage.mean()]
+    return np.asarray(highest[leverage[highest] > 10 * leverage.mean()])
 
 
 def _test_against(
