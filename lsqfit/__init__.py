@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from lsqfit.api.comparing import Comparison, compare
     from lsqfit.api.fitting import fit
     from lsqfit.api.groups import Groups
-    from lsqfit.api.model import Model, load
+    from lsqfit.api.loading import Model, load
     from lsqfit.api.predicting import Predictions
     from lsqfit.api.results import Fit
     from lsqfit.api.systems import Conditioning, Solution, cond, solve
@@ -39,7 +39,7 @@ _HOMES = {
     "api.comparing": ("Comparison", "compare"),
     "api.fitting": ("fit",),
     "api.groups": ("Groups",),
-    "api.model": ("Model", "load"),
+    "api.loading": ("Model", "load"),
     "api.predicting": ("Predictions",),
     "api.results": ("Fit",),
     "api.systems": ("Conditioning", "Solution", "cond", "solve"),

@@ -1,11 +1,9 @@
 """The `lsqfit` command."""
 
-import contextlib
-import gc
 import io
 import os
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
@@ -15,7 +13,7 @@ from lsqfit.cli import compare, cond, fit, predict, solve
 from lsqfit.cli.output import complain
 from lsqfit.errors import LsqfitError
 
-_INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143  # as a shell reports these signals
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
 
 
 class _Commands(click.Group):
@@ -64,27 +62,3 @@ def main() -> None:
     Each command has its own --help. The exit status is 0 for a result, 1 if the data cannot be used, 2 for a wrong
     command line, and 3 if no trustworthy fit was found.
     """
-
-
-def run() -> NoReturn:
-    """The process's entry point. What it does beyond `main` saves a fifth of a short run."""
-    if sys.argv[1:2] not in (["solve"], ["cond"]):  # the others run their own threads, beside which BLAS's would spin
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000, 20, 100)
-    for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # the caller has closed it
-            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-    if any(each.startswith(("--save", "--residuals", "--plot-file")) for each in sys.argv):
-        import signal
-
-        # An exception lets the drafts be removed. It waits for a library call to end, so other runs do without.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
-    status = 0
-    try:
-        main(prog_name="lsqfit", windows_expand_args=False)
-    except SystemExit as ended:
-        status = ended.code if isinstance(ended.code, int) else int(bool(ended.code))
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):
-            stream.flush()
-    os._exit(status)  # all files are closed; tearing down numpy and Arrow would only take time

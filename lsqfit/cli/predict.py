@@ -29,7 +29,7 @@ def predict(model: str, file: str | None, **options: Any) -> None:
     if not has_points:
         command.require_input([file])
     output = Output.take(options)
-    from lsqfit.api.model import load
+    from lsqfit.api.loading import load
     from lsqfit.api.predicting import forecast
 
     loaded = load(model)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from lsqfit.errors import counted, listing
 from lsqfit.render.layout import Facts, Grid, Paragraph, Section
 from lsqfit.render.numbers import beside_error, digits_beside, p_value, percent, share, shown
-from lsqfit.render.predictions import About, answer_grid, missing_interval_note
 from lsqfit.render.verdict import conditioning_verdict
 from lsqfit.results.base import Input, Key, Number
 from lsqfit.results.fits import Coefficient, Factor, FitRecord, Inverse, Prediction
@@ -159,8 +158,11 @@ def answer_sections(
     fit: FitRecord, by: Sequence[str], kinds: Iterable[Sequence[tuple[Key, Prediction | Inverse]]]
 ) -> Iterator[Section]:
     """A table for each kind of answer that was asked for."""
+    if not (tables := list(filter(None, kinds))):
+        return
+    from lsqfit.render.predictions import About, answer_grid, missing_interval_note
+
     about = About(fit.model.y, fit.inputs, fit.level, fit.clock)
-    tables = list(filter(None, kinds))
     note = missing_interval_note([each for entries in tables for _, each in entries])
     for entries in tables:
         yield [answer_grid(by, entries, about), *note * (entries is tables[-1])]

@@ -1,9 +1,10 @@
 """The parts of a report, as plain values. console.py draws them in a terminal, and html.py in a notebook."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from lsqfit.results.picture import Picture
+if TYPE_CHECKING:
+    from lsqfit.results.picture import Picture
 
 
 class Paragraph(NamedTuple):
@@ -29,5 +30,5 @@ class Facts(NamedTuple):
     pairs: Sequence[tuple[str, str]]
 
 
-Part: TypeAlias = Paragraph | Grid | Facts | Picture
+Part: TypeAlias = "Paragraph | Grid | Facts | Picture"
 Section: TypeAlias = list[Part]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from lsqfit.results.base import Clock, Input, Notice, Number, Record
 from lsqfit.results.figures import NOTHING, ByName
-from lsqfit.results.picture import Picture
+
+if TYPE_CHECKING:
+    from lsqfit.results.picture import Picture
 
 
 class Coefficient(NamedTuple):
