@@ -75,6 +75,8 @@ class Findings:
     def add_scatter(self, places: Integers, excesses: Floats) -> None:
         """Every finding is in units of the scatter, so this one only has to be made."""
         for place, excess in zip(places.tolist(), excesses.tolist(), strict=True):
+            if self._problem.spec.errors != "auto" and place not in self._found:
+                continue  # the errors that were asked for could not be found, and these must not pass for them
             finding = self._so_far(place)
             self._found[place] = finding._replace(causes=[*finding.causes, scatter(excess)])
 
