@@ -229,3 +229,9 @@ def test_a_category_whose_effect_is_shared_is_tested_on_all_groups():
     groups = fitted(x="dose,feed", by="sex", share="feed=oats,feed=soy")
     lines = [ONES, DOSE, MALE, MALE * DOSE]
     assert list(groups.groups[0].factors["feed"][3:]) == f_test([*lines, OATS, SOY], lines)
+
+
+def test_shared_categories_take_weights_from_the_fit():
+    groups = fitted(x="dose,feed", by="sex", share="all", weights="1/fit")
+    alone = fitted(x="dose,feed", weights="1/fit")
+    assert [each.estimate for each in groups.shared] == close(estimates(alone), digits=5)

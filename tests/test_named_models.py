@@ -131,3 +131,8 @@ def test_log_doses_are_sent_to_dose_response(model, column, values, options):
     data = {column: values, "y": special.expit(X - 10), "plate": ["a", "b"] * 40}
     with pytest.raises(lsqfit.LsqfitError, match="--model dose-response"):
         lsqfit.fit(data, **{"x": column, "y": "y", "model": model, **options})
+
+
+def test_the_residual_sd_of_a_curve_with_too_few_rows_is_undefined():
+    fit = lsqfit.fit([1, 2], [2, 2], model="logistic", derive="lod=3*residual_sd")
+    assert fit.derived["lod"].estimate is None

@@ -33,7 +33,10 @@ def to_json(fitted: FittedModel) -> str:
         "by": list(fitted.by),
         "groups": [{"key": list(key), **_predictor_record(each)} for key, each in fitted.usable().predictors.items()],
     }
-    return json.dumps({**content, "checksum": _checksum(content)}, indent=1, allow_nan=False) + "\n"
+    try:
+        return json.dumps({**content, "checksum": _checksum(content)}, indent=1, allow_nan=False) + "\n"
+    except ValueError:
+        raise DataError("The model cannot be saved: the errors of some parameter are beyond 1e308.") from None
 
 
 def from_json(data: bytes, name: str) -> FittedModel:

@@ -49,6 +49,7 @@ def _expressions(problem: Problem, model: Linear | Formula) -> dict[str, Node]:
 def _with_residual_sd(batch: Batch, level: float) -> Batch:
     """The residual SD as one more parameter. It is independent of the others, with a variance of s²/(2·dof)."""
     sd, parameters = batch.reported_sums.residual_sd(batch.dof), batch.parameters
+    inflation = batch.conditioning.inflation
 
     def extended(errors: Errors) -> Errors:
         covariance = np.zeros(np.add(errors.covariance.shape, (0, 1, 1)), errors.covariance.dtype)
@@ -61,9 +62,7 @@ def _with_residual_sd(batch: Batch, level: float) -> Batch:
             values=np.column_stack([parameters.values, sd]),
             null_vectors=[[*vector, arb(0)] for vector in parameters.null_vectors],
         ),
-        conditioning=batch.conditioning._replace(
-            inflation=np.column_stack([batch.conditioning.inflation, sd * np.nan])
-        ),
+        conditioning=batch.conditioning._replace(inflation=np.column_stack([inflation, inflation[:, 0] * np.nan])),
         textbook=extended(batch.textbook),
         errors=extended(batch.errors),
     )

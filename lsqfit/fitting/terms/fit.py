@@ -68,7 +68,8 @@ def fit_with_common_terms(passes: Passes, method: Callable[[Passes], Solved]) ->
     """For --share, which needs one model for all groups."""
     problem, plan = passes.problem, passes.problem.linear.plan
     assert plan
-    surveys = passes.fold(partial(_Seen.of, plan))
+    surveyed = problem._replace(weighting=None) if problem.weighs_by_fit else problem  # there is no curve yet
+    surveys = passes.for_problem(surveyed).fold(partial(_Seen.of, plan))
     if not surveys.values:
         return Solved([], surveys.failures, surveys.dropped)
     try:
