@@ -22,6 +22,7 @@ from lsqfit.numerics.symmetric import MANY_COLUMNS
 _TILE = 2048  # sums over more rows than this gather rounding
 _PRODUCTS_SUFFICE = 1e4  # limits on the squared condition number of a block
 _QR_SUFFICES = 1e10
+_FEW_COLUMNS = 12  # up to here, dot products beat BLAS's matrix product
 _FEW_ROWS = 64  # exact arithmetic is as quick on these, and at a high degree on more
 
 
@@ -74,8 +75,7 @@ class _Block:
         padded[:, self.rows :] = 0
         self._shift = _fill_shifted(padded[:, : self.rows], given, root_weights, degree)
         self._tiles = tiles = padded.reshape(size, count, -1).transpose(1, 0, 2)
-        self.products = products = np.empty((size, size))
-        products[:-1] = (tiles[:, :-1] @ tiles.transpose(0, 2, 1)).sum(axis=0)
+        self.products = products = _tile_products(tiles)
         self.spread, self._fit = _local_fit(products[:-1])
         self._explained = float(self._fit @ products[:-1, -1])
         if self.spread <= _PRODUCTS_SUFFICE:
@@ -98,6 +98,16 @@ class _Block:
         local = LocalProducts(self.products, self._shift, self._fit)
         can_wait = len(self._shift.centres) > MANY_COLUMNS and not self.loses_digits()
         return CrossProducts(None, local) if can_wait else CrossProducts(local.in_integers())
+
+
+def _tile_products(tiles: Floats) -> Floats:
+    size = tiles.shape[1]
+    if size > _FEW_COLUMNS:
+        return np.asarray((tiles @ tiles.mT).sum(axis=0))
+    products = np.empty((size, size))
+    for row in range(size):
+        products[row, row:] = products[row:, row] = np.vecdot(tiles[:, row, None], tiles[:, row:]).sum(axis=0)
+    return products
 
 
 def _fill_shifted(local: Floats, given: Sequence[Floats], root_weights: Floats | None, degree: int | None) -> Shift:
