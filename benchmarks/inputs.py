@@ -53,11 +53,15 @@ def uncertain_x(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame
     return pl.DataFrame({name: values.round(5) for name, values in measured.items()} | {"sx": x_sd, "sy": y_sd})
 
 
-def grouped(most: int) -> Maker:
-    def add_key(frame: pl.DataFrame, rng: np.random.Generator, row: np.ndarray) -> pl.DataFrame:
-        return frame.with_columns(g=rng.integers(0, min(most, len(row) // 20), len(row)))
+def lines(groups: int) -> Maker:
+    """Each group has its own slope, and its rows lie anywhere in the file."""
 
-    return changed(add_key)
+    def make(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame:
+        x, group = rng.uniform(0.1, 10, rows), rng.permutation(np.arange(rows) % groups)
+        y = 8 + (1 + group / groups) * x + rng.normal(0, 1, rows)
+        return pl.DataFrame({"x": x.round(6), "y": y.round(6), "g": group})
+
+    return make
 
 
 def changed(change: Callable[[pl.DataFrame, np.random.Generator, np.ndarray], pl.DataFrame]) -> Maker:
@@ -87,8 +91,7 @@ MAKERS: dict[str, Maker] = {
     "long": changed(lambda frame, rng, row: frame * (1 + 1e-9 * np.pi)),
     "sorted": changed(lambda frame, rng, row: frame.with_columns(x=1.79e9 + row / 8)),
     "weighted": changed(lambda frame, rng, row: frame.with_columns(w=rng.uniform(0.5, 2, len(row)).round(3))),
-    **{f"groups{most}": grouped(most) for most in (100, 10_000)},
-    "tens": changed(lambda frame, rng, row: frame.with_columns(g=rng.permutation(row // 10))),
+    **{f"lines{groups}": lines(groups) for groups in (100, 10_000, 100_000)},
     "levels": changed(
         lambda frame, rng, row: frame.with_columns(site=[f"s{n:02}" for n in rng.integers(0, 50, len(row))])
     ),

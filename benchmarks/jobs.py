@@ -71,17 +71,22 @@ def _without_checks(job: Job) -> Job:
     return job._replace(ours=f"{job.ours} --errors classical", yardsticks={"default errors": job.ours})
 
 
-def _lines(name: str, path: str) -> Job:
-    ours = "lsqfit fit {} --by g --format csv"
-    return Job(f"lines, {name}", path, ours, {"DuckDB": "PEER duckdb_groups {}"}, groups("intercept", "x", "r2"))
+def _lines(count: int, rows: int) -> Job:
+    return Job(
+        f"lines, {count:,} groups in {rows:,} rows",
+        f"lines{count}-{rows}.csv",
+        "lsqfit fit {} --by g --format csv",
+        {"DuckDB": "PEER duckdb_groups {}"},
+        groups("intercept", "x", "r2"),
+    )
 
 
 MANY = [
     _without_checks(job)
     for job in (
-        _lines("10,000 groups in 1,000,000 rows", f"groups10000-{MILLION}.csv"),
-        _lines("100 groups in 10,000,000 rows", f"groups100-{10 * MILLION}.csv"),
-        _lines("100,000 groups in 1,000,000 rows", f"tens-{MILLION}.csv"),
+        _lines(10_000, MILLION),
+        _lines(100, 10 * MILLION),
+        _lines(100_000, MILLION),
         Job(
             "4pl, 2,000 groups of 20 rows",
             "doses-40000.csv",
