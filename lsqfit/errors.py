@@ -2,6 +2,11 @@
 
 from collections.abc import Sequence
 
+BEYOND_FLOAT64 = (
+    "This fit needs numbers that are too large or too small for float64. "
+    "Give x, y and any weights or σ in units that bring them nearer to 1."
+)
+
 
 class LsqfitError(Exception):
     """Base of every error that lsqfit raises; `status` is the command's exit status."""
