@@ -170,3 +170,8 @@ def test_a_whole_number_as_sigma_is_not_taken_for_a_column_that_is_being_fitted(
     with pytest.raises(lsqfit.UsageError, match=r"Write 1\.0 for the number, or x for the column"):
         lsqfit.fit(data, **{option: "1"})
     assert lsqfit.fit(data, **{option: "1.0"}).params == lsqfit.fit(data, **{option: "3"}).params
+
+
+def test_the_example_for_a_missing_y_shows_which_x_would_be_taken():
+    with pytest.raises(lsqfit.UsageError, match="as in -x day -y used"):
+        lsqfit.fit({"used": [1, 3], "free": [9, 7], "day": ["2026-01-01", "2026-01-02"]})

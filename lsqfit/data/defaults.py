@@ -31,6 +31,8 @@ def default_columns(
     rest = [each.name for each in columns if each.name in rest and each.name != x and not each.is_index]
     lacks_x, lacks_y = needs_x and x is None, needs_y and y is None
     if (lacks_x or lacks_y) and len(rest) != lacks_x + lacks_y:
+        if x and x != called_x:  # the example shows which x would be taken
+            lacks_x, rest = True, [x, *rest]
         raise _undecided(chooser, lacks_x, lacks_y, rest, [name for name in free if name in weights])
     return rest[0] if lacks_x else x, rest[-1] if lacks_y else y
 
