@@ -16,7 +16,7 @@ from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.numerics.bases import Frame, fill_chebyshev, powers_in_chebyshev
 from lsqfit.numerics.exact import design_columns, stacked
 from lsqfit.numerics.norms import lengths
-from lsqfit.numerics.spectrum import cholesky
+from lsqfit.numerics.spectrum import cholesky, covariance_in_chebyshev
 from lsqfit.numerics.symmetric import rounded_factor
 from lsqfit.numerics.wide import Precision, cached, floats, objects, wide
 
@@ -139,7 +139,10 @@ class LinearCurve:
         if self.design.width <= _WIDE_FACTOR_COLUMNS:
             return None
         with Precision(self.bits):
-            covariance = self._to_shifted * self.inverse.mid() * self._to_shifted.transpose()
+            if self.design.degree is None:
+                covariance = self._to_shifted * self.inverse.mid() * self._to_shifted.transpose()
+            else:
+                covariance = covariance_in_chebyshev(self.inverse, self._frames[0])
             return rounded_factor(covariance, self.rank, _FLOATS_SUFFICE)
 
     @cached

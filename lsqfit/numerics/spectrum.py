@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb, arb_mat
+from flint import arb, arb_mat, arb_poly
 
 from lsqfit.numerics.arrays import Floats, Objects
 from lsqfit.numerics.bases import Frame, chebyshev_in_powers, powers_in_chebyshev
 from lsqfit.numerics.symmetric import FLOATS_SUFFICE, MANY_COLUMNS, unit_floats, without_column
-from lsqfit.numerics.wide import diagonal, floats, objects, wide
+from lsqfit.numerics.wide import Precision, diagonal, floats, objects, wide
 
 ILL_CONDITIONED = 1e4
 
@@ -55,14 +55,28 @@ def unit_conditioning(products: arb_mat, inverse: arb_mat, constant: int | None)
 def chebyshev_conditioning(products: arb_mat, inverse: arb_mat, frame: Frame) -> ScaledCondition:
     """κ with the columns, which are successive powers of x, replaced by Chebyshev polynomials on the frame."""
     degree = products.nrows() - 1
-    there = arb_mat(chebyshev_in_powers(frame, degree))
-    shifted = there.transpose() * products * there
+    shifted_inverse = covariance_in_chebyshev(inverse, frame)
     if degree > MANY_COLUMNS:
-        values = np.linalg.eigvalsh(_normalised(shifted)[0])
+        values = np.linalg.eigvalsh(_normalised(shifted_inverse)[0])
         if values[-1] < FLOATS_SUFFICE * values[0]:
             return ScaledCondition(arb(values[-1] / values[0]).sqrt(), [])
-    back = arb_mat(powers_in_chebyshev(frame, degree))
-    return _conditioning(largest_singular_value(shifted), back * inverse * back.transpose(), range(degree + 1))
+    there = arb_mat(chebyshev_in_powers(frame, degree))
+    norm = largest_singular_value(there.transpose() * products * there)
+    return _conditioning(norm, shifted_inverse, range(degree + 1))
+
+
+def covariance_in_chebyshev(covariance: arb_mat, frame: Frame) -> arb_mat:
+    """From that of the coefficients of powers of x.
+
+    Only the step to powers of u cancels many digits, and it multiplies by short numbers alone.
+    """
+    size, x = covariance.nrows(), arb_poly([frame.centre, frame.half])
+    for _side in range(2):
+        in_u = [arb_poly(row)(x) for row in covariance.mid().tolist()]
+        covariance = arb_mat([[each[power] for each in in_u] for power in range(size)])
+    with Precision(256 + 3 * size):
+        change = arb_mat(powers_in_chebyshev(Frame(0.0, 1.0), size - 1))
+        return change * (covariance * 1).mid() * change.transpose()
 
 
 def _conditioning(norm: arb, inverse: arb_mat, columns: Sequence[int]) -> ScaledCondition:
