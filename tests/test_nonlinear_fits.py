@@ -172,3 +172,8 @@ def test_a_steep_product_is_found_under_relative_weights(seed):
     curve, errors = 1e-3 * np.exp(9000 / (x - 520)), np.random.default_rng(seed).normal(size=9)
     data = {"x": x, "y": curve * (1 + 0.05 * errors), "error": 0.05 * curve}
     assert lsqfit.fit(data, x="x", y="y", sigma="error", model="a*exp(b/(x - c))").sse <= errors @ errors
+
+
+def test_an_amplitude_s_interval_may_pass_the_range_of_any_number():
+    fit = lsqfit.fit(x=1e9 + np.arange(4), y=[-0.98, -0.64, 1.5, -0.82], model="a*x^b")
+    assert fit.coefficients["a"].low is None

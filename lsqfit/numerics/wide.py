@@ -5,7 +5,7 @@ import operator
 import sys
 import threading
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -53,7 +53,10 @@ def number(value: arb) -> float | Decimal:
     rounded = float(value)
     if sys.float_info.min <= abs(rounded) < math.inf or value.mid().is_zero():
         return rounded
-    return Decimal(value.mid().str(17, radius=False))
+    try:
+        return Decimal(value.mid().str(17, radius=False))
+    except InvalidOperation:  # the exponent is beyond even a Decimal's
+        return rounded
 
 
 def defined(value: arb | None) -> float | Decimal | None:
