@@ -138,7 +138,7 @@ def test_a_response_without_a_plateau_is_a_runaway_and_no_cancellation():
 def test_jumps_that_several_parameters_place_are_found_with_errors_that_hold(model, wave, seed):
     rng = np.random.default_rng(seed)
     x, errors = np.sort(rng.uniform(0, 20, 300)), rng.normal(0, 0.2, 300)
-    fit = lsqfit.fit(x=x, y=2 * wave(np.sin(1.7 * x + seed)) + errors, model=f"a*{model} + c", errors="classical")
+    fit = lsqfit.fit(x=x, y=2 * wave(np.sin(1.7 * x + seed)) + errors, model=f"a*{model} + c")
     frequency = fit.coefficients["w"]
     assert fit.sse <= errors @ errors
-    assert abs(frequency.estimate - 1.7) < 3 * frequency.std_error < 0.05
+    assert abs(frequency.estimate - 1.7) < 1.5 * (frequency.high - frequency.estimate) < 0.05

@@ -57,7 +57,8 @@ def _is_as_low(objective: Objective, end: Endpoint, other: Endpoint) -> bool:
 def with_steps_placed(objective: Objective, end: Endpoint) -> tuple[Endpoint, list[Step]]:
     """A step fits equally well anywhere between two rows. Put it in the middle of the best such gap."""
     for _ in range(8):
-        before, likely = end, [np.empty((0, len(end.parameters)))]
+        before = end
+        likely: list[Floats] = [np.empty((0, len(end.parameters)))]
         for switch in joint_switches(objective.shape):
             likely.append(jointly_placed(objective, switch, end.parameters).parameters)
             other = polished(objective, likely[-1][0])

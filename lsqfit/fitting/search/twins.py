@@ -50,7 +50,8 @@ def evading(objective: Objective, parameters: Floats, start: Mapping[int, float]
     excess = np.abs(usual - np.clip(usual, shape.low, shape.high))
     is_near = excess.any(axis=1) & (excess <= _NEAR_BOUND * np.abs(usual - parameters)).all(axis=1)
     is_mirrored = (usual * parameters < 0)[:, _signed(shape)].any(axis=1)
-    return np.where((is_near & is_mirrored)[:, None], usual, np.nan)
+    usual[~(is_near & is_mirrored)] = np.nan
+    return usual
 
 
 def rival_twins(objective: Objective, parameters: Floats) -> Floats:

@@ -15,6 +15,7 @@ from lsqfit.fitting.coefficients import Linearised
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem, terms_of
+from lsqfit.fitting.search.jumps import joint_switches
 from lsqfit.fitting.search.objective import Objective, squares
 from lsqfit.fitting.search.setting import setting_of
 from lsqfit.fitting.solved import Batch, Solved
@@ -58,7 +59,8 @@ class _Intervals:
 def _ends(problem: Problem, batch: Batch, nodes: Sequence[Node]) -> Numbers:
     """By group, node and side. Where there is no profile, the linearised ends stand."""
     ends = np.stack(linearised_intervals(batch, nodes, problem.spec.level), axis=2)
-    if (objective := _objective(problem, batch)) is None:
+    # Jumps that several parameters place cannot be walked. Their errors already span the places that fit.
+    if (objective := _objective(problem, batch)) is None or joint_switches(objective.shape):
         return within_bounds(problem, nodes, ends)
     linearised = Linearised.of(batch.parameters, nodes)
     sizes = np.abs(linearised.values.astype(float))
