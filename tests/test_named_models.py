@@ -87,6 +87,31 @@ def test_a_growth_curve_s_figures_are_those_of_its_steepest_tangent(model):
     assert figures(fit) == {name: close(tangent[name], digits=7) for name in figures(fit)}
 
 
+@pytest.mark.parametrize("direct", [False, True])
+@pytest.mark.parametrize(("rate", "name"), [(0.2, "doubling_time"), (-0.2, "half_life")])
+def test_an_exponential_has_a_doubling_time_or_a_half_life(rate, name, direct):
+    fit = lsqfit.fit(x=X, y=np.exp(rate * X + 200 * NOISE), model="exp", direct=direct)
+    b, (time,) = fit.coefficients["b"], fit.derived
+    assert time.name == name
+    expected = sorted(math.log(2) / abs(each) for each in (b.low, b.estimate, b.high))
+    assert [time.low, time.estimate, time.high] == close(expected, digits=2 if direct else 12)
+
+
+@pytest.mark.parametrize("groups", [2, 60])
+def test_each_group_has_the_time_that_suits_it(groups):
+    rates = np.resize([0.2, -0.1], groups)
+    data = {"x": np.tile(X, groups), "y": np.exp(np.outer(rates, X) + NOISE).ravel(), "g": np.repeat(range(groups), 80)}
+    fits = lsqfit.fit(data, x="x", y="y", by="g", model="exp")
+    for name, expected in (("doubling_time", [3.466, np.nan]), ("half_life", [np.nan, 6.931])):
+        times = fits.coefficient_column(name, "estimate")[:2].astype(float)
+        assert np.where(np.isfinite(times), times, np.nan) == pytest.approx(expected, rel=1e-3, nan_ok=True)
+
+
+def test_a_doubling_time_has_no_upper_end_if_there_may_be_no_growth():
+    (time,) = lsqfit.fit(x=[1, 2, 3, 4], y=[2, 3, 2, 4], model="exp").derived
+    assert (0 < time.low < time.estimate, time.high) == (True, None)
+
+
 def test_figures_follow_what_was_asked_for_and_can_be_used_in_it():
     fit = lsqfit.fit(x=X, y=5 * np.exp(-X / 3) + NOISE, model="decay", derive="quarter=2*half_life")
     tau, (quarter, half) = fit.coefficients[1], fit.derived

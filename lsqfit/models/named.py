@@ -41,7 +41,7 @@ _VOIGT_WIDTH = "1.0692*abs(gamma) + sqrt(0.8664*gamma^2 + 8*log(2)*sigma^2)"  # 
 
 # fmt: off
 _TABLE = {
-    "exp": _Row("a*exp(b*x)"),
+    "exp": _Row("a*exp(b*x)", figures={"doubling_time": "log(2)/max(b, 0)", "half_life": "log(2)/max(-b, 0)"}),
     "power": _Row("a*x^b"),
     "log": _Row("a + b*log(x)", offset="a"),
     "gaussian": _Row(

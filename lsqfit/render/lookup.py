@@ -46,12 +46,12 @@ def bare_values(result: Record, names: Sequence[str]) -> str:
 def _of_each_group(table: GroupTable, name: str) -> list[Sequence[Any]]:
     """Only the column that is asked for is made. A group that failed, or is of too low a degree, has None."""
     found: list[Sequence[Any]] = [[None]] * len(table.keys)
-    paths: dict[int, _Path | None] = {}  # batches with as many coefficients have the same
+    paths: dict[tuple[str, ...], _Path | None] = {}  # batches with the same names have the same
     for places, figures in table.batches:
-        size = len(figures["coefficients"].names)
-        if size not in paths:
-            paths[size] = _Index(_outline(figures)).find(name)
-        if path := paths[size]:
+        names = tuple(each for kind in ("coefficients", "derived") if kind in figures for each in figures[kind].names)
+        if names not in paths:
+            paths[names] = _Index(_outline(figures)).find(name)
+        if path := paths[names]:
             for place, values in zip(places.tolist(), _in_batch(figures, path), strict=True):
                 found[place] = values
     if paths and not any(paths.values()):

@@ -35,7 +35,8 @@ def named_model(spec: Spec, x: Choice) -> Linear | Formula:
     if spec.model == "log" and spec.through_origin:
         return from_formula("log", substituted(formula, {parameter("a"): ZERO}), spec._replace(through_origin=False))
     if spec.model in named.LOG_TRANSFORMED and not spec.direct:
-        return _line_in_logarithms(spec.model, spec, x)._replace(text=write(formula), logged=("a",))
+        line = _line_in_logarithms(spec.model, spec, x)
+        return line._replace(text=write(formula), logged=("a",), figures=shape.figures)
     return _described(from_formula(spec.model, formula, spec), shape, [x])
 
 

@@ -1,6 +1,6 @@
 """Functions of the coefficients, with their errors: those that --derive asks for, then a named shape's own figures."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from flint import arb
@@ -8,12 +8,13 @@ from flint import arb
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, in_order, leaves, parameter, substituted
-from lsqfit.fitting.coefficients import coefficient_table
+from lsqfit.fitting.coefficients import Linearised, coefficient_table
 from lsqfit.fitting.forms import Formula, Linear
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch, Errors
 from lsqfit.fitting.uncertainty.linearised import linearised_intervals
-from lsqfit.numerics.either import Numbers
+from lsqfit.numerics.either import Numbers, rounded
+from lsqfit.results.figures import Entries
 
 _RESIDUAL_SD = parameter("residual SD")  # no coefficient of a formula can have this name
 
@@ -27,8 +28,30 @@ def check_derived(problem: Problem) -> None:
 def with_derived(problem: Problem, batch: Batch) -> Batch:
     known = {parameter(name): node for name, node in batch.coefficients.items()}
     expressions = {name: substituted(node, known) for name, node in _expressions(problem, batch.model).items()}
+    own = [name for name in expressions if name not in problem.spec.derive]
+    for name in own:  # a figure that no group has, as growth has no half-life, is left out
+        if not np.isfinite(rounded(Linearised.of(batch.parameters, [expressions[name]]).values).astype(float)).any():
+            del expressions[name]
+    if not expressions:
+        return batch
     source = _with_residual_sd(batch, problem.spec.level) if _RESIDUAL_SD in in_order(*expressions.values()) else batch
-    return batch.with_figures(derived=coefficient_table(source, expressions, problem.spec.level))
+    table = coefficient_table(source, expressions, problem.spec.level)
+    if isinstance(batch.model, Linear) and batch.model.logged:
+        _take_ends_from_the_rate(table, batch, expressions, own, problem.spec.level)
+    return batch.with_figures(derived=table)
+
+
+def _take_ends_from_the_rate(
+    table: Entries, batch: Batch, expressions: Mapping[str, Node], own: Collection[str], level: float
+) -> None:
+    """A log fit's figures follow from its rate alone. A doubling time has no upper end if the rate may be 0."""
+    ends = linearised_intervals(batch, list(map(parameter, batch.parameters.names)), level)
+    for place, (name, node) in enumerate(expressions.items()):
+        if name in own and leaves("parameter", node):
+            found = [rounded(Linearised.of(batch.parameters._replace(values=end), [node]).values) for end in ends]
+            is_defined = np.isfinite(table.figures["estimate"][:, place].astype(float))
+            low, high = np.where(is_defined, np.sort(np.array(found, float)[:, :, 0], axis=0), np.nan)
+            table.figures["low"][:, place], table.figures["high"][:, place] = low, high
 
 
 def _expressions(problem: Problem, model: Linear | Formula) -> dict[str, Node]:
