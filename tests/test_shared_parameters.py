@@ -322,3 +322,8 @@ def test_parameters_that_cannot_be_told_apart_may_be_own_but_not_shared():
     assert ours[1:3] == close(plain[1:3], digits=6)
     with pytest.raises(lsqfit.FitError, match="does not determine the shared a"):
         fit(data, model=model, share="a")
+
+
+def test_replicates_that_tell_nothing_about_the_curve_get_a_warning():
+    groups = lsqfit.fit({"x": [0], "u": [1], "v": [2]}, y="u,v", model="a*x^b", share="all")
+    assert "rank-deficient" in [each.code for each in groups.warnings]

@@ -162,7 +162,7 @@ def between_groups(standings: Sequence[Standing], views: Sequence[Floats], expec
     """Bell and McCaffrey's covariance for clusters, if the groups are enough and scatter more than `expected`."""
     leverages = np.array([view @ each.information @ view.T for each, view in zip(standings, views, strict=True)])
     pulls = np.array([view @ each.pull for each, view in zip(standings, views, strict=True)])
-    dof = float(1 / (np.diagonal(leverages, axis1=1, axis2=2) ** 2).sum(axis=0).max()) - 1
+    dof = float(1 / (np.diagonal(leverages, axis1=1, axis2=2) ** 2).sum(axis=0).max(initial=0)) - 1
     if not _FEWEST_DOF - 1e-6 <= dof <= len(standings):
         return None
     sizes, axes = np.linalg.eigh(leverages)
