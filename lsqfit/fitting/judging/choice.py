@@ -7,29 +7,31 @@ those that do not swing between the points and that predict well.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lsqfit.data.table import Block
 from lsqfit.errors import DataError, counted
-from lsqfit.fitting.judging.noise import Noise, only_input, supported_noise
+from lsqfit.fitting.judging.noise import Nearer, Noise, only_input, supported_noise, typical_y
 from lsqfit.fitting.judging.scores import can_be_scored, lowest, score
 from lsqfit.fitting.methods.linear import solve_linear
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.solved import Batch
-from lsqfit.fitting.summary import Summary
+from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.fitting.uncertainty.evidence import Sample
 from lsqfit.numerics.arrays import Floats, Mask
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Key
 
 _PERFECT = 1e-29  # residuals of 3e-15 of y, squared: the rounding of values that a program wrote
+_CLOSE = 1e-3  # and a perfect fit's residuals are at most this share of a typical y
 _FAR_WORSE = 2  # an error of this many times the lowest rules a candidate out
 _WORSE = 1.05  # and this many times, where the other has no more coefficients
 _LOOSE = 2  # rows do not hold a curve whose standard error between them is this many times their noise
+_WIDE_SPAN = 1e8
 _GRID_POINTS = 100
 
 
@@ -48,41 +50,48 @@ class Verdict(NamedTuple):
     scored_rows: int
     is_relative: bool = False
     memory: float | None = None  # the correlation between neighbours that was allowed for
+    is_perfect: bool = False
 
 
-def is_perfect(batch: Batch) -> bool:
+def is_within_rounding(batch: Batch) -> bool:
     """Passing through every point counts only if some were left over."""
     with Precision(batch.bits):
-        sums = batch.reported_sums
-        return bool(batch.dof[0] > 0 and not sums.residual[0] > _PERFECT * sums.about_zero[0])
+        # The rounding of y moves ln|y| as much as it would move a value of 1.
+        squares = batch.sums.about_zero[0] + int(batch.rows[0]) * bool(batch.model.logged)
+        return bool(batch.dof[0] > 0 and not batch.sums.residual[0] > _PERFECT * squares)
+
+
+def _is_perfect(batch: Batch, rows: Observations) -> bool:
+    """Where y spans many decades, the rounding of the largest rows can hide a complete miss of all the others."""
+    return is_within_rounding(batch) and bool(batch.model.logged or batch.residual_sd()[0] <= _CLOSE * typical_y(rows))
 
 
 def best_of(candidates: Sequence[Batch], sample: Sample) -> Batch:
     """Of linear models."""
-    return candidates[judge(candidates, sample, np.full(len(candidates), np.nan), lambda: candidates).best]
+    return candidates[judge(candidates, sample, np.full(len(candidates), np.nan), lambda _: candidates).best]
 
 
 @np.errstate(all="ignore")
-def judge(
-    candidates: Sequence[Batch], sample: Sample, cv_errors: Floats, for_relative_noise: Callable[[], Sequence[Batch]]
-) -> Verdict:
+def judge(candidates: Sequence[Batch], sample: Sample, cv_errors: Floats, for_relative_noise: Nearer) -> Verdict:
     """`cv_errors` are those that the caller has measured, and NaN for the rest.
 
     Relative noise may move a non-linear fit too far for its tangent plane. `for_relative_noise` gives nearer ones.
     """
+    rows = sample.observations()
+    perfect = [place for place, each in enumerate(candidates) if _is_perfect(each, rows)]
     scores, sds = np.array([_from_sums(each) for each in candidates]).T
     marks = Marks(scores, sds, cv_errors)
-    if perfect := [place for place, each in enumerate(candidates) if is_perfect(each)]:
+    if perfect:
+        scores[perfect] = sds[perfect] = np.nan
         simplest = min(perfect, key=lambda place: candidates[place].rank[0])
-        return Verdict(simplest, marks, [None] * len(candidates), sample.rows)
+        return Verdict(simplest, marks, [None] * len(candidates), sample.rows, is_perfect=True)
     if np.isnan(scores).all():
         count = counted(sample.rows, "row")
         raise DataError(f"Cannot choose a model from {count}: a candidate needs two more rows than coefficients.")
 
-    rows = sample.observations()
     noise = supported_noise(candidates, rows, sds[np.nanargmin(scores)], for_relative_noise)
     marks = _under(noise, marks, is_sampled=len(rows.y) < sample.rows)
-    reasons = _ruled_out(candidates, marks, _swings(candidates, rows))
+    reasons = _ruled_out(candidates, marks, _swings(candidates, rows), is_relative=noise.is_relative)
     # Scores count as they are printed, so that of two spellings of one shape the first wins.
     best = min(
         (place for place, reason in enumerate(reasons) if not (reason or np.isnan(marks.scores[place]))),
@@ -93,13 +102,17 @@ def judge(
 
 
 def _from_sums(batch: Batch) -> tuple[float, float]:
-    """The score and the residual SD under plain noise, from the sums over all rows. Error bars are a floor under it."""
+    """The score and the residual SD under plain noise, from the sums over all rows.
+
+    The noise is never taken for less than the error bars, or than the rounding of y.
+    """
     rows, sums = int(batch.rows[0]), batch.reported_sums
-    if is_perfect(batch) or not can_be_scored(batch, rows):
+    if not can_be_scored(batch, rows):
         return math.nan, math.nan
     with Precision(batch.bits):
         sse = sums.residual[0]  # the unit here, since it may be beyond float64
-        floor = min(float(1 / sse), 1e300) if np.isinf(batch.textbook.dof[0]) else 0
+        least_variance = _PERFECT * sums.about_zero[0] / rows + int(np.isinf(batch.textbook.dof[0]))
+        floor = min(float(least_variance / sse), 1e300)
         found = score(1.0, float(sums.about_mean[0] / sse), rows, int(batch.rank[0]), least_variance=floor)
         return found + (rows - 1) * float(sse.log()), float(sums.residual_sd(batch.dof)[0])
 
@@ -114,7 +127,7 @@ def _under(noise: Noise, plain: Marks, *, is_sampled: bool) -> Marks:
     return Marks(plain.scores if noise.is_plain else noise.scores, plain.sds, measured)
 
 
-def _ruled_out(candidates: Sequence[Batch], marks: Marks, swings: Floats) -> list[str | None]:
+def _ruled_out(candidates: Sequence[Batch], marks: Marks, swings: Floats, *, is_relative: bool) -> list[str | None]:
     """Each test is among those that passed the ones before, so one candidate is always left."""
     scores, sds, cv_errors = marks
     ranks = np.concatenate([each.rank for each in candidates])
@@ -124,7 +137,7 @@ def _ruled_out(candidates: Sequence[Batch], marks: Marks, swings: Floats) -> lis
         reasons[is_in & fails] = reason
         is_in[fails] = False
 
-    misses_between = sds * np.hypot(1, swings)
+    misses_between = (np.expm1(sds) if is_relative else sds) * np.hypot(1, swings)  # a relative SD is that of ln y
     rule_out("swings", (swings > _LOOSE) & (misses_between > _FAR_WORSE * lowest(misses_between[is_in])))
     rule_out("predicts badly", cv_errors > _FAR_WORSE * lowest(cv_errors[is_in]))
     # Noise with a memory excuses a smooth misfit. It must not excuse one that a rival avoids at no cost.
@@ -160,9 +173,21 @@ def polynomials(problem: Problem, key: Key, summary: Summary, degrees: Iterable[
     found: list[Batch] = []
     for _, degree in model.free:
         batch = solve_linear(problem, model.of_degree(degree), key, summary)
-        can_be_judged = is_perfect(batch) or can_be_scored(batch, summary.gram.rows)
+        can_be_judged = is_within_rounding(batch) or can_be_scored(batch, summary.gram.rows)
         if not found or (can_be_judged and not batch.parameters.null_vectors):
             found.append(batch)
-            if is_perfect(batch):
+            if is_within_rounding(batch):
                 break
     return found
+
+
+def polynomials_for_relative_noise(problem: Problem, fits: Sequence[Batch], rows: Observations) -> Sequence[Batch]:
+    """Where y spans so much that plain fits round its small values away, the same degrees with weights 1/y²."""
+    if not spans_many_decades(rows):
+        return fits
+    summary = summarise(problem, problem.linear, rows._replace(roots=1 / np.abs(rows.y)))
+    return polynomials(problem, (), summary, [each.model.degree or 0 for each in fits])
+
+
+def spans_many_decades(rows: Observations) -> bool:
+    return bool(np.abs(rows.y).max() > _WIDE_SPAN * np.abs(rows.y).min())

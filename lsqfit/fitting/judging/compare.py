@@ -16,8 +16,16 @@ from lsqfit.expressions.tree import call
 from lsqfit.fitting.binding.bind import bind
 from lsqfit.fitting.diagnosis import dropped_notice
 from lsqfit.fitting.forms import Formula, Linear
-from lsqfit.fitting.judging.choice import Verdict, is_perfect, judge, polynomials
+from lsqfit.fitting.judging.choice import (
+    Verdict,
+    is_within_rounding,
+    judge,
+    polynomials,
+    polynomials_for_relative_noise,
+    spans_many_decades,
+)
 from lsqfit.fitting.judging.cross_validation import Folds, folded_error, leave_one_out
+from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
 from lsqfit.fitting.run import solved_by
@@ -133,16 +141,20 @@ class _Field:
         if is_logged and not problem.weighting:
             # The fit of ln|y| stands in if the search has failed, and alone can prove a fit perfect.
             on_logs = self._relative[name] = self._solved(problem)
-            if isinstance(on_logs, Batch) and (is_perfect(on_logs) or not isinstance(found, Batch)):
+            if isinstance(on_logs, Batch) and (is_within_rounding(on_logs) or not isinstance(found, Batch)):
                 found = on_logs
         if isinstance(found, Batch):
             self.fits[name] = found
         else:
             self.failures[name] = found
 
-    def for_relative_noise(self) -> list[Batch]:
+    def for_relative_noise(self, rows: Observations) -> list[Batch]:
+        if degrees := {name: fit for name, fit in self.fits.items() if name not in self._problems}:
+            refitted = polynomials_for_relative_noise(self.passes.problem, list(degrees.values()), rows)
+            self._relative |= zip(degrees, refitted, strict=True)
         for name, problem in self._problems.items():
-            if name in self.fits and isinstance(problem.model, Formula):
+            is_too_far = isinstance(problem.model, Formula) or (spans_many_decades(rows) and not problem.model.logged)
+            if name in self.fits and is_too_far:
                 by_size = Weighting("sigma", call("abs", problem.y.node))
                 self._relative[name] = self._solved(problem._replace(weighting=by_size))
         nearer = {name: each for name, each in self._relative.items() if isinstance(each, Batch)}
@@ -194,7 +206,7 @@ def _record(
     return ComparisonRecord(
         candidates=tuple(candidates.values()),
         best=candidates[name],
-        chosen_by="perfect fit" if is_perfect(best) else "score",
+        chosen_by="perfect fit" if verdict.is_perfect else "score",
         noise="given" if problem.weighting else "relative" if verdict.is_relative else "constant",
         noise_correlation=verdict.memory,
         scored_rows=verdict.scored_rows,

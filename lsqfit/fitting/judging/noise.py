@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,11 +21,14 @@ from lsqfit.fitting.uncertainty.patterns import likelihoods
 from lsqfit.numerics.arrays import EPSILON, Floats, Integers
 
 _CONVINCING = 4  # by how much -2 ln L must fall, before plain noise is given up
+_RESOLVED = 100 * EPSILON  # float64 cannot tell what residuals are like if they are a smaller share of y
 _FLOORS = (1e-8, 0.003, 0.03, 0.2)  # of white noise under the memory, as shares of its spectrum's peak
 _FEWEST_ROWS_FOR_MEMORY = 20
 _LONG, _STRETCHES = 2048, 128  # a longer series with a memory is scored on the means of so many stretches
 _LEAST_SPAN = 1.5  # of the largest y over the smallest. Below it, relative noise is all but constant
 _MANY_ROWS = 100  # from here, one fit's residuals show whether relative noise is worth a try
+
+Nearer: TypeAlias = Callable[[Observations], Sequence[Batch]]  # the candidates, as fitted nearer to relative noise
 
 
 class Noise(NamedTuple):
@@ -51,21 +54,31 @@ class Noise(NamedTuple):
         return not self.is_relative and self.memory is None
 
 
-def supported_noise(
-    candidates: Sequence[Batch], rows: Observations, sd: float, for_relative_noise: Callable[[], Sequence[Batch]]
-) -> Noise:
+def supported_noise(candidates: Sequence[Batch], rows: Observations, sd: float, for_relative_noise: Nearer) -> Noise:
     """`sd` is about the size of the residuals."""
-    sizes = np.abs(rows.y if rows.roots is None else rows.y * rows.roots)
-    if not sd > 100 * EPSILON * sizes.max():  # float64 cannot tell what such small residuals are like
-        return Noise.of([None] * len(candidates), sd)
+    sizes, unknown = _sizes(rows), Noise.of([None] * len(candidates), sd)
+    if not sd > _RESOLVED * typical_y(rows):
+        return unknown
     noise = Noise.of([Refit.under_constant_noise(each, rows, sd) for each in candidates], sd)
     if _may_be_relative(noise, rows):
-        refits = [Refit.under_relative_noise(each, rows) for each in for_relative_noise()]
+        refits = [Refit.under_relative_noise(each, rows) for each in for_relative_noise(rows)]
         relative = Noise.of(refits, math.exp(np.log(sizes).mean()), is_relative=True)
         if lowest(relative.scores) < lowest(noise.scores) - _CONVINCING:
             noise = relative
+    if not (noise.is_relative or sd > _RESOLVED * sizes.max()):
+        return unknown
     x = only_input(candidates)
     return noise if x is None else _with_memory(noise, rows.block.numbers[x])
+
+
+def typical_y(rows: Observations) -> float:
+    """The median size, weighted and without zeros."""
+    sizes = _sizes(rows)
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
+
+
+def _sizes(rows: Observations) -> Floats:
+    return np.abs(rows.y if rows.roots is None else rows.y * rows.roots)
 
 
 def only_input(candidates: Sequence[Batch]) -> str | None:

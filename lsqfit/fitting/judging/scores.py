@@ -14,7 +14,7 @@ import numpy as np
 
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.solved import Batch
-from lsqfit.numerics.arrays import Floats
+from lsqfit.numerics.arrays import EPSILON, Floats
 
 _MOST_STEPS = 8
 _SETTLED = 1e-3  # a gain in the score that is not worth a step
@@ -108,7 +108,8 @@ class Refit(NamedTuple):
     def score(self, unit: float) -> float:
         """In y's units, to which a residual of 1 is `unit`."""
         (rows, rank), centred = self.basis.shape, self._centred
-        found = score(float(self.residuals @ self.residuals), float(centred @ centred), rows, rank)
+        sse, total = float(self.residuals @ self.residuals), float(centred @ centred)
+        found = score(sse, total, rows, rank, least_variance=EPSILON**2)
         return found + 2 * (len(centred) - 1) * math.log(unit)
 
     def transformed(self, change: Callable[[Floats], Floats]) -> Refit:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.fitting.judging.choice import judge, polynomials
+from lsqfit.fitting.judging.choice import judge, polynomials, polynomials_for_relative_noise
 from lsqfit.fitting.observations import Observations
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.solved import Batch, Solved
@@ -31,7 +32,8 @@ def fit_best_degree(passes: Passes) -> Solved:
 
     def best(key: Key, found: _Kept) -> Batch:
         candidates = polynomials(problem, key, found.summary)
-        verdict = judge(candidates, found.sample, np.full(len(candidates), np.nan), lambda: candidates)
+        nearer = partial(polynomials_for_relative_noise, problem, candidates)
+        verdict = judge(candidates, found.sample, np.full(len(candidates), np.nan), nearer)
         winner = candidates[verdict.best]
         return winner.with_notices({0: _neglected_rows(winner, found.sample)}) if verdict.is_relative else winner
 
