@@ -11,7 +11,9 @@ from lsqfit.fitting.solved import Solved
 def fit_shared_linear(passes: Passes, method: Callable[[Passes], Solved]) -> Solved:
     problem, model = passes.problem, passes.problem.linear
     check_names(problem, model)
-    apart, names, slots = method(passes), shared_names(problem, model), dict(model.free)
+    # The checks are made on separate fits, later, so these two need keep no rows for them.
+    problem = problem._replace(spec=problem.spec._replace(errors="classical"))
+    apart, names, slots = method(passes.for_problem(problem)), shared_names(problem, model), dict(model.free)
     if not apart.batches:
         raise next(iter(apart.failures.values()))
     own, shared = [slot for name, slot in model.free if name not in names], [slots[name] for name in names]
