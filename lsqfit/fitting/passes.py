@@ -16,7 +16,7 @@ from lsqfit.data.groups import groups_in, regrouped
 from lsqfit.data.places import Tally
 from lsqfit.data.table import Block
 from lsqfit.data.threads import in_order
-from lsqfit.errors import DataError, FitError, LsqfitError, quoted
+from lsqfit.errors import BEYOND_FLOAT64, DataError, FitError, LsqfitError, quoted
 from lsqfit.expressions.tree import leaves
 from lsqfit.fitting.observations import BadRowsError, Observations, each_series, observed, selected
 from lsqfit.fitting.problem import Problem
@@ -147,6 +147,8 @@ class Passes:
                 self._fail(found, key, bad.located(self.dataset))
             except (DataError, FitError) as error:
                 self._fail(found, key, error)
+            except (ArithmeticError, np.linalg.LinAlgError):
+                self._fail(found, key, FitError(BEYOND_FLOAT64))
         return found
 
     def every_row(self, function: Callable[[Block, Mapping[Key, Observations]], _T]) -> Iterator[_T]:

@@ -96,6 +96,7 @@ ADJUSTMENTS = [
 
 # (problem, batch) -> Batch, with more figures and warnings.
 EXTRAS = [
+    Step("uncertainty.unmet:with_unmet_request", lambda problem: problem.spec.errors in ("hc3", "correlated")),
     Step("extras.chi2:with_chi2", lambda problem: problem.spec.sigma and not problem.spec.share),
     Step("extras.factors:with_factor_tests", lambda problem: problem.text_inputs or problem.model.plan),
     Step("extras.derived:with_derived", lambda problem: problem.spec.derive or problem.model.figures),

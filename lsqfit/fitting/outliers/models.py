@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.errors import BEYOND_FLOAT64, FitError
 from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import constant, times, total
 from lsqfit.fitting.methods.linear import solve_linear
@@ -30,18 +31,24 @@ def linear_model(problem: Problem, rows: Observations) -> Refittable:
     curve = solve_linear(problem, model, (), summarise(problem, model, rows)).textbook.predictors[0].curve
     columns = model.design.columns()
     fixed = total(times(constant(value), columns[slot]) for slot, value in model.fixed.items())
+    # In these units, squares stay within float64 whatever the units of y and of the weights.
+    unit = float(np.median(np.abs(rows.y - float_columns([fixed], rows.block)[0]))) or 1
+    usual_root = 1 if rows.roots is None else float(np.median(rows.roots))
 
     def on(observations: Observations) -> Fitter:
         block, y, roots = observations
         roots = np.ones(len(y)) if roots is None else roots
         estimate = curve.evaluate(block)
-        basis, target = estimate.directions * roots, (y - float_columns([fixed], block)[0]) * roots
+        basis, roots = estimate.directions * roots, roots / usual_root
+        target = (y - float_columns([fixed], block)[0]) / unit * roots
         # Where the data leaves the curve open, it says nothing against a row.
         is_open = np.isnan(basis[0]) & np.isfinite(estimate.value) | unknown_rows(levels, block)
         basis[:, is_open], target[is_open] = 0, 0
 
         def refit(weights: Floats, _start: Floats) -> Floats:
             products = basis * weights @ basis.T
+            if not np.isfinite(products).all():  # LAPACK would complain on the terminal
+                raise FitError(BEYOND_FLOAT64)
             values = np.linalg.eigvalsh(products)
             if values[0] > 1e-4 * values[-1]:  # cross-products are then accurate, and several times quicker
                 return np.linalg.solve(products, basis @ (weights * target))
