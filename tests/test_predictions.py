@@ -86,10 +86,11 @@ def test_an_insignificant_slope_gives_an_open_interval():
     assert (found.x, found.low, found.high) == (close(3, digits=12), None, None)
 
 
-@pytest.mark.parametrize("repeats", [1, 30_000])
+@pytest.mark.parametrize("repeats", [1, 2500])
 def test_new_rows_keep_all_their_columns(run, repeats):
     run("fit", "--save", "m.json", stdin="x,y\n1,2\n2,4\n3,6\n")
-    new = saved("name,x,fit\n" + '=cmd(),2.5,-1\n"a,b",,+x\n' * repeats)
+    name = "a,b" * 100  # so that few rows fill several blocks
+    new = saved("name,x,fit\n" + f'=cmd(),2.5,-1\n"{name}",,+x\n' * repeats)
     header, first, second, *rest = csv.reader(io.StringIO(run("predict", "m.json", new, "--format", "csv").stdout))
     assert (header[:5], header[-1], len(rest)) == (
         ["name", "x", "fit", "fit_2", "std_error"],
@@ -97,7 +98,7 @@ def test_new_rows_keep_all_their_columns(run, repeats):
         2 * repeats - 2,
     )
     assert (first[:3], float(first[3])) == (["'=cmd()", "2.5", "-1"], close(5, digits=14))
-    assert second[:5] == ["a,b", "", "'+x", "", ""]
+    assert second[:5] == [name, "", "'+x", "", ""]
     listed = json.loads(run("predict", "m.json", new, "--json").stdout)
     assert (len(listed["predictions"]), listed["warnings"][0]["code"]) == (2 * repeats, "rows-dropped")
 

@@ -74,11 +74,12 @@ def test_exact_arithmetic_at_any_size():
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_lines_are_counted_across_blocks(newline):
-    text = "x,y,note\n" + '1.25,2.5,"a\nb"\n\n# remark\n3.5,4.25,c\n' * 90_000
+    note = "a" * 1000  # so that few rows fill several blocks
+    text = "x,y,note\n" + f'1.25,2.5,"{note}\n{note}"\n\n# remark\n3.5,4.25,c\n' * 3000
     fit = lsqfit.fit(saved((text + "5,,d\n7,8,e\n").replace("\n", newline)))
-    assert fit.n == 180_001
-    assert "line 450002" in fit.warnings[0].message
-    with pytest.raises(lsqfit.DataError, match="line 450002, column 'y': 'oops'"):
+    assert fit.n == 6001
+    assert "line 15002" in fit.warnings[0].message
+    with pytest.raises(lsqfit.DataError, match="line 15002, column 'y': 'oops'"):
         lsqfit.fit(saved((text + "5,oops,d\n7,8,e\n").replace("\n", newline)))
 
 
