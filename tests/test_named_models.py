@@ -102,9 +102,8 @@ def test_each_group_has_the_time_that_suits_it(groups):
     rates = np.resize([0.2, -0.1], groups)
     data = {"x": np.tile(X, groups), "y": np.exp(np.outer(rates, X) + NOISE).ravel(), "g": np.repeat(range(groups), 80)}
     fits = lsqfit.fit(data, x="x", y="y", by="g", model="exp")
-    for name, expected in (("doubling_time", [3.466, np.nan]), ("half_life", [np.nan, 6.931])):
-        times = fits.coefficient_column(name, "estimate")[:2].astype(float)
-        assert np.where(np.isfinite(times), times, np.nan) == pytest.approx(expected, rel=1e-3, nan_ok=True)
+    times = [{each.name: each.estimate for each in group.derived if each.estimate} for group in fits.groups[:2]]
+    assert times == [{"doubling_time": close(3.466, digits=3)}, {"half_life": close(6.931, digits=3)}]
 
 
 def test_a_doubling_time_has_no_upper_end_if_there_may_be_no_growth():
