@@ -177,3 +177,18 @@ def test_a_steep_product_is_found_under_relative_weights(seed):
 def test_an_amplitude_s_interval_may_pass_the_range_of_any_number():
     fit = lsqfit.fit(x=1e9 + np.arange(4), y=[-0.98, -0.64, 1.5, -0.82], model="a*x^b")
     assert fit.coefficients["a"].low is None
+
+
+@pytest.mark.parametrize("baseline", ["b + d*x", "x*d - b", "b - d*x + e2*x^2"])
+def test_a_peak_on_a_sloping_baseline_is_the_same_on_unix_time(baseline):
+    x = np.linspace(0, 600, 51)
+    y = 5 * np.exp(-(((x - 200) / 25) ** 2)) + 0.01 * x + np.random.default_rng(0).normal(0, 0.2, 51)
+    options = {"model": f"a*exp(-((x - m)/s)^2) + {baseline}", "bounds": "d=0:" if baseline == "b + d*x" else None}
+    near, far = (lsqfit.fit(x=x + zero, y=y, **options) for zero in (0, 1.79e9))
+    assert far.sse == close(near.sse, digits=8)
+
+    def baseline_at(fit, x):
+        values = {each.name: each.estimate for each in fit.coefficients}
+        return eval(baseline.replace("^", "**"), values | {"x": x})
+
+    assert baseline_at(far, 1.79e9) == pytest.approx(baseline_at(near, 0), abs=0.01)

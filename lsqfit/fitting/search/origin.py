@@ -1,9 +1,10 @@
-"""Move a formula's origin to the data, where an amplitude or a phase can absorb the move.
+"""Move a formula's origin to the data, where an amplitude, a phase or a baseline can absorb the move.
 
 On Unix time, A in A·exp(-t/tau) is beyond float64, and phi in sin(w·t + phi) is all but a multiple of w. Fitted
 about a point within the data both are tame, and wide arithmetic carries them back to the user's origin.
 """
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -21,15 +22,19 @@ from lsqfit.expressions.tree import (
     in_order,
     leaves,
     minus,
+    negative,
     over,
     plus,
     power,
     substituted,
     summands,
     times,
+    total,
 )
 
 _FAR = 3  # data this many ranges from zero gets an origin of its own
+_MOST_DEGREE = 6  # of a baseline
+_ALIKE = 1e4  # powers of x that cancel by this factor cost the search half of its digits
 
 
 class Moved(NamedTuple):
@@ -48,12 +53,13 @@ def is_far(low: Any, high: Any) -> Any:
     return (high > low) & (_FAR * (high - low) < np.minimum(abs(low), abs(high)))
 
 
-def moved(formula: Node, x: Node, origin: float, held: Collection[str]) -> Moved:
-    """`held` parameters keep their meaning, because they have bounds."""
+def moved(formula: Node, x: Node, origin: float, span: float, held: Collection[str]) -> Moved:
+    """`span` is the range of x. `held` parameters keep their meaning, because they have bounds."""
     move = _Move(formula, x, origin, held)
     for node in in_order(formula):
         if len(node.args) == 1 and node.op != "neg":
             move.into_offset(node)
+    move.into_baseline(formula, abs(origin) / span)
     for _, term in summands(formula):
         move.into_amplitude(term)
     result = substituted(formula, move.changes)
@@ -93,6 +99,33 @@ class _Move:
         self.back[offset.text] = minus(offset, shift)
         if function.op in ("sin", "cos"):
             self.phases.add(offset.text)
+
+    def into_baseline(self, formula: Node, distance: float) -> None:
+        """b + c·x + ... becomes b + c·(x - origin) + ..., if its terms are too alike at this `distance` in ranges."""
+        found = {}  # by power of x: the term's sign, its coefficient, and the term
+        orders = {power(self._x, constant(order)): order for order in range(_MOST_DEGREE + 1)}
+        for sign, term in summands(formula):
+            for _, each in factors(term):
+                if each.op == "parameter" and (order := orders.get(derivative(term, each))) is not None:
+                    found[order] = sign, each, term
+        degree = len(found) - 1
+        # The highest power's coefficient keeps its meaning, so it need not be spare.
+        is_free = degree in found and all(order in found and found[order][1] in self._spare for order in range(degree))
+        if not is_free or self._uses[found[degree][1]] > 1 or distance**degree < _ALIKE:
+            return
+        for order, (sign, each, term) in found.items():
+            self._spare.discard(each)
+            self.changes[term] = substituted(term, {self._x: minus(self._x, self._start)})
+            shares = (
+                times(times(constant(sign * other * math.comb(higher, order)), source), self._to_zero(higher - order))
+                for higher, (other, source, _) in found.items()
+                if higher >= order
+            )
+            if order < degree:
+                self.back[each.text] = total(shares)
+
+    def _to_zero(self, order: int) -> Node:
+        return power(negative(self._start), constant(order))
 
     def into_amplitude(self, term: Node) -> None:
         """A·exp(k·x) becomes A·exp(k·(x - origin)), and A·x^b becomes A·(x/origin)^b."""

@@ -79,7 +79,7 @@ def move_for(problem: Problem, low: float, high: float) -> Moved:
         return Moved(formula, {})
     # Near the first row, where a decay is largest.
     origin = round_middle(low - (high - low) / 50, low + (high - low) / 50)
-    return moved(formula, column(problem.inputs[0]), origin, problem.spec.bounds)
+    return moved(formula, column(problem.inputs[0]), origin, high - low, problem.spec.bounds)
 
 
 def through_passes(setting: Setting, passes: Passes, key: Key, sample: Sample) -> Setting:
