@@ -93,7 +93,7 @@ MAKERS: dict[str, Maker] = {
     "weighted": changed(lambda frame, rng, row: frame.with_columns(w=rng.uniform(0.5, 2, len(row)).round(3))),
     **{f"lines{groups}": lines(groups) for groups in (100, 10_000, 100_000)},
     "levels": changed(
-        lambda frame, rng, row: frame.with_columns(site=[f"s{n:02}" for n in rng.integers(0, 50, len(row))])
+        lambda frame, rng, row: frame.with_columns(site=np.char.mod("s%02d", rng.integers(0, 50, len(row))))
     ),
     "series": series,
     "doses": doses,
