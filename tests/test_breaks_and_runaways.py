@@ -142,3 +142,13 @@ def test_jumps_that_several_parameters_place_are_found_with_errors_that_hold(mod
     frequency = fit.coefficients["w"]
     assert fit.sse <= errors @ errors
     assert abs(frequency.estimate - 1.7) < 1.5 * (frequency.high - frequency.estimate) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_sawtooth_s_delay_stays_in_reach_though_the_offset_has_its_slope(seed):
+    rng = np.random.default_rng(seed)
+    x, errors = np.sort(rng.uniform(0, 20, 300)), rng.normal(0, 0.05, 300)
+    y = 3 * ((x - 1) / 4.15 % 1) + 1 + errors
+    fit = lsqfit.fit(x=x, y=y, model="a*((x - t)/T - floor((x - t)/T)) + c", errors="classical")
+    assert fit.sse <= errors @ errors
+    assert abs(fit.coefficients["t"].estimate) < 1e3
