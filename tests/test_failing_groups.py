@@ -1,0 +1,32 @@
+"""What goes wrong in one group is reported for that group, wherever its rows stand."""
+
+import numpy as np
+
+import lsqfit
+from lsqfit.data.gathered import Gathered
+from lsqfit.data.shelf import Shelf
+from lsqfit.data.table import Block, Labels
+
+
+def test_a_bad_row_fails_its_group_however_late_it_comes(monkeypatch):
+    monkeypatch.setattr("lsqfit.data.groups._HELD_NUMBERS", 1000)
+    rng, rows = np.random.default_rng(0), 1_200_000
+    data = {"x": rng.uniform(1, 2, rows), "y": rng.normal(size=rows), "g": np.arange(rows) % 2}
+    data["x"][-1] = -1
+    result = lsqfit.fit(data, x="log(x)", y="y", by="g", errors="classical")
+    assert [each.fit is None for each in result.groups] == [False, True]
+    assert "1200000" in result.warnings[0].message.replace(",", "")
+
+
+def test_warnings_come_in_the_order_of_the_groups():
+    data = {"x": [1, 2, 3, 4, 1], "y": [1, 3, None, 4, None], "g": [*"aaaab"]}
+    labels = [each.message[:5] for each in lsqfit.fit(data, x="x", y="y", by="g").warnings]
+    assert (labels[0], labels[-1]) == ("g = a", "g = b")
+
+
+def test_a_long_group_takes_no_short_one_out_of_the_arrays(monkeypatch):
+    monkeypatch.setattr("lsqfit.data.gathered._RUN_NUMBERS", 1)
+    cells = Labels.of([*"abbbbbc"])
+    blocks = [Block(np.arange(7) + start, {}, labels={"g": cells}) for start in (0, 7)]
+    shares = Gathered(blocks, ["g"], Shelf()).shares(most_rows=4)
+    assert np.concatenate([groups for _, groups in shares]).tolist() == [0, 0, 2, 2]
