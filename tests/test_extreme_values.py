@@ -57,3 +57,9 @@ def test_errors_that_cannot_be_given_are_not_passed_off(errors, y, reason, sigma
 def test_errors_that_are_given_need_no_warning(errors):
     fit = lsqfit.fit(x=np.arange(12), y=NOISE, errors=errors)
     assert (fit.errors, codes(fit)) == (errors, [])
+
+
+def test_a_joint_fit_that_overflows_says_so():
+    data = {"x": np.arange(12), "y": NOISE * 1e290, "g": [*"ab"] * 6, "s": np.ones(12)}
+    with pytest.raises(lsqfit.FitError, match="too large or too small for float64"):
+        lsqfit.fit(data, x="x", y="y", sigma="s", by="g", share="slope")

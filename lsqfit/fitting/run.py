@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from lsqfit.data.dataset import Dataset
+from lsqfit.errors import BEYOND_FLOAT64, FitError
 from lsqfit.fitting.forms import Formula
 from lsqfit.fitting.passes import Passes
 from lsqfit.fitting.problem import Problem
@@ -21,6 +22,8 @@ def run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, S
         if isinstance(problem.model, Formula) or not all(source.is_file for source in dataset.sources):
             raise
         return _run(dataset, problem._replace(request=problem.request._replace(exact=True)), rereads=rereads)
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
+        raise FitError(BEYOND_FLOAT64) from error
 
 
 @np.errstate(all="ignore")  # what is undefined comes out as NaN, and is reported as that

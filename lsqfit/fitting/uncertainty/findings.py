@@ -66,8 +66,7 @@ class Findings:
         if rows.segments:
             covariances = np.array([rows.segments.hc3])
         else:
-            excess = own_variances(rows.basis, residuals, power=2) - 1
-            covariances = np.eye(rows.basis.shape[1]) + (rows.basis * excess[:, None]) @ rows.basis.mT
+            covariances = (rows.basis * own_variances(rows.basis, residuals, power=2)[:, None]) @ rows.basis.mT
         dof = self._batch.dof
         for place, covariance in zip(rows.places.tolist(), covariances, strict=True):
             self._found[place] = self._so_far(place)._replace(covariance=covariance, dof=dof[place])
