@@ -1,5 +1,6 @@
 """Whatever needs the rows twice, or in groups, gets all of them: from a pipe as from a file, and in flat memory."""
 
+import errno
 import json
 import subprocess
 import sys
@@ -37,6 +38,30 @@ def test_a_long_pipe_gives_what_its_file_does(arguments):
     assert piped["n"] == stored["n"] > 0.99 * LONG
     for key in ("sse", "cv_rmse"):
         assert piped.get("best", piped).get(key, 1) == close(stored.get("best", stored).get(key, 1), digits=8)
+
+
+def test_later_passes_give_the_same_whether_or_not_the_numbers_could_be_kept(monkeypatch):
+    rng = np.random.default_rng(2)
+    x, site = rng.uniform(0, 4, 2 * LONG).round(6), rng.choice(["a", "b", "c"], 2 * LONG)
+    y = (x + (site == "b") + rng.normal(0, 1, 2 * LONG)).round(6).astype(object)
+    y[LONG] = "NA"
+    name = table(x=x, site=site, y=y)
+    kept = lsqfit.fit(name, x="x,site", y="y").to_dict()
+
+    def full_disk():
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", full_disk)
+    assert lsqfit.fit(name, x="x,site", y="y").to_dict() == kept
+    assert (kept["n"], kept["dropped"]) == (2 * LONG - 1, 1)
+
+
+def test_knots_that_are_chosen_on_a_sample_are_fitted_to_every_row():
+    rng = np.random.default_rng(3)
+    x = np.tile(np.linspace(0, 6, 1000), 600)
+    fit = lsqfit.fit(x, np.sin(x) + rng.normal(0, 1, len(x)), model="spline", at=[1, 3, 5])
+    assert fit.n == len(x)
+    assert [each.fit for each in fit.predictions] == pytest.approx(np.sin([1, 3, 5]), abs=0.02)
 
 
 def test_residuals_of_a_long_pipe_have_every_row():
@@ -87,7 +112,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")
-@pytest.mark.parametrize("options", [(), ("--model", "exp")], ids=str)
+@pytest.mark.parametrize("options", [(), ("--model", "exp"), ("--model", "a+b*x^c")], ids=str)
 def test_memory_does_not_grow_with_the_rows(options):
     def kilobytes(repeats):
         command = [sys.executable, "-c", _PEAK_OF_A_PIPE, str(repeats), *options]

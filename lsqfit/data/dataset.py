@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from lsqfit.data.typed.opening import is_in_memory, is_workbook, memory_table, t
 from lsqfit.errors import DataError, UsageError, listing, quoted
 from lsqfit.options import Reading
 from lsqfit.results.base import Clock, Input
+
+if TYPE_CHECKING:
+    from lsqfit.data.parsed import ParsedBlocks, Parts
 
 ROW_NUMBER = "row"  # a column that every table has, unless it has one of its own by that name
 _LINE_BITS = 40  # a place is a line number, with the number of its file above these bits
@@ -48,6 +51,8 @@ class Dataset:
         self.paths: list[str] = []
         self.sources: list[Source] = []  # one for each table
         self._tables: dict[int, Table] = {}
+        self._keeps_blocks = False
+        self._parsed: ParsedBlocks | None = None
         if is_in_memory(data):
             self._tables[0] = memory_table(name, data, reading)
             return
@@ -65,6 +70,7 @@ class Dataset:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._parsed = None
         for source in self.sources:
             source.close()
 
@@ -72,6 +78,10 @@ class Dataset:
         """Call this before the first, so that pipes are kept. Without it, a second pass over one raises."""
         for source in self.sources:
             source.again = True
+
+    def keep_blocks(self) -> None:
+        """For several passes over the same columns: long text is then parsed only in the first."""
+        self._keeps_blocks = bool(self.sources)
 
     def table(self, number: int = 0) -> Table:
         if number not in self._tables:
@@ -151,18 +161,31 @@ class Dataset:
                 return function(self._placed(block, number) if number else block)
 
         def tasks() -> Iterator[Callable[[], _T]]:
-            for number in self.numbers() if only is None else [only]:
-                if number:
-                    self.table(number).conventions.follow(self.table().conventions, request.numbers)
-                for part in self.table(number).parts(request):
-                    if self.reading.progress:
-                        share = None if part.done is None else (number + part.done) / len(self.numbers())
-                        self.reading.progress(
-                            f"{'Writing the rows of' if request.echo else 'Reading'} {self.table(number).name}", share
-                        )
-                    yield partial(run, number, part)
+            for number, part in self._parts(request, only):
+                if self.reading.progress:
+                    share = None if part.done is None else (number + part.done) / len(self.numbers())
+                    self.reading.progress(
+                        f"{'Writing the rows of' if request.echo else 'Reading'} {self.table(number).name}", share
+                    )
+                yield partial(run, number, part)
 
         return in_order(tasks(), self.reading.jobs)
+
+    def _parts(self, request: Request, only: int | None) -> Parts:
+        if not self._keeps_blocks or request.exact or request.echo or only is not None:
+            return self._unread_parts(request, only)
+        if self._parsed is None:
+            from lsqfit.data.parsed import ParsedBlocks
+
+            self._parsed = ParsedBlocks(request)
+            return self._parsed.keeping(self._unread_parts(request, None))
+        return (self._parsed.request == request and self._parsed.parts()) or self._unread_parts(request, None)
+
+    def _unread_parts(self, request: Request, only: int | None) -> Parts:
+        for number in self.numbers() if only is None else [only]:
+            if number:
+                self.table(number).conventions.follow(self.table().conventions, request.numbers)
+            yield from ((number, part) for part in self.table(number).parts(request))
 
     def _placed(self, block: Block, number: int) -> Block:
         """A later file's block, with its own places and its cells in the first file's order."""

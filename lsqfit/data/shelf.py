@@ -14,15 +14,15 @@ _IN_MEMORY = 64 << 20  # bytes
 
 
 class Shelf:
-    def __init__(self) -> None:
-        self._held, self._lock = 0, threading.Lock()
+    def __init__(self, in_memory: int | None = None) -> None:
+        self.held, self._in_memory, self._lock = 0, in_memory or _IN_MEMORY, threading.Lock()
         self._file: IO[bytes] | None = None
 
     def put(self, array: Objects) -> "Objects | Shelved":
         """Something that gives the array's rows back when it is sliced."""
         with self._lock:
-            self._held += array.nbytes
-            if self._held <= _IN_MEMORY:
+            self.held += array.nbytes
+            if self.held <= self._in_memory:
                 return array
             if self._file is None:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the shelf)

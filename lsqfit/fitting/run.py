@@ -31,6 +31,8 @@ def _run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, 
     steps = Steps.of(problem)
     for check in steps.checks:
         check.load()(problem)
+    if steps.rereads(problem):
+        dataset.keep_blocks()
     passes = Passes(dataset, problem, rereads=rereads or steps.rereads(problem))
     solved = solved_by(steps, passes)
     problem = solved.problem or problem

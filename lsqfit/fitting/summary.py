@@ -69,7 +69,8 @@ def _summary(problem: Problem, model: Linear, observations: Observations) -> Sum
     if problem.spec.errors == "classical":
         return Summary(gram, ranges, heaviest)
     gram_of = partial(_float_gram, model) if problem.by else None
-    return Summary(gram, ranges, heaviest, Evidence.of(observations, gram, gram_of))
+    evidence = Evidence.of(observations, gram, gram_of, is_one_of_many=bool(problem.group_columns))
+    return Summary(gram, ranges, heaviest, evidence)
 
 
 def _float_gram(model: Linear, observations: Observations) -> Gram:

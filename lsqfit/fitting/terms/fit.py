@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -18,12 +18,13 @@ from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.fitting.terms.levels import in_level_order
 from lsqfit.fitting.terms.restate import in_users_terms
-from lsqfit.fitting.uncertainty.evidence import Sample
+from lsqfit.fitting.uncertainty.evidence import Sample, scrambled
 from lsqfit.models.levels import Levels, pooled
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Key, Notice
 
 _SPARE_ROWS = 3  # what a candidate must leave over, to be judged by
+_JUDGED_ROWS = 250_000  # about the most on which all candidates are tried
 
 
 class _Seen(NamedTuple):
@@ -53,9 +54,10 @@ class _Summaries(NamedTuple):
 def fit_planned(passes: Passes) -> Solved:
     problem, plan = passes.problem, passes.problem.linear.plan
     assert plan
-    models = passes.each_group(passes.fold(partial(_Seen.of, plan)), lambda _, seen: seen.candidates(plan))
+    surveys = passes.fold(partial(_Seen.of, plan))
+    models = passes.each_group(surveys, lambda _, seen: seen.candidates(plan))
     if any(candidates[1:] for candidates in models.values.values()):
-        models = _chosen(passes, models)
+        models = _chosen(passes, models, {key: -(-seen.rows // _JUDGED_ROWS) for key, seen in surveys.values.items()})
 
     def solved(key: Key, summaries: _Summaries) -> Batch:
         (model,), (summary,) = models.values[key], summaries.each
@@ -102,8 +104,8 @@ def settled(problem: Problem, observations: Observations) -> Linear:
     return _Seen.of(plan, (), observations).candidates(plan)[0] if plan else problem.linear
 
 
-def _chosen(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[list[Linear]]:
-    """Each group's best candidate. Exact arithmetic and the checks are slow, and can wait for the winner."""
+def _chosen(passes: Passes, models: ByGroup[list[Linear]], one_in: Mapping[Key, int]) -> ByGroup[list[Linear]]:
+    """Each group's best candidate. Exact arithmetic, the checks and the rest of the rows can wait for the winner."""
     spec, request = passes.problem.spec, passes.problem.request
     quick = passes.problem._replace(spec=spec._replace(errors="classical"), request=request._replace(exact=False))
 
@@ -113,15 +115,17 @@ def _chosen(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[list[Linea
         winner = best_of(batches, summaries.sample) if batches[1:] else batches[0]
         return [model for model, batch in zip(models.values[key], batches, strict=True) if batch is winner]
 
-    return passes.each_group(_summarised(passes.for_problem(quick), models), best)
+    return passes.each_group(_summarised(passes.for_problem(quick), models, one_in), best)
 
 
-def _summarised(passes: Passes, models: ByGroup[list[Linear]]) -> ByGroup[_Summaries]:
-    """One pass, for all of each group's models."""
+def _summarised(passes: Passes, models: ByGroup[list[Linear]], one_in: Mapping[Key, int] = {}) -> ByGroup[_Summaries]:
+    """One pass, for all of each group's models. It takes every row, or a random `one_in` so many."""
     problem, by_key = passes.problem, models.values
 
     def summaries(key: Key, observations: Observations) -> _Summaries | None:
-        if key not in by_key:  # it has failed already
+        if one_in.get(key, 1) > 1:
+            observations = observations.take(scrambled(observations.block.places) % one_in[key] == 0)
+        if key not in by_key or not len(observations.y):  # it has failed already, or has none here
             return None
         sample = Sample.of(observations).bounded()
         return _Summaries([summarise(problem, model, observations) for model in by_key[key]], sample)

@@ -90,10 +90,12 @@ class Evidence(NamedTuple):
     gram_of: Callable[[Observations], Gram] | None  # for a group, whose rows are cut into segments when they must go
 
     @staticmethod
-    def of(observations: Observations, gram: Gram, gram_of: Callable[[Observations], Gram] | None) -> Evidence:
+    def of(
+        observations: Observations, gram: Gram, gram_of: Callable[[Observations], Gram] | None, *, is_one_of_many: bool
+    ) -> Evidence:
         whole = Evidence(Sample.of(observations), (gram,), gram_of)
-        # Cutting is dear, and is spared if the group turns out to have its segments from earlier rows.
-        return whole._bounded() if len(observations.y) > 2 * ALL_ROWS else whole
+        # Cutting is dear, and waiting spares it wherever earlier rows have given the segments already.
+        return whole._bounded() if is_one_of_many and len(observations.y) > 2 * ALL_ROWS else whole
 
     def merged(self, other: Evidence) -> Evidence:
         segments = [*self.segments, *other.segments]
