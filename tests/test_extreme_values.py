@@ -63,3 +63,9 @@ def test_a_joint_fit_that_overflows_says_so():
     data = {"x": np.arange(12), "y": NOISE * 1e290, "g": [*"ab"] * 6, "s": np.ones(12)}
     with pytest.raises(lsqfit.FitError, match="too large or too small for float64"):
         lsqfit.fit(data, x="x", y="y", sigma="s", by="g", share="slope")
+
+
+def test_an_open_end_is_none_beside_figures_beyond_float64():
+    fit = lsqfit.fit(x=np.arange(4) * 1e290, y=np.array([1, 2, 4, 7]) * 1e-150, sigma="sqrt(fit)", model="exp")
+    assert fit.derived[0].low > 0
+    assert fit.derived[0].high is None

@@ -28,6 +28,8 @@ class Frame(NamedTuple):
 
 
 def exactly(value: float) -> fmpq:
+    if math.isnan(value):  # which only an overflow leaves here; infinity raises the same
+        raise OverflowError("NaN is no fraction")
     return fmpq(*value.as_integer_ratio())
 
 

@@ -60,8 +60,9 @@ def number(value: arb) -> float | Decimal:
 
 
 def defined(value: arb | None) -> float | Decimal | None:
-    """As `number`, with None for what is undefined, as after a division by zero."""
-    return number(value) if value is not None and value.is_finite() else None
+    """As `number`, with None for what is undefined, as after a division by zero, or too large even for a Decimal."""
+    found = number(value) if value is not None and value.is_finite() else None
+    return None if isinstance(found, float) and not math.isfinite(found) else found
 
 
 def snapped(value: arb) -> arb:

@@ -51,7 +51,9 @@ def _take_ends_from_the_rate(
             found = [rounded(Linearised.of(batch.parameters._replace(values=end), [node]).values) for end in ends]
             is_defined = np.isfinite(table.figures["estimate"][:, place].astype(float))
             low, high = np.where(is_defined, np.sort(np.array(found, float)[:, :, 0], axis=0), np.nan)
-            table.figures["low"][:, place], table.figures["high"][:, place] = low, high
+            for side, end in (("low", low), ("high", high)):
+                # A column of objects, for figures beyond float64, marks what is undefined with None.
+                table.figures[side][:, place] = np.where(np.isnan(end), np.array(None), end)
 
 
 def _expressions(problem: Problem, model: Linear | Formula) -> dict[str, Node]:
