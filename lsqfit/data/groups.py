@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,9 +84,8 @@ def regrouped(
     held: dict[Key, list[Block]] = {}
     numbers = 0
     for block in blocks:
-        bare = block._replace(labels={name: block.labels[name] for name in labels})
-        for key, rows in groups_in(block, by):
-            held.setdefault(key, []).append(bare.take(rows))
+        for key, piece in _pieces(block, by, labels):
+            held.setdefault(key, []).append(piece)
             numbers += _PIECE_NUMBERS
         numbers += size_of(block)
         if numbers >= min(_HELD_NUMBERS, _STRETCH_NUMBERS * len(held)):
@@ -97,6 +97,16 @@ def regrouped(
 def size_of(block: Block) -> int:
     """In numbers. Decimal text takes about ten times their room."""
     return len(block.places) * (1 + len(block.numbers) + 10 * len(block.literals))
+
+
+def _pieces(block: Block, by: Sequence[str], labels: Collection[str]) -> Iterator[tuple[Key, Block]]:
+    """One gather sorts the block, after which each group's rows are a slice."""
+    bare, groups = block._replace(labels={name: block.labels[name] for name in labels}), groups_in(block, by)
+    if len(groups) < 2:
+        return ((key, bare) for key, _ in groups)
+    ordered = bare.take(np.concatenate([rows for _, rows in groups]))
+    ends = pairwise(accumulate((np.size(rows) for _, rows in groups), initial=0))
+    return ((key, ordered.take(slice(*rows))) for (key, _), rows in zip(groups, ends, strict=True))
 
 
 def _emptied(held: dict[Key, list[Block]]) -> Iterator[list[tuple[Key, list[Block]]]]:
