@@ -17,7 +17,6 @@ from lsqfit.numerics.dominance import DWARFED, MOST_SPLITS, dwarfed_rows
 from lsqfit.numerics.exact import Exact, exact_gram
 from lsqfit.numerics.gram import ROUNDING, Gram, Rounding, log_weights
 from lsqfit.numerics.products import CrossProducts, LocalProducts, Shift, from_triangle
-from lsqfit.numerics.symmetric import MANY_COLUMNS
 
 _TILE = 2048  # sums over more rows than this gather rounding
 _PRODUCTS_SUFFICE = 1e4  # limits on the squared condition number of a block
@@ -96,7 +95,7 @@ class _Block:
             stack = triangle(self._tiles.transpose(0, 2, 1)).reshape(-1, len(self.products))
             return CrossProducts(from_triangle(triangle(stack), self._shift))
         local = LocalProducts(self.products, self._shift, self._fit)
-        can_wait = len(self._shift.centres) > MANY_COLUMNS and not self.loses_digits()
+        can_wait = len(self._shift.centres) > _FEW_COLUMNS and not self.loses_digits()
         return CrossProducts(None, local) if can_wait else CrossProducts(local.in_integers())
 
 

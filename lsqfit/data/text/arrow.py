@@ -29,7 +29,9 @@ class ArrowReader:
     def __init__(self, layout: Layout, names: Sequence[str], conventions: Conventions) -> None:
         self._layout, self._names, self._conventions = layout, names, conventions
         self._decimal = conventions.decimal  # settled now, since that may take another look at the source
-        self._has_odd_gaps = False  # any thread may set this; it changes only the speed
+        # Looking for missing values costs up to a tenth of the time, so each list waits until a cell calls for it.
+        self._gap_lists = [[], ["", "NA"], _null_values(conventions.missing)]
+        self._gaps_met = 0  # the list in use; any thread may move it on, which changes only the speed
 
     def read(self, chunk: Chunk, request: Request) -> Block | None:
         try:
@@ -61,10 +63,9 @@ class ArrowReader:
         return Block.of(places, cells, labels, self._echo(scan, len(places)) if request.echo else ())
 
     def _parse(self, scan: Scan, types: dict[str, Any]) -> dict[str, Any]:
-        """Matching missing values that start like numbers costs a tenth of the time, so it waits until one is met."""
         cells = scan.first_row.count(scan.delimiter.encode()) + 1
         trailing = [f"\0{place}" for place in range(self._layout.width, cells)]
-        is_thorough = self._has_odd_gaps
+        gaps_met = self._gaps_met
         try:
             parsed = pyarrow.csv.read_csv(
                 pa.py_buffer(scan.data),
@@ -77,15 +78,15 @@ class ArrowReader:
                 pyarrow.csv.ConvertOptions(
                     column_types=types | dict.fromkeys(trailing, _LABELS),
                     include_columns=[*types, *trailing],
-                    null_values=_null_values(self._conventions.missing) if is_thorough else ["", "NA"],
+                    null_values=self._gap_lists[gaps_met],
                     decimal_point=self._decimal,
                 ),
                 memory_pool=pa.system_memory_pool(),  # Arrow's own pool holds on to 20 MB more
             )
         except pa.ArrowInvalid:
-            if is_thorough:
+            if gaps_met == len(self._gap_lists) - 1:
                 raise
-            self._has_odd_gaps = True
+            self._gaps_met = max(self._gaps_met, gaps_met + 1)
             return self._parse(scan, types)
         if parsed.num_rows == 0:
             raise RefusedError

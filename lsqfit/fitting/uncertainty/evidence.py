@@ -20,6 +20,7 @@ from lsqfit.numerics.gram import Gram
 ALL_ROWS = 16_384  # up to here, the checks see every row
 _STREAMED_ROWS = 4096  # about how many are left of rows that could not all be held
 _MOST_PIECES = 32
+_SHORT = 4096  # rows; shorter pieces are cheaper to join than to thin one by one
 RUN = 32  # rows that stay together in a sample, so that it has neighbours
 _SEGMENTS_OF_A_GROUP, _FEWEST_SEGMENTS, _MOST_SEGMENTS = 10, 12, 48
 _MOST_PRODUCTS = 500_000  # in all segments of a wide model
@@ -121,7 +122,7 @@ class Evidence(NamedTuple):
 def _with_tickets(pieces: Sequence[_Piece], share: float) -> tuple[_Piece, ...]:
     """Those that are still whole are thinned; short ones together."""
     found: list[_Piece] = []
-    for is_short, run in groupby(pieces, lambda piece: piece.tickets is None and len(piece.observations.y) < ALL_ROWS):
+    for is_short, run in groupby(pieces, lambda piece: piece.tickets is None and len(piece.observations.y) < _SHORT):
         chosen = list(run)
         if is_short:
             chosen = [_Piece(_joined([piece.observations for piece in chosen]))]
