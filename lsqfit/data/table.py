@@ -1,7 +1,5 @@
 """What every kind of input looks like to the rest of the program: named columns, read in blocks of rows."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -64,13 +62,13 @@ class Labels(NamedTuple):
     values: Sequence[str]
 
     @staticmethod
-    def of(cells: Sequence[str]) -> Labels:
+    def of(cells: Sequence[str]) -> "Labels":
         index: dict[str, int] = {}
         texts = (unicodedata.normalize("NFC", cell.strip()) for cell in cells)  # an accent can be encoded in two ways
         return Labels(np.array([index.setdefault(text, len(index)) for text in texts], np.int64), list(index))
 
     @staticmethod
-    def joined(parts: Sequence[Labels]) -> Labels:
+    def joined(parts: "Sequence[Labels]") -> "Labels":
         index: dict[str, int] = {}
         places = [np.array([index.setdefault(text, len(index)) for text in part.values], np.int64) for part in parts]
         codes = [place[part.codes] for place, part in zip(places, parts, strict=True)]
@@ -93,7 +91,7 @@ class Block(NamedTuple):
     @staticmethod
     def of(
         places: Integers, cells: Mapping[str, Cells], labels: Mapping[str, Labels], echo: Sequence[Any] = ()
-    ) -> Block:
+    ) -> "Block":
         return Block(
             places,
             {name: column.values for name, column in cells.items()},
@@ -104,7 +102,7 @@ class Block(NamedTuple):
         )
 
     @staticmethod
-    def joined(blocks: Sequence[Block]) -> Block:
+    def joined(blocks: "Sequence[Block]") -> "Block":
         """The places, numbers and labels of several blocks, as one."""
         first = blocks[0]
         if len(blocks) == 1:
@@ -117,7 +115,7 @@ class Block(NamedTuple):
             {name: Labels.joined([block.labels[name] for block in blocks]) for name in first.labels},
         )
 
-    def take(self, rows: Mask | Integers | slice) -> Block:
+    def take(self, rows: Mask | Integers | slice) -> "Block":
         return Block(
             self.places[rows],
             {name: values[rows] for name, values in self.numbers.items()},
@@ -149,7 +147,7 @@ class Table(Protocol):
         """About how many there are, if that is known without reading on."""
 
     @property
-    def conventions(self) -> Conventions: ...
+    def conventions(self) -> "Conventions": ...
 
     def describe(self, used: Sequence[str]) -> Input: ...
 

@@ -1,7 +1,5 @@
 """Every model as one of two standard forms: linear in its coefficients, or a formula to be searched."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -25,7 +23,7 @@ class Plan(Protocol):
     def survey(self, block: Block) -> Any:
         """What it must know of these rows, with a `merged` method."""
 
-    def models(self, survey: Any, rows: int, /) -> list[Linear]:
+    def models(self, survey: Any, rows: int, /) -> "list[Linear]":
         """The model, or several to choose from with the simplest first."""
 
 
@@ -79,7 +77,7 @@ class Linear(NamedTuple):
         slots = [slot for _, slot in self.free]
         return self.design.degree is not None and len(slots) > 2 and slots == list(range(slots[0], slots[-1] + 1))
 
-    def of_degree(self, degree: int) -> Linear:
+    def of_degree(self, degree: int) -> "Linear":
         """The corner of a polynomial."""
         free = tuple(each for each in self.free if each[1] <= degree)
         return self._replace(design=self.design._replace(degree=degree), free=free, names=self.names[: len(free)])

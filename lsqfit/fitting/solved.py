@@ -4,8 +4,6 @@ Groups come in batches, as arrays with a first axis for the groups: float64 for 
 wide numbers for one that was solved alone. A fit without --by is a single batch of one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -93,10 +91,10 @@ class Batch(NamedTuple):
         with Precision(self.bits):
             return self.sums.residual_sd(self.dof).astype(float)
 
-    def with_figures(self, **more: Any) -> Batch:
+    def with_figures(self, **more: Any) -> "Batch":
         return self._replace(figures={**self.figures, **more})
 
-    def with_notices(self, more: Notices) -> Batch:
+    def with_notices(self, more: Notices) -> "Batch":
         joined = {place: [*self.notices.get(place, ()), *found] for place, found in more.items() if found}
         return self._replace(notices={**self.notices, **joined})
 
@@ -112,10 +110,10 @@ class Solved(NamedTuple):
     joint: Mapping[str, Any] = {}  # sections of the result that are about all groups together
 
     @staticmethod
-    def of(groups: ByGroup[Batch]) -> Solved:
+    def of(groups: ByGroup[Batch]) -> "Solved":
         return Solved(list(groups.values.values()), groups.failures, groups.dropped)
 
-    def each(self, change: Callable[[Batch], Batch]) -> Solved:
+    def each(self, change: Callable[[Batch], Batch]) -> "Solved":
         """Change every batch, under its own precision."""
         batches = []
         for batch in self.batches:
@@ -128,7 +126,7 @@ class Solved(NamedTuple):
         found = {key: (batch, place) for batch in self.batches for place, key in enumerate(batch.keys)}
         return {key: found[key] for key in self.dropped if key in found}
 
-    def only(self, key: Key) -> Solved:
+    def only(self, key: Key) -> "Solved":
         """For residuals and plots of one group: the others are no longer `located`, and have no `predictors`."""
         return self._replace(dropped={key: self.dropped[key]})
 

@@ -4,8 +4,6 @@ Every array here has a first axis for the groups. Its entries are float64 when m
 wide numbers when one was solved alone; then call these under the batch's precision. What is undefined is NaN.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -25,7 +23,7 @@ class Sums(NamedTuple):
     about_zero: Numbers
 
     @staticmethod
-    def of(gram: Gram, y: int, residual: arb) -> Sums:
+    def of(gram: Gram, y: int, residual: arb) -> "Sums":
         """For one group, from a Gram whose first column is the constant."""
         weight, first, second = gram.products[0, 0], gram.products[0, y], gram.products[y, y]
         about_mean = arb(second * weight - first**2) / (weight * gram.denominator)
@@ -55,7 +53,7 @@ class Likelihood(NamedTuple):
     rows: Integers
 
     @staticmethod
-    def of(sse: Numbers, rows: Integers, rank: Integers, log_weights: Floats, *, absolute: bool) -> Likelihood:
+    def of(sse: Numbers, rows: Integers, rank: Integers, log_weights: Floats, *, absolute: bool) -> "Likelihood":
         misfit = sse.astype(float) if absolute else rows * (1 + np.log(sse / rows).astype(float))
         log = (log_weights - rows * math.log(2 * math.pi) - misfit) / 2
         return Likelihood(np.where(np.isfinite(log), log, np.nan), rank + (not absolute), rows)

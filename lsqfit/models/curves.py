@@ -1,7 +1,5 @@
 """Fitted functions that can be evaluated, with their uncertainty, without losing digits."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

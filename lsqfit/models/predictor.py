@@ -1,7 +1,5 @@
 """A fitted model that predicts: a curve, the noise about it, and the range on which it was seen."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -131,7 +129,7 @@ class FittedModel(NamedTuple):
         """Any group tells the inputs and the weighting, which all share."""
         return next(iter(self.usable().predictors.values()))
 
-    def usable(self) -> FittedModel:
+    def usable(self) -> "FittedModel":
         if not self.predictors:
             raise FitError("No group could be fitted, so there is no model.")
         return self

@@ -1,7 +1,5 @@
 """The options as Python keywords, for editors and type checkers. A test holds these equal to table.py."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, Literal, TypeAlias, TypedDict

@@ -1,7 +1,5 @@
 """The results of fitting."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -129,7 +127,7 @@ class FitRecord(Record):
     predictions: tuple[Prediction, ...] = ()
     inverse: tuple[Inverse, ...] = ()
     discounted: tuple[Discounted, ...] = ()
-    picture: Picture | None = field(default=None, repr=False, compare=False)  # for the terminal plot
+    picture: "Picture | None" = field(default=None, repr=False, compare=False)  # for the terminal plot
 
     @classmethod
     def of(cls, figures: Mapping[str, Any], inputs: tuple[str, ...], clock: Clock | None, **more: Any) -> Self:

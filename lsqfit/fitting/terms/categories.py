@@ -1,7 +1,5 @@
 """Categories as terms: one that is 0 or 1 for each level, and their products with each other and with numbers."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -28,7 +26,7 @@ class _Term(NamedTuple):
     numbers: frozenset[tuple[int, Node]]  # the other multipliers
 
     @staticmethod
-    def of(written: Choice, categories: Mapping[Node, Category]) -> _Term:
+    def of(written: Choice, categories: Mapping[Node, Category]) -> "_Term":
         parts = multipliers(written.node)
         numbers = frozenset((exponent, node) for exponent, node in parts if exponent != 1 or node not in categories)
         for _, node in numbers:

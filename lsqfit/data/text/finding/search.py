@@ -1,7 +1,5 @@
 """Look through a text, or the sheets of a workbook, for the table that a command means."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,11 +28,11 @@ class Text(NamedTuple):
     source: Source
     reading: Reading
     encoding: str
-    sheet: Sheet | None = None
+    sheet: "Sheet | None" = None
     is_lenient: bool = False
 
     @staticmethod
-    def of(source: Source, reading: Reading, sheet: Sheet | None = None) -> Text:
+    def of(source: Source, reading: Reading, sheet: "Sheet | None" = None) -> "Text":
         return Text(source, reading, reading.encoding or encoding_of(source.head(), source.name), sheet)
 
     def chunks(self, size: int = HEAD, *, peek: bool = False) -> Iterator[Chunk]:
