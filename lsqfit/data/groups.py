@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,8 +69,10 @@ def group_label(by: Sequence[str], key: Key) -> str:
 
 def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers | slice]]:
     """Without `by`, all rows are one group."""
-    if not by:
-        return [((), slice(None))]
+    return _members(block, by) if by else [((), slice(None))]
+
+
+def _members(block: Block, by: Sequence[str]) -> list[tuple[Key, Integers]]:
     grouper = Grouper(by)
     run, keys = Run.of(block, grouper.codes(block), len(grouper)), grouper.met()
     return [(keys[group], rows) for group, rows in run.members()]
@@ -101,12 +102,14 @@ def size_of(block: Block) -> int:
 
 def _pieces(block: Block, by: Sequence[str], labels: Collection[str]) -> Iterator[tuple[Key, Block]]:
     """One gather sorts the block, after which each group's rows are a slice."""
-    bare, groups = block._replace(labels={name: block.labels[name] for name in labels}), groups_in(block, by)
-    if len(groups) < 2:
-        return ((key, bare) for key, _ in groups)
-    ordered = bare.take(np.concatenate([rows for _, rows in groups]))
-    ends = pairwise(accumulate((np.size(rows) for _, rows in groups), initial=0))
-    return ((key, ordered.take(slice(*rows))) for (key, _), rows in zip(groups, ends, strict=True))
+    bare = block._replace(labels={name: block.labels[name] for name in labels})
+    if not by:
+        yield (), bare
+    elif groups := _members(block, by):
+        ordered, start = bare.take(np.concatenate([rows for _, rows in groups])), 0
+        for key, rows in groups:
+            yield key, ordered.take(slice(start, start + len(rows)))
+            start += len(rows)
 
 
 def _emptied(held: dict[Key, list[Block]]) -> Iterator[list[tuple[Key, list[Block]]]]:
