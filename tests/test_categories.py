@@ -235,3 +235,9 @@ def test_shared_categories_take_weights_from_the_fit():
     groups = fitted(x="dose,feed", by="sex", share="all", weights="1/fit")
     alone = fitted(x="dose,feed", weights="1/fit")
     assert [each.estimate for each in groups.shared] == close(estimates(alone), digits=5)
+
+
+def test_padding_does_not_make_a_level():
+    padded = [name + "\0" * (row % 2) + " " * (row % 5 == 0) for row, name in enumerate(FEED.tolist())]
+    fit = lsqfit.fit(table(dose=DOSE, feed=padded, gain=GAIN), x="dose,feed", y="gain")
+    assert estimates(fit) == close(estimates(lsqfit.fit(DATA, x="dose,feed", y="gain")), digits=12)

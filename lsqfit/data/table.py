@@ -64,7 +64,8 @@ class Labels(NamedTuple):
     @staticmethod
     def of(cells: Sequence[str]) -> "Labels":
         index: dict[str, int] = {}
-        texts = (unicodedata.normalize("NFC", cell.strip()) for cell in cells)  # an accent can be encoded in two ways
+        # Fixed-width exports pad with NULs, and an accent can be encoded in two ways.
+        texts = (unicodedata.normalize("NFC", cell.replace("\0", "").strip()) for cell in cells)
         return Labels(np.array([index.setdefault(text, len(index)) for text in texts], np.int64), list(index))
 
     @staticmethod
