@@ -69,10 +69,10 @@ def ours(reference: Reference, *options: str, repeats: int = 1) -> tuple[dict[st
 
 
 def estimates(result: dict[str, Any]) -> list[float]:
-    return [
-        each["estimate"]
-        for each in sorted(result["coefficients"], key=lambda each: each["name"] * result["model"]["linearised"])
-    ]
+    """In NIST's order. A formula lists its parameters as it first uses them."""
+    found = result["coefficients"]
+    ordered = found if result["model"]["intervals"] == "linear" else sorted(found, key=lambda each: each["name"])
+    return [each["estimate"] for each in ordered]
 
 
 def linear_digits(reference: Reference) -> dict[str, float]:
