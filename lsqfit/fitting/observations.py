@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,15 @@ class Observations(NamedTuple):
     block: Block
     y: Floats
     roots: Floats | None  # the square roots of the weights
+
+    @staticmethod
+    def joined(parts: Sequence[Observations]) -> Observations:
+        if len(parts) == 1:
+            return parts[0]
+        blocks, ys, roots = zip(*parts, strict=True)
+        return Observations(
+            Block.joined(blocks), np.concatenate(ys), None if roots[0] is None else np.concatenate(roots)
+        )
 
     def take(self, rows: Mask | Integers | slice) -> Observations:
         return Observations(self.block.take(rows), self.y[rows], None if self.roots is None else self.roots[rows])

@@ -29,3 +29,11 @@ def spread_rows(rows: int, count: int) -> Integers:
         return np.arange(rows)
     edges = np.linspace(0, rows, count + 1).astype(np.int64)
     return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
+def scrambled(numbers: Integers) -> Integers:
+    """A fixed hash of each number (SplitMix64's steps): as good as random, and the same on every run."""
+    mixed = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+    return mixed

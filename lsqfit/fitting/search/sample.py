@@ -44,8 +44,8 @@ class Sample(NamedTuple):
 
     def observations(self) -> Observations:
         if self.extremes is None:
-            return joined(self.parts)
-        rows = joined([*self.parts, self.extremes])
+            return Observations.joined(self.parts)
+        rows = Observations.joined([*self.parts, self.extremes])
         return rows.take(np.argsort(rows.block.places))
 
     def _fitting(self) -> Sample:
@@ -55,7 +55,7 @@ class Sample(NamedTuple):
     def _thinned(self, share: float) -> Sample:
         if share == self.share:
             return self
-        rows = joined(self.parts)
+        rows = Observations.joined(self.parts)
         is_kept = _lots(rows.block.places) < share
         extremes = _extremes([*filter(None, [self.extremes]), *filter(None, [_extremes([rows.take(~is_kept)])])])
         kept = rows.take(np.flatnonzero(is_kept))
@@ -73,17 +73,10 @@ def _extremes(parts: Sequence[Observations]) -> Observations | None:
     """The ends of each input's range, and the highest and lowest y, which may be all there is of a narrow peak."""
     if not parts:
         return None
-    rows = joined(parts)
+    rows = Observations.joined(parts)
     if len(rows.y) <= 2 * _EXTREMES:
         return rows
     low, high = np.sort(rows.y)[[_EXTREMES - 1, -_EXTREMES]]
     ends = [find(values) for values in rows.block.numbers.values() for find in (np.argmin, np.argmax)]
     beyond = [np.flatnonzero(is_beyond)[:_EXTREMES] for is_beyond in (rows.y < low, rows.y > high)]
     return rows.take(np.unique(np.concatenate([ends, *beyond])))
-
-
-def joined(parts: Sequence[Observations]) -> Observations:
-    if len(parts) == 1:
-        return parts[0]
-    blocks, ys, roots = zip(*parts, strict=True)
-    return Observations(Block.joined(blocks), np.concatenate(ys), None if roots[0] is None else np.concatenate(roots))

@@ -15,7 +15,6 @@ from lsqfit.fitting.search.draws import some_draws
 from lsqfit.fitting.search.failures import require_defined
 from lsqfit.fitting.search.objective import Objective
 from lsqfit.fitting.search.optimum import BestFit
-from lsqfit.fitting.search.sample import joined
 from lsqfit.fitting.search.setting import Setting, setting_of
 from lsqfit.fitting.search.tangent import Tangent, tangent_batch
 from lsqfit.fitting.sharing.borrowing import Columns, borrowed_grams, require_determined
@@ -65,7 +64,7 @@ class _Rows(NamedTuple):
 
 def fit_shared_nonlinear(passes: Passes) -> Solved:
     problem, shared = passes.problem, shared_names(passes.problem, passes.problem.model)
-    found = passes.each_group(passes.fold(_Rows.of), lambda _, rows: joined(rows.parts))
+    found = passes.each_group(passes.fold(_Rows.of), lambda _, rows: Observations.joined(rows.parts))
     setting, objectives = _common_setting(problem, found, shared)
     draws = some_draws(setting.objective)
 
@@ -102,6 +101,8 @@ def _common_setting(
         raise next(iter(found.failures.values()))
     # A parameter with bounds keeps its meaning when the origin moves, as a shared one must.
     bounds = dict.fromkeys(shared, (-np.inf, np.inf)) | dict(problem.spec.bounds)
-    setting = setting_of(problem._replace(spec=problem.spec._replace(bounds=bounds)), joined([*found.values.values()]))
+    setting = setting_of(
+        problem._replace(spec=problem.spec._replace(bounds=bounds)), Observations.joined([*found.values.values()])
+    )
     ends = np.cumsum([0, *(len(rows.y) for rows in found.values.values())])
     return setting, {key: setting.objective.take(slice(*ends[n : n + 2])) for n, key in enumerate(found.values)}

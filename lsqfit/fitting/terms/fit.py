@@ -18,8 +18,9 @@ from lsqfit.fitting.solved import Batch, Solved
 from lsqfit.fitting.summary import Summary, summarise
 from lsqfit.fitting.terms.levels import in_level_order
 from lsqfit.fitting.terms.restate import in_users_terms
-from lsqfit.fitting.uncertainty.evidence import Sample, scrambled
+from lsqfit.fitting.uncertainty.evidence import Sample
 from lsqfit.models.levels import Levels, pooled
+from lsqfit.numerics.arrays import scrambled
 from lsqfit.numerics.wide import Precision
 from lsqfit.results.base import Key, Notice
 

@@ -26,9 +26,8 @@ from lsqfit.expressions.write import write
 from lsqfit.fitting import forms
 from lsqfit.fitting.forms import Linear, PlainTerm, Restated
 from lsqfit.fitting.terms.parts import finite_values, weighted_sum
-from lsqfit.fitting.uncertainty.evidence import scrambled
 from lsqfit.models.curves import Design
-from lsqfit.numerics.arrays import Floats, Objects
+from lsqfit.numerics.arrays import Floats, Objects, scrambled
 from lsqfit.options import Spec
 
 _AUTO_KNOTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 31, 40)  # the counts that are tried unasked

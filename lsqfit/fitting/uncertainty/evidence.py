@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.data.table import Block
 from lsqfit.fitting.observations import Observations
-from lsqfit.numerics.arrays import Floats, Integers
+from lsqfit.numerics.arrays import Floats, scrambled
 from lsqfit.numerics.gram import Gram
 
 ALL_ROWS = 16_384  # up to here, the checks see every row
@@ -79,7 +78,7 @@ class Sample(NamedTuple):
     def observations(self) -> Observations:
         """Those that the checks look at."""
         if self.rows <= ALL_ROWS:
-            return _joined(self.parts)
+            return Observations.joined(self.parts)
         return _pooled(self.pieces, (ALL_ROWS if self.is_whole else _STREAMED_ROWS) / self.rows).observations
 
 
@@ -114,7 +113,7 @@ class Evidence(NamedTuple):
         if len(segments) < _FEWEST_SEGMENTS and sample.is_whole:
             if gram_of is None:
                 return self
-            whole, step = _joined(sample.parts), -(-sample.rows // _SEGMENTS_OF_A_GROUP)
+            whole, step = Observations.joined(sample.parts), -(-sample.rows // _SEGMENTS_OF_A_GROUP)
             segments = tuple(gram_of(whole.take(slice(start, start + step))) for start in range(0, sample.rows, step))
         return Evidence(sample.bounded(), segments, gram_of)
 
@@ -125,7 +124,7 @@ def _with_tickets(pieces: Sequence[_Piece], share: float) -> tuple[_Piece, ...]:
     for is_short, run in groupby(pieces, lambda piece: piece.tickets is None and len(piece.observations.y) < _SHORT):
         chosen = list(run)
         if is_short:
-            chosen = [_Piece(_joined([piece.observations for piece in chosen]))]
+            chosen = [_Piece(Observations.joined([piece.observations for piece in chosen]))]
         found += [piece.thinned(share) if piece.tickets is None else piece for piece in chosen]
     return tuple(found)
 
@@ -134,20 +133,4 @@ def _pooled(pieces: Sequence[_Piece], share: float) -> _Piece:
     """The pieces as one, thinned."""
     pieces = _with_tickets(pieces, share)
     tickets = np.concatenate([each.tickets for each in pieces if each.tickets is not None])
-    return _Piece(_joined([each.observations for each in pieces]), tickets).thinned(share)
-
-
-def _joined(parts: list[Observations]) -> Observations:
-    if len(parts) == 1:
-        return parts[0]
-    roots = [part.roots for part in parts if part.roots is not None]
-    y = np.concatenate([part.y for part in parts])
-    return Observations(Block.joined([part.block for part in parts]), y, np.concatenate(roots) if roots else None)
-
-
-def scrambled(numbers: Integers) -> Integers:
-    """A fixed hash of each number (SplitMix64's steps): as good as random, and the same on every run."""
-    mixed = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
-    return mixed
+    return _Piece(Observations.joined([each.observations for each in pieces]), tickets).thinned(share)
