@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lsqfit.errors import DataError, FitError, LsqfitError, UsageError
+from lsqfit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from lsqfit.api.fitting import compare, fit
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from lsqfit.show.predictions import Predictions
     from lsqfit.show.systems import Conditioning, Solution
 
-__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "Conditioning",

@@ -21,7 +21,7 @@ from lsqfit.model.predictor import FittedModel
 from lsqfit.options import Candidates, Printing, spec_from, with_keyword_help
 from lsqfit.options.values import extension
 from lsqfit.read.numbers import MISSING
-from lsqfit.results.base import Key
+from lsqfit.results.base import Key, MadeBy
 from lsqfit.results.records import cell_columns
 from lsqfit.show.fits import Fit
 from lsqfit.show.result import distinct_names
@@ -60,7 +60,8 @@ def fit_into(outputs: Outputs, call: Call) -> Fit | Groups:
     with call.open(needs_rows=needs_rows) as dataset:
         outputs.reserve([save, residuals, call.products.plot_file], dataset.paths)
         passes, solved = dataset.with_levels_settled(lambda: run(dataset, bind(call.spec, dataset), rereads=needs_rows))
-        model = passes.problem.model_of(solved.predictors(), by=passes.problem.by)
+        made_by = MadeBy.of("fit", call.given)
+        model = passes.problem.model_of(solved.predictors(), by=passes.problem.by)._replace(made_by=made_by)
         result = groups_record(passes, solved) if passes.problem.by else fit_record(passes, solved)
         picture = None
         if call.has_plot:
@@ -73,7 +74,7 @@ def fit_into(outputs: Outputs, call: Call) -> Fit | Groups:
             outputs.write(residuals, lambda stream: _write_residuals(passes, solved, stream))
         can_reread = all(source.can_reopen for source in dataset.sources)
     origin = Origin(model, result.input.files, call if can_reread else None, _fingerprint(solved))
-    return replace(result, picture=picture, _actions=origin)
+    return replace(result, made_by=made_by, picture=picture, _actions=origin)
 
 
 @with_keyword_help
@@ -93,6 +94,7 @@ def compare_into(outputs: Outputs, call: Call) -> Comparison:
         result, passes, solved = dataset.with_levels_settled(
             lambda: candidates.compare(dataset, call.spec, wanted.degrees, models, rereads=call.has_plot)
         )
+        result = replace(result, made_by=MadeBy.of("compare", call.given))
         if not call.has_plot:
             return result
         from lsqfit.fitting.plot_data import picture_of

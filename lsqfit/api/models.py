@@ -20,6 +20,7 @@ from lsqfit.predicting.forecast import Forecast
 from lsqfit.predicting.points import at_points
 from lsqfit.read.dataset import Dataset, is_in_memory
 from lsqfit.read.source import Source
+from lsqfit.results.base import MadeBy
 
 if TYPE_CHECKING:
     from lsqfit.options.keywords import PredictKeywords
@@ -34,6 +35,7 @@ class Model:
     x: tuple[str, ...]
     by: tuple[str, ...]
     equations: tuple[str, ...]  # one for each group
+    made_by: MadeBy | None  # None for a file of format 1 or 2
     _model: FittedModel = field(repr=False, compare=False)
 
     def predict(self, data: Any = None, **keywords: Unpack[PredictKeywords]) -> Predictions:
@@ -61,7 +63,7 @@ def load(path: Path) -> Model:
     finally:
         source.close()
     equations = tuple(write(each.equation) for each in fitted.predictors.values())
-    return Model(fitted.y, tuple(fitted.first.inputs), fitted.by, equations, fitted)
+    return Model(fitted.y, tuple(fitted.first.inputs), fitted.by, equations, fitted.made_by, fitted)
 
 
 def save(fitted: FittedModel, path: Path, inputs: Sequence[str] = ()) -> None:
@@ -74,15 +76,17 @@ def predict(fitted: FittedModel, data: Any, keywords: Mapping[str, Any]) -> Pred
     spec = spec_from(given)
     if sum([data is not None, bool(spec.at), bool(spec.at_y)]) != 1:
         raise UsageError("Give one of --at, --at-y, or a file of new rows. Several values go in a comma list.")
+    made_by = MadeBy.of("predict", given)
     if data is None:
-        return at_points(_at_level(fitted, PredictSpec.of(given)), spec.at, spec.at_y)
+        result = at_points(_at_level(fitted, PredictSpec.of(given)), spec.at, spec.at_y)
+        return replace(result, made_by=made_by)
     with forecast(fitted, _as_table(fitted, data, inverse=given.get("inverse", False)), given, raw_cells=False) as rows:
         parts = list(rows.map(lambda result, _: result))
     at, columns, groups = (
         {name: np.concatenate([getattr(part, field)[name] for part in parts]) for name in getattr(parts[0], field)}
         for field in ("at", "columns", "groups")
     )
-    return replace(parts[0], at=at, columns=columns, groups=groups, warnings=tuple(rows.warnings))
+    return replace(parts[0], at=at, columns=columns, groups=groups, warnings=tuple(rows.warnings), made_by=made_by)
 
 
 @contextmanager

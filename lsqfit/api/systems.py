@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -14,6 +15,7 @@ from lsqfit.options import Reading, SystemSpec, given_to, with_keyword_help
 from lsqfit.read.matrix import Matrix
 from lsqfit.read.numbers import is_number
 from lsqfit.read.threads import blas_threads, core_count
+from lsqfit.results.base import MadeBy
 from lsqfit.show.systems import Conditioning, Solution
 from lsqfit.systems.equations import Equations
 from lsqfit.systems.solve import condition_of, solve_system
@@ -37,7 +39,7 @@ def solve(A: Any, b: Any = None, **keywords: Unpack[SolveKeywords]) -> Solution:
     with _matrices(Reading.of(given), {"A": A, "b": b, "--check": check}) as (matrix, vector, tried):
         assert matrix is not None
         equations = Equations(matrix, vector, b_is_last=b is None)
-        return solve_system(equations, spec, tried, methods=spec.methods)
+        return replace(solve_system(equations, spec, tried, methods=spec.methods), made_by=MadeBy.of("solve", given))
 
 
 @with_keyword_help
@@ -48,7 +50,7 @@ def cond(A: Any, **keywords: Unpack[CondKeywords]) -> Conditioning:
     with _matrices(Reading.of(given), {"A": A}) as (matrix,):
         assert matrix is not None
         equations = Equations(matrix, None, b_is_last=False)
-        return condition_of(equations, spec, inverse=spec.inverse)
+        return replace(condition_of(equations, spec, inverse=spec.inverse), made_by=MadeBy.of("cond", given))
 
 
 @contextmanager

@@ -96,6 +96,7 @@ def predict(model: str, file: str | None, **options: Any) -> None:
         _require_input([file])
     output = Output.take(options)
     from lsqfit.api.models import forecast, load
+    from lsqfit.results.base import MadeBy
 
     loaded = load(model)
     if has_points or output.get:
@@ -108,7 +109,7 @@ def predict(model: str, file: str | None, **options: Any) -> None:
             loaded._model, file or "-", {**options, "progress": progress}, raw_cells=output.format != "json"
         ) as rows,
     ):
-        output.stream(rows)
+        output.stream(rows, MadeBy.of("predict", options))
     output.finish(rows.warnings)
 
 

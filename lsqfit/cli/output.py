@@ -20,7 +20,7 @@ from lsqfit.show.layout import Section, escape_for_terminal
 
 if TYPE_CHECKING:
     from lsqfit.predicting.forecast import Forecast
-    from lsqfit.results.base import Notice
+    from lsqfit.results.base import MadeBy, Notice
 
 _QUIET_SECONDS = 0.5  # before a progress bar appears
 _LIST_ENTRY = "\n  "  # the one line break that a message may have, as in a list of tables
@@ -66,9 +66,12 @@ class Output(Printing):
 
             _display(report(result))
 
-    def stream(self, rows: Forecast) -> None:
+    def stream(self, rows: Forecast, made_by: MadeBy) -> None:
         """Print predictions a block at a time."""
-        {"csv": _stream_csv, "json": _stream_json, "table": _stream_table}[self.format](rows)
+        if self.format == "json":
+            _stream_json(rows, made_by)
+        else:
+            {"csv": _stream_csv, "table": _stream_table}[self.format](rows)
 
     def finish(self, warnings: Sequence[Notice]) -> None:
         seen: Counter[str] = Counter()
@@ -96,7 +99,7 @@ def _stream_csv(rows: Forecast) -> None:
         write([block] if number else [csv_header(rows.titles, names), block])
 
 
-def _stream_json(rows: Forecast) -> None:
+def _stream_json(rows: Forecast, made_by: MadeBy) -> None:
     from lsqfit.results.base import plain
     from lsqfit.show.json import json_pieces
 
@@ -107,6 +110,7 @@ def _stream_json(rows: Forecast) -> None:
         yield key, (entry for block in chain([first], blocks) for entry in block[key])
         yield "level", first["level"]
         yield "warnings", plain(rows.warnings)  # complete only now
+        yield "made_by", plain(made_by)
 
     write(json_pieces(members()))
 

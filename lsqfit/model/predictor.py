@@ -12,7 +12,7 @@ from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.linalg.distributions import critical_value
 from lsqfit.model.curves import Curve, Estimate, LinearCurve
 from lsqfit.model.response import Response
-from lsqfit.results.base import Clock, Key
+from lsqfit.results.base import Clock, Key, MadeBy
 
 Levels: TypeAlias = Mapping[str, Sequence[str]]  # by column. Those of a column of numbers are the numbers as text
 Driver = Node | Literal["fit", "weight"]  # an expression in the inputs, the curve's value, or the root of the weight
@@ -192,6 +192,7 @@ class FittedModel(NamedTuple):
     by: tuple[str, ...]
     predictors: Mapping[Key, Predictor]
     time_unit: str = "day"  # what a column of durations is counted in
+    made_by: MadeBy | None = None  # not known for a saved model of format 1 or 2
 
     @property
     def first(self) -> Predictor:

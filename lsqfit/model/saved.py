@@ -16,9 +16,9 @@ from lsqfit.linalg.precision import Precision
 from lsqfit.model.curves import Curve, Design, FormulaCurve, LinearCurve
 from lsqfit.model.predictor import FittedModel, Noise, Predictor, Weighting
 from lsqfit.model.response import IDENTITY, LogResponse
-from lsqfit.results.base import Clock
+from lsqfit.results.base import Clock, MadeBy, plain
 
-FORMAT, VERSION = "lsqfit-model", 2
+FORMAT, VERSION = "lsqfit-model", 3
 _MOST_BITS = 1 << 20
 
 
@@ -26,6 +26,7 @@ def to_json(fitted: FittedModel) -> str:
     content = {
         "format": FORMAT,
         "version": VERSION,
+        "made_by": plain(fitted.made_by),
         "y": fitted.y,
         "level": fitted.level,
         "clock": fitted.clock and fitted.clock._asdict() | {"nanoseconds": str(fitted.clock.nanoseconds)},
@@ -54,7 +55,8 @@ def from_json(data: bytes, name: str) -> FittedModel:
         clock = content["clock"] and Clock(**content["clock"] | {"nanoseconds": int(content["clock"]["nanoseconds"])})
         predictors = {tuple(group["key"]): _predictor(group) for group in content["groups"]}
         time_unit = content.get("time_unit", "day")
-        return FittedModel(content["y"], content["level"], clock, tuple(content["by"]), predictors, time_unit)
+        made_by = content.get("made_by") and MadeBy(**content["made_by"])
+        return FittedModel(content["y"], content["level"], clock, tuple(content["by"]), predictors, time_unit, made_by)
     except DataError:
         raise
     except (ArithmeticError, AttributeError, LookupError, LsqfitError, RecursionError, TypeError, ValueError):

@@ -44,6 +44,10 @@ SECTIONS = (
     RUNNING := "Running",
 )
 
+# Results get passed around, and these tell of a machine: its paths, its streams, an address that may hold a password.
+_NOT_RECORDED = ("save", "residuals", "plot_file", "check", "scheduler", "jobs")
+_MOST_POINTS_RECORDED = 20
+
 _ARRAY = "Any"  # a name, a number or an expression; without `data`, an array
 _EXACT = "Use exact arithmetic however large the input is."
 _MODELS = (
@@ -311,6 +315,23 @@ def given_to(command: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
     if unknown := sorted(keywords.keys() - known):
         raise UsageError(f"Unknown option {listing(unknown)}. There are {listing(sorted(known), most=len(known))}.")
     return {name: value for name, value in keywords.items() if value is not None}
+
+
+def options_to_record(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The checked options as JSON can hold them, in a form that the command's function would take again."""
+    found = {}
+    for name, row in keywords_of(command).items():
+        if name not in given or name in _NOT_RECORDED or (name in ("at", "at_y") and _is_data(given[name])):
+            continue
+        value = bool(given[name]) if row.metavar is None else given[name]
+        value = texts(value, "-y") if name == "y" and row.repeats else row.convert(value, flag_of(name))
+        if value not in ((), {}, None):
+            found[name] = values.as_json(value[0] if name == "y" and row.repeats and not value[1:] else value)
+    return found
+
+
+def _is_data(points: Any) -> bool:
+    return bool(getattr(points, "shape", ())) or len(values.several(points)) > _MOST_POINTS_RECORDED
 
 
 def spec_from(keywords: Mapping[str, Any]) -> Spec:

@@ -196,6 +196,15 @@ def text_or_object(value: Any, flag: str) -> Any:
     return text(value, flag) if isinstance(value, str) else value
 
 
+def as_json(checked: Any) -> Any:
+    """A checked value in lists and dicts. An open end of an interval is None, and a point without a name is bare."""
+    if isinstance(checked, Mapping):
+        return checked[""] if "" in checked else {name: as_json(each) for name, each in checked.items()}
+    if isinstance(checked, tuple):
+        return list(map(as_json, checked))
+    return None if checked in (math.inf, -math.inf) else checked
+
+
 def extension(path: str | os.PathLike[str]) -> str:
     return os.path.splitext(path)[1][1:].lower()
 

@@ -1,12 +1,13 @@
 """What every result shares."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
-from lsqfit.options import TIME_UNITS
+from lsqfit.options import TIME_UNITS, options_to_record
+from lsqfit.version import __version__
 
 Number: TypeAlias = float | Decimal  # a Decimal only beyond float64's range
 Key: TypeAlias = tuple[str, ...]  # a group's cells in the --by columns; empty without --by
@@ -51,6 +52,17 @@ class Input(NamedTuple):
     time_origin: str | None = None
     time_unit: str | None = None
     notes: tuple[str, ...] = ()  # in words, whatever was not obvious
+
+
+class MadeBy(NamedTuple):
+    """The release and the options that made a result."""
+
+    version: str
+    options: dict[str, Any]  # those that were given, by their names in Python
+
+    @staticmethod
+    def of(command: str, given: Mapping[str, Any]) -> "MadeBy":
+        return MadeBy(__version__, options_to_record(command, given))
 
 
 def plain(value: Any) -> Any:

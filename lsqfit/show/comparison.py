@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lsqfit.errors import counted, listing
-from lsqfit.results.base import Input, Notice, Number
+from lsqfit.results.base import Input, MadeBy, Notice, Number
 from lsqfit.show.layout import Grid, Paragraph, Section, share, shown
 from lsqfit.show.result import Result, columns_of, how_read
 
@@ -61,6 +61,7 @@ class Comparison(Result):
     dropped: int
     input: Input
     warnings: tuple[Notice, ...]
+    made_by: MadeBy | None = field(default=None, compare=False)
     picture: "Picture | None" = field(default=None, repr=False, compare=False)
 
     def to_sections(self) -> Iterator[Section]:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
 
 from lsqfit.errors import counted, listing
-from lsqfit.results.base import Clock, Input, Key, Notice, Number, plain
+from lsqfit.results.base import Clock, Input, Key, MadeBy, Notice, Number, plain
 from lsqfit.results.figures import NOTHING, ByName
 from lsqfit.results.fits import Coefficient, Description, Discounted, Factor, Inverse, LogScale, Prediction
 from lsqfit.show.layout import (
@@ -156,6 +156,7 @@ class Fit(FitMethods):
     predictions: tuple[Prediction, ...] = ()
     inverse: tuple[Inverse, ...] = ()
     discounted: tuple[Discounted, ...] = ()
+    made_by: MadeBy | None = field(default=None, compare=False)  # None for one group among several
     picture: Picture | None = field(default=None, repr=False, compare=False)  # for the terminal plot
     _actions: Actions = field(default=NO_ACTIONS, repr=False, compare=False)
 
@@ -169,7 +170,7 @@ class Fit(FitMethods):
         return {each.name: each.estimate for each in self.coefficients}
 
     def to_document(self) -> dict[str, Any]:
-        return {name: plain(getattr(self, name)) for name in self._json_keys}
+        return {name: plain(getattr(self, name)) for name in (*self._json_keys, *["made_by"] * bool(self.made_by))}
 
     def to_columns(self) -> dict[str, list[Any]]:
         if not (self.predictions or self.inverse):

@@ -108,7 +108,8 @@ class _Index:
             return self._estimates[name]
         if name in self.paths:
             return self.paths[name]
-        matches = asked_for or [full for full in self.paths if full.endswith("." + name)]
+        figures = [full for full, path in self.paths.items() if path[0] != "made_by"]  # an option is not a result
+        matches = asked_for or [full for full in figures if full.endswith("." + name)]
         nearest = min((len(self.paths[full]) for full in matches), default=0)
         matches = [full for full in matches if len(self.paths[full]) == nearest]
         if len(matches) > 1:

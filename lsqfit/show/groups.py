@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lsqfit.errors import counted, listing
-from lsqfit.results.base import Clock, Input, Key, Notice, Number, plain
+from lsqfit.results.base import Clock, Input, Key, MadeBy, Notice, Number, plain
 from lsqfit.results.figures import NOTHING, ByName, GroupTable, each_group, made
 from lsqfit.results.fits import Coefficient, ShareTest
 from lsqfit.show.fits import (
@@ -65,6 +65,7 @@ class Groups(FitMethods):
     clock: Clock | None
     input: Input
     warnings: tuple[Notice, ...]
+    made_by: MadeBy | None = None
     # With --share:
     shared: ByName[Coefficient] = NOTHING
     sse: Number | None = None
@@ -93,7 +94,8 @@ class Groups(FitMethods):
             for place, (key, fit) in enumerate(zip(table.keys, table.each_fit(for_json=True), strict=True))
         )
         joint = ("shared", "sse", "dof", "share_test") if self.shared else ()
-        return {"groups": groups, **{name: plain(getattr(self, name)) for name in (*joint, "input", "warnings")}}
+        others = (*joint, "input", "warnings", "made_by")
+        return {"groups": groups, **{name: plain(getattr(self, name)) for name in others}}
 
     def to_columns(self) -> dict[str, Any]:
         table = self._table

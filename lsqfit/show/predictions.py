@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lsqfit.errors import counted
-from lsqfit.results.base import Clock, Notice, plain
+from lsqfit.results.base import Clock, MadeBy, Notice, plain
 from lsqfit.results.fits import Inverse, Prediction
 from lsqfit.results.predictions import Annotated, input_clocks
 from lsqfit.results.records import cell_columns
@@ -33,6 +33,7 @@ class Predictions(Result):
     level: float
     clock: Clock | None
     warnings: tuple[Notice, ...]
+    made_by: MadeBy | None = None
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.columns[name]
@@ -65,7 +66,8 @@ class Predictions(Result):
         entries = plain(self.predictions or self.inverse)
         for entry, key in zip(entries, _rows(self.groups), strict=False):
             entry["group"] = dict(zip(self.groups, key, strict=True))
-        return {"predictions" if self.at else "inverse": entries, "level": self.level, "warnings": plain(self.warnings)}
+        others = {name: plain(getattr(self, name)) for name in ("level", "warnings", "made_by")}
+        return {"predictions" if self.at else "inverse": entries, **others}
 
     def to_sections(self) -> Iterator[Section]:
         head, more = self.head(_MOST_DISPLAYED), len(self["extrapolated"]) - _MOST_DISPLAYED

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lsqfit.errors import counted
-from lsqfit.results.base import Input, Notice, Number
+from lsqfit.results.base import Input, MadeBy, Notice, Number
 from lsqfit.show.layout import Facts, Grid, Paragraph, Section, shown
 from lsqfit.show.result import Result, columns_of, how_read
 
@@ -49,6 +49,7 @@ class System(Result):
     error_growth: Number | None  # the most that a small relative error in the data is multiplied on its way to x
     sensitive_columns: tuple[str, ...]  # whose unknowns move most; of a singular matrix, those that are free to
     sure_digits: int = field(repr=False)  # how many digits of κ the arithmetic vouches for
+    made_by: MadeBy | None = field(default=None, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True, repr=False)
