@@ -129,9 +129,9 @@ def write(pieces: Iterable[bytes]) -> None:
 
 
 def _display(sections: Iterable[Section]) -> None:
-    from lsqfit.show.terminal import Screen
+    from lsqfit.show.terminal import Report
 
-    Screen().show(sections)
+    Report(sections).show()
 
 
 def complain(label: str, message: str) -> None:
@@ -141,10 +141,10 @@ def complain(label: str, message: str) -> None:
     if sys.stderr.isatty():
         from rich.text import Text
 
-        from lsqfit.show.terminal import Screen
+        from lsqfit.show.terminal import screen
 
         style = "bold red" if label == "Error" else "bold yellow"
-        Screen(stderr=True).print(Text.assemble((f"{label}:", style), " ", message))
+        screen(stderr=True).print(Text.assemble((f"{label}:", style), " ", message))
     else:
         click.echo(f"{label}: {message}", err=True)
 
@@ -158,11 +158,11 @@ def progress_bar(*, wanted: bool = True) -> Iterator[Progress | None]:
     def bar() -> Any:
         from rich import progress
 
-        from lsqfit.show.terminal import Screen
+        from lsqfit.show.terminal import screen
 
         label = progress.TextColumn("{task.description}", markup=False)
         columns = (label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
-        shown = progress.Progress(*columns, console=Screen(stderr=True), transient=True, redirect_stdout=False)
+        shown = progress.Progress(*columns, console=screen(stderr=True), transient=True, redirect_stdout=False)
         shown.add_task("", total=None)
         return stack.enter_context(shown)
 

@@ -26,7 +26,7 @@ def _part(part: Part) -> str:
         return _table(part)
     from lsqfit.show.sketch import sketch
 
-    drawing = "\n".join(line.plain for line in sketch(part, _SKETCH_WIDTH, is_ascii=False))
+    drawing = "\n".join("".join(text for text, _ in line) for line in sketch(part, _SKETCH_WIDTH, is_ascii=False))
     return f'<pre style="line-height:1.2">{escape(drawing)}</pre>'
 
 

@@ -5,7 +5,6 @@ Each kind of result is one frozen dataclass, which supplies its report and its t
 
 from __future__ import annotations
 
-import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import Field, fields
@@ -54,11 +53,9 @@ class Result(ABC):
         return Report(_report_with_warnings(self))
 
     def __repr__(self) -> str:
-        from lsqfit.show.terminal import Screen
+        from lsqfit.show.terminal import Report
 
-        text = io.StringIO()
-        Screen(file=text, width=_WIDTH, force_terminal=False).show(_report_with_warnings(self))
-        return text.getvalue().rstrip("\n")
+        return Report(_report_with_warnings(self)).text(_WIDTH).rstrip("\n")
 
     def _repr_html_(self) -> str:
         from lsqfit.show.html import as_html

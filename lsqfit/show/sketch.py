@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from rich.text import Text
 from uniplot import plot_to_string
 
 from lsqfit.results.picture import Axis, Picture
@@ -64,7 +63,8 @@ class _Ruler(NamedTuple):
         return as_dates(clock, values).astype("datetime64[s]") if clock else (values - self.offset) / self.unit
 
 
-def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[Text]:
+def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[list[tuple[str, str]]]:
+    """Its lines, each as pieces of text with their styles."""
     dots, lines = picture.dots[: len(_COLOURS)], picture.lines[: len(_COLOURS)]
     strokes = (_CANDIDATE_SIGNS if picture.is_comparison else _CURVE_SIGNS)[: len(lines)]
     colours = dict(zip(strokes, _COLOURS, strict=False)) | {_ASKED_SIGN: "bold red"}
@@ -74,12 +74,12 @@ def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[Text]:
     )
     across = _Ruler.of(x_scale(picture.x, dots, lines))
 
-    def panel(up: _Ruler, series: Sequence[_Glyphs], **settings: Any) -> Iterator[Text]:
-        yield Text(escape_for_terminal(f"{up.title()} against {across.title()}"), "bold")
+    def panel(up: _Ruler, series: Sequence[_Glyphs], **settings: Any) -> Iterator[list[tuple[str, str]]]:
+        yield [(escape_for_terminal(f"{up.title()} against {across.title()}"), "bold")]
         for row in _rows(across, up, series, width=max(20, min(width - 14, 100)), **settings):
             inside, border, label = row.rpartition("│")
             signs = ((sign.translate(shown), colours.get(sign, "")) for sign in inside + border)
-            yield Text.assemble(*signs, label.translate(shown))
+            yield [*signs, (label.translate(shown), "")]
 
     # The first curve is the best of a comparison, and so is drawn over the others.
     curves = [_Glyphs(sign, line.x, line.y) for sign, line in zip(strokes, lines, strict=True)][::-1]
@@ -87,7 +87,7 @@ def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[Text]:
     asked = [_Glyphs(_ASKED_SIGN, marks.x, marks.y) for line in lines for marks in line.marks]
     residuals = [series._replace(y=each.residuals) for series, each in zip(data, dots, strict=True)]
     if picture.title:
-        yield Text(escape_for_terminal(picture.title), "bold")
+        yield [(escape_for_terminal(picture.title), "bold")]
     yield from panel(_Ruler.of(y_scale(picture.y, dots, lines)), curves + data + asked, height=17, y_gridlines=[])
     spread = Scale.around(Axis(picture.residual_label), [each.y for each in residuals])
     yield from panel(_Ruler.of(spread), residuals, height=7, y_gridlines=[0])
@@ -98,11 +98,11 @@ def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[Text]:
         named = zip(_DOT_SIGNS, dots, strict=False) if picture.told_apart_by else ()
         keys = {sign: f"{picture.told_apart_by} = {each.label}" for sign, each in named}
     for sign, label in (keys | ({_ASKED_SIGN: "asked for"} if asked else {})).items():
-        yield Text(escape_for_terminal(f"{sign.translate(shown)} {label}"), colours.get(sign, ""))
+        yield [(escape_for_terminal(f"{sign.translate(shown)} {label}"), colours.get(sign, ""))]
     more = max(len(picture.dots), len(picture.lines)) - len(_COLOURS)
     left_out = [f"{more:,} more not drawn; --plot-file has room for them."] if more > 0 else []
     for note in [*left_out, *picture.notes]:
-        yield Text(escape_for_terminal(note), "dim")
+        yield [(escape_for_terminal(note), "dim")]
 
 
 def _rows(across: _Ruler, up: _Ruler, series: Sequence[_Glyphs], **settings: Any) -> list[str]:

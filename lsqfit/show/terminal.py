@@ -1,147 +1,162 @@
-"""A report as rich text and tables. Users' text is never markup, and no number is ever cut."""
+"""A report as lines of text. Users' text is never markup, and no number is ever cut.
 
+rich's tables squeeze what is too wide, where ours go on below, and they take 60 µs a cell. So the lines are laid out
+here, and rich colours them. A file or a pipe gets no colour, and so need not wait for rich to load.
+"""
+
+from __future__ import annotations
+
+import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
-
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.padding import Padding
-from rich.segment import Segment
-from rich.table import Table
-from rich.text import Text
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from lsqfit.show.layout import Facts, Grid, Paragraph, Part, Section, escape_for_terminal
 
+if TYPE_CHECKING:
+    from rich.console import Console, ConsoleOptions, RenderResult
+
+Span: TypeAlias = tuple[str, str]  # some text, and its style as rich spells it
+
 _GAP = 2
-_MOST_TABLE_CELLS = 400  # rich takes 60 µs a cell, so a longer listing is printed as plain rows
-_WIDEST_PADDED = 200  # in such a listing a wider cell sticks out, or one would widen every row
+_LONG_LISTING, _WIDEST_PADDED = 400, 200  # among so many rows a wider cell sticks out, or it would widen them all
 _USUAL_WIDTH = 80
+_OUR_SIGNS = "²χκ₁₂∞±"  # each takes one cell
 
 
-class Screen(Console):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(force_jupyter=False, **settings)
-        self.width = self.width or _USUAL_WIDTH  # rich prints nothing at COLUMNS=0
+def screen(*, stderr: bool = False) -> Console:
+    from rich.console import Console
 
-    def show(self, sections: Iterable[Section]) -> None:
-        self.print(Report(list(sections)), crop=False)
+    class Screen(Console):
+        def on_broken_pipe(self) -> None:
+            """rich would end the process, with status 1."""
+            raise BrokenPipeError
 
-    def on_broken_pipe(self) -> None:
-        """rich would end the process, with status 1."""
-        raise BrokenPipeError
+    return Screen(stderr=stderr, force_jupyter=False, width=_screen_width())
+
+
+def _screen_width() -> int:
+    """That of the terminal, even if the output goes through a pipe first."""
+    if (asked := os.environ.get("COLUMNS", "")).isdecimal():
+        return int(asked) or _USUAL_WIDTH
+    for descriptor in range(3):
+        with suppress(OSError):
+            return os.get_terminal_size(descriptor).columns or _USUAL_WIDTH
+    return _USUAL_WIDTH
+
+
+class _Page(NamedTuple):
+    width: int
+    is_terminal: bool
+    is_ascii: bool
 
 
 class Report:
     """Sections, with a blank line between them."""
 
-    def __init__(self, sections: Sequence[Section]) -> None:
+    def __init__(self, sections: Iterable[Section]) -> None:
         self._sections = [section for section in sections if section]
 
+    def show(self) -> None:
+        if sys.stdout.isatty() or os.environ.get("FORCE_COLOR"):
+            screen().print(self, crop=False)
+        else:
+            sys.stdout.write(self.text(_screen_width(), is_ascii=not sys.stdout.encoding.lower().startswith("utf")))
+
+    def text(self, width: int, *, is_ascii: bool = False) -> str:
+        return "".join(text for text, _ in self._spans(_Page(width, False, is_ascii)))
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        from rich.segment import Segment
+
+        for text, style in self._spans(_Page(options.max_width, console.is_terminal, options.ascii_only)):
+            yield Segment(text, console.get_style(style) if style else None)
+
+    def _spans(self, page: _Page) -> Iterator[Span]:
         for number, section in enumerate(self._sections):
             if number:
-                yield Segment.line()
-            for part in section:
-                yield from _drawn(part, console, options)
+                yield "\n", ""
+            for line in (line for part in section for line in _lines(part, page)):
+                yield from _trimmed(line)
+                yield "\n", ""
 
 
-class _GridColumn(NamedTuple):
-    """It is measured here, since rich can only squeeze a table that is too wide, and we go on below instead."""
-
-    title: str
-    cells: Sequence[str]
-    width: int
-    side: Literal["left", "right"]
-    style: str
-
-
-def _column(title: str, cells: Sequence[str], side: Literal["left", "right"], style: str = "") -> _GridColumn:
-    title, joined = escape_for_terminal(title), "".join(cells)
-    if not joined.isprintable():
-        cells = list(map(escape_for_terminal, cells))
-    widths = set(map(len if joined.isascii() else cell_len, cells))
-    if len(cells) > _MOST_TABLE_CELLS:
-        widths = {each for each in widths if each <= _WIDEST_PADDED}
-    return _GridColumn(title, cells, max({cell_len(title), *widths}), side, style)
-
-
-def _drawn(part: Part, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-    """What is wider than the screen is given the room it needs, where rich would cut or fold it."""
-
-    def lines(renderable: RenderableType, width: int = sys.maxsize) -> Iterator[Segment]:
-        room = options.update(width=width, height=None)
-        for line in console.render_lines(renderable, room, pad=False):
-            yield from _trimmed(line)
-            yield Segment.line()
-
+def _lines(part: Part, page: _Page) -> Iterator[list[Span]]:
+    """What is wider than the page is given the room it needs."""
     if isinstance(part, Paragraph):
         text = escape_for_terminal(part.text)
-        unbroken = [text] if part.is_equation and not console.is_terminal else text.split(" ")
-        yield from lines(Text(text, part.style), max(options.max_width, *map(cell_len, unbroken)))
+        is_unbroken = len(text) <= page.width or (part.is_equation and not page.is_terminal)
+        lines = (
+            [text] if is_unbroken else textwrap.wrap(text, page.width, break_long_words=False, break_on_hyphens=False)
+        )
+        yield from ([(line, part.style)] for line in lines)
     elif isinstance(part, Facts):
-        columns = _fact_columns(part.pairs, options.max_width)
-        yield from lines(_table(columns, has_header=False))
+        columns = [each.padded() for each in _fact_columns(part.pairs, page.width)]
+        for cells in zip(*columns, strict=True):
+            yield [(cell + " " * _GAP, "" if place % 2 else "dim") for place, cell in enumerate(cells)]
     elif isinstance(part, Grid):
-        for number, band in enumerate(_bands(part, options.max_width)):
+        for number, band in enumerate(_bands(part, page.width)):
             if number:
-                yield Segment.line()
-            if len(part.rows) * len(band) <= _MOST_TABLE_CELLS or part.marked is not None:
-                yield from lines(_table(band, has_header=bool(part.header), marked=part.marked))
-                continue
+                yield []
             if part.header:
-                yield from lines(_table([each._replace(cells=()) for each in band], has_header=True))
-            yield Segment(_listing(band))
+                yield [(title, "bold") for title in _rows(each._replace(cells=[each.title]) for each in band)]
+                yield [("─-"[page.is_ascii] * _width(band), "dim")]
+            yield from ([(row, "bold green" * (place == part.marked))] for place, row in enumerate(_rows(band)))
     else:
         from lsqfit.show.sketch import sketch
 
-        for line in sketch(part, options.max_width, is_ascii=options.ascii_only):
-            yield from lines(line)
+        yield from sketch(part, page.width, is_ascii=page.is_ascii)
 
 
-def _trimmed(line: list[Segment]) -> list[Segment]:
+def _trimmed(line: list[Span]) -> list[Span]:
     """Without the spaces that pad its end."""
-    while line and not line[-1].text.strip():
+    while line and not line[-1][0].strip():
         line.pop()
-    return [*line[:-1], *(last._replace(text=last.text.rstrip()) for last in line[-1:])]
+    return [*line[:-1], *((text.rstrip(), style) for text, style in line[-1:])]
 
 
-def _table(columns: Sequence[_GridColumn], *, has_header: bool, marked: int | None = None) -> Table:
-    # The box's own divider is one space of the gap.
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, _GAP - 1), pad_edge=False, show_edge=False, border_style="dim")
-    table.show_header = has_header
-    for column in columns:
-        table.add_column(Text(column.title), justify=column.side, style=column.style, width=column.width)
-    for number, cells in enumerate(zip(*(each.cells for each in columns), strict=True)):
-        table.add_row(*map(_cell, cells), style="bold green" if number == marked else None)
-    return table
+def _length(text: str) -> int:
+    """In a terminal's cells, of which some characters take two or none."""
+    if all(sign.isascii() or sign in _OUR_SIGNS for sign in text):
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
-def _cell(text: str) -> RenderableType:
-    """rich would drop the spaces at its end, which keep digits in line with those that have a * after them."""
-    spaces = len(text) - len(text.rstrip())
-    return Padding(Text(text.rstrip()), (0, spaces, 0, 0)) if spaces else Text(text)
+class _GridColumn(NamedTuple):
+    title: str
+    cells: Sequence[str]
+    width: int
+    pad: Callable[[str, int], str]
+
+    def padded(self) -> list[str]:
+        if "".join(self.cells).isascii():
+            return [self.pad(cell, self.width) for cell in self.cells]
+        return [self.pad(cell, self.width + len(cell) - _length(cell)) for cell in self.cells]
 
 
-def _listing(columns: Sequence[_GridColumn]) -> str:
-    """The rows as `_table` would lay them out."""
+def _column(title: str, cells: Sequence[str], pad: Callable[[str, int], str]) -> _GridColumn:
+    title, joined = escape_for_terminal(title), "".join(cells)
+    if not joined.isprintable():
+        cells = list(map(escape_for_terminal, cells))
+    widths = set(map(len if joined.isascii() else _length, cells))
+    if len(cells) > _LONG_LISTING:
+        widths = {each for each in widths if each <= _WIDEST_PADDED}
+    return _GridColumn(title, cells, max({_length(title), *widths}), pad)
 
-    def padded(column: _GridColumn) -> list[str]:
-        pad = str.ljust if column.side == "left" else str.rjust
-        if "".join(column.cells).isascii():
-            return [pad(cell, column.width) for cell in column.cells]
-        return [pad(cell, column.width + len(cell) - cell_len(cell)) for cell in column.cells]
 
-    rows = map((" " * _GAP).join, zip(*map(padded, columns), strict=True))
-    return "\n".join(map(str.rstrip, rows)) + "\n"
+def _rows(columns: Iterable[_GridColumn]) -> Iterator[str]:
+    return map((" " * _GAP).join, zip(*(each.padded() for each in columns), strict=True))
 
 
 def _bands(grid: Grid, width: int) -> list[list[_GridColumn]]:
     """The grid's columns, in as many tables as the width calls for."""
     cells = list(zip(*grid.rows, strict=True)) or [()] * len(grid.header or ())
     columns = [
-        _column(title, each, "left" if place < grid.keys else "right")
+        _column(title, each, str.ljust if place < grid.keys else str.rjust)
         for place, (title, each) in enumerate(zip(grid.header or [""] * len(cells), cells, strict=True))
     ]
     keys = columns[: grid.keys]
@@ -158,7 +173,7 @@ def _bands(grid: Grid, width: int) -> list[list[_GridColumn]]:
 def _fact_columns(pairs: Sequence[tuple[str, str]], width: int) -> list[_GridColumn]:
     def columns(part: Sequence[tuple[str, str]], indent: str = "") -> list[_GridColumn]:
         names, values = [indent + name for name, _ in part], [value for _, value in part]
-        return [_column("", names, "left", "dim"), _column("", values, "left")]
+        return [_column("", names, str.ljust), _column("", values, str.ljust)]
 
     half = (len(pairs) + 1) // 2
     halves = columns(pairs[:half]) + columns([*pairs[half:], ("", "")][:half], " " * _GAP)
