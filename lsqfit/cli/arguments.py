@@ -33,7 +33,16 @@ class Command(click.Command):
             for section in SECTIONS
         }
         options = [each for section in self._sections.values() for each in section]
-        super().__init__(function.__name__, callback=function, params=[*arguments, *options], help=function.__doc__)
+        brief = click.Option(
+            ["-h"], is_flag=True, is_eager=True, expose_value=False, callback=_show_brief, help="The most used options."
+        )
+        super().__init__(
+            function.__name__,
+            {"help_option_names": ["--help"]},
+            callback=function,
+            params=[*arguments, *options, brief],
+            help=function.__doc__,
+        )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ours = {name for each in self.params for name in each.opts}
@@ -56,6 +65,14 @@ class Command(click.Command):
             if options:
                 with formatter.section(title):
                     formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
+
+
+def _show_brief(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        from lsqfit.cli.brief import brief_help
+
+        click.echo(brief_help(ctx))
+        ctx.exit()
 
 
 def _click_option(name: str, row: Option) -> click.Option:

@@ -224,6 +224,6 @@ def main() -> None:
       lsqfit compare data.csv
       lsqfit cond matrix.csv
 
-    Each command has its own --help. The exit status is 0 for a result, 1 if the data cannot be used, 2 for a wrong
-    command line, and 3 if no trustworthy fit was found.
+    After a command, -h shows its most used options and --help all. The exit status is 0 for a result, 1 if the
+    data cannot be used, 2 for a wrong command line, and 3 if no trustworthy fit was found.
     """

@@ -61,6 +61,8 @@ class Output(Printing):
             from lsqfit.show.csv import csv_pieces
 
             write(csv_pieces(result.to_columns()))
+        elif self.format == "markdown":
+            write([result.to_markdown().encode()])
         else:
             from lsqfit.show.result import report
 
@@ -70,8 +72,10 @@ class Output(Printing):
         """Print predictions a block at a time."""
         if self.format == "json":
             _stream_json(rows, made_by)
+        elif self.format == "csv":
+            _stream_csv(rows)
         else:
-            {"csv": _stream_csv, "table": _stream_table}[self.format](rows)
+            _stream_table(rows, is_markdown=self.format == "markdown")
 
     def finish(self, warnings: Sequence[Notice]) -> None:
         seen: Counter[str] = Counter()
@@ -115,11 +119,15 @@ def _stream_json(rows: Forecast, made_by: MadeBy) -> None:
     write(json_pieces(members()))
 
 
-def _stream_table(rows: Forecast) -> None:
+def _stream_table(rows: Forecast, *, is_markdown: bool) -> None:
+    from lsqfit.show.markdown import as_markdown
     from lsqfit.show.predictions import annotated_section
 
     for section in rows.map(lambda result, block: annotated_section(result, block, rows.titles)):
-        _display([section])
+        if is_markdown:
+            write([as_markdown([section]).encode(), b"\n"])
+        else:
+            _display([section])
 
 
 def write(pieces: Iterable[bytes]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from flint import arb
 
 from lsqfit.core.solution import Batch, Errors, Parameters
+from lsqfit.design.forms import Formula
 from lsqfit.expressions.calculus import derivative
 from lsqfit.expressions.evaluate import evaluate, evaluate_wide
 from lsqfit.expressions.tree import ZERO, Node, in_order, minus, parameter, plus, summands
@@ -103,7 +104,7 @@ def coefficient_table(batch: Batch, expressions: Mapping[str, Node], level: floa
         "estimate": rounded(values),
         "std_error": rounded(std_errors),
         "t": t_values,
-        "p": partial(two_sided_ps, t_values.astype(float), dof),
+        "p": partial(two_sided_ps, np.where(_are_tested(batch, expressions), t_values.astype(float), np.nan), dof),
         "low": rounded(low),
         "high": rounded(high),
         "classical_std_error": rounded(classical),
@@ -111,6 +112,21 @@ def coefficient_table(batch: Batch, expressions: Mapping[str, Node], level: floa
         "dof": np.where(np.isfinite(dof) & (dof > 0) & linearised.is_determined, dof, np.nan),
     }
     return Entries(Coefficient, tuple(expressions), figures)
+
+
+def _are_tested(batch: Batch, expressions: Mapping[str, Node]) -> list[bool]:
+    """Against 0: not a place or a width, nor what cannot be 0 at all."""
+    model = batch.model
+    if not isinstance(model, Formula) and all(
+        batch.coefficients.get(name) is node for name, node in expressions.items()
+    ):
+        return [True] * len(expressions)
+    from lsqfit.expressions.roles import may_be_zero, places_and_widths
+
+    untested = places_and_widths(model.formula) if isinstance(model, Formula) else set()
+    # Those of 5pl and voigt are too involved for their form to show it.
+    figures = {name for name in model.figures if name.startswith(("ec50", "fwhm"))}
+    return [name not in figures and may_be_zero(node, untested) for name, node in expressions.items()]
 
 
 def covariance_of(batch: Batch) -> Numbers:

@@ -253,7 +253,8 @@ class Printing(Settings):
         FIT, USING, "LANGUAGE", "Print the fitted function as python, c, excel, latex or gnuplot.",
         one_of(LANGUAGES))
     format: str = option(
-        ALL, OUTPUT, "FORMAT", "table (the default), json or csv.", one_of(("table", "json", "csv")), "table")
+        ALL, OUTPUT, "FORMAT", "table (the default), markdown, json or csv.",
+        one_of(("table", "markdown", "json", "csv")), "table")
     json: bool = switch(ALL, OUTPUT, "Short for --format json.")
     get: tuple[str, ...] = option(
         ALL, OUTPUT, "NAME", "Print one bare number, such as slope or sse.", texts, (), repeats=True)

@@ -13,6 +13,8 @@ from lsqfit.results.base import Clock, Input, Key, MadeBy, Notice, Number, plain
 from lsqfit.results.figures import NOTHING, ByName
 from lsqfit.results.fits import Coefficient, Description, Discounted, Factor, Inverse, LogScale, Prediction
 from lsqfit.show.layout import (
+    GAP,
+    USUAL_WIDTH,
     Facts,
     Grid,
     Paragraph,
@@ -57,8 +59,8 @@ _METHODS = {
     "Welch": "The errors allow each group its own variance, on {} (Welch and Satterthwaite).",
     "scaled": "The errors are scaled by the root of χ²/dof (the Birge ratio), on {}.",
 }
-_NOTABLE = 10  # a variance inflation from which a coefficient is named
-_NEGLIGIBLE = 1.05**2
+# The variance inflation from which overlap is mentioned. Powers of x, and a curve's parameters, always have some.
+_NOTABLE, _NOTABLE_BY_NATURE = 10, 100**2
 _MOST_NAMED = 4
 
 
@@ -181,14 +183,17 @@ class Fit(FitMethods):
 
     def to_sections(self) -> Iterator[Section]:
         rows = counted(self.n, "row") + (f", {self.dropped:,} dropped" if self.dropped else "")
-        yield [*_headline(self), *about_model(self, rows), *how_read(self.input)]
-        yield [coefficient_grid("", self.coefficients, self, with_meanings=True), *about_errors(self)]
+        # What each parameter means is said in the table if there is room, and otherwise above it.
+        explained = coefficient_grid("", self.coefficients, self, with_meanings=True)
+        is_tight = bool(self.model.meanings) and _width(explained) > USUAL_WIDTH
+        yield [*_headline(self), *about_model(self, rows, with_meanings=is_tight), *how_read(self.input)]
+        yield [coefficient_grid("", self.coefficients, self) if is_tight else explained, *about_errors(self)]
         if self.factors:
             yield [factor_grid((), [((), each) for each in self.factors])]
         if self.derived:
             yield [coefficient_grid("derived", self.derived, self)]
         yield [Facts(_facts(self))]
-        yield [Paragraph(_conditioning_verdict(self))]
+        yield _about_conditioning(self)
         yield from answer_sections(
             self, (), ([((), each) for each in kind] for kind in (self.predictions, self.inverse))
         )
@@ -215,6 +220,10 @@ def about_model(fit: Fit, rows: str, kind: str | None = None, *, with_meanings: 
     return found
 
 
+def _width(grid: Grid) -> int:
+    return sum(max(map(len, cells)) + GAP for cells in zip(grid.header or (), *grid.rows, strict=True)) - GAP
+
+
 def _explained(name: str, fit: Fit) -> str:
     return f"{name} ({meaning})" if (meaning := fit.model.meanings.get(name)) else name
 
@@ -222,6 +231,7 @@ def _explained(name: str, fit: Fit) -> str:
 def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: Fit, *, with_meanings: bool = False) -> Grid:
     """The textbook's errors stand beside those in use, if the two differ."""
     has_textbook, level = fit.errors_method != "classical", percent(fit.level)
+    has_p = any(each.p is not None for each in coefficients)
 
     def end(value: Number | None, each: Coefficient) -> str:
         is_open = value is None and each.std_error is not None
@@ -235,12 +245,12 @@ def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: Fit, 
             *[shown(each.classical_std_error, 3)] * has_textbook,
             end(each.low, each),
             end(each.high, each),
-            p_value(each.p),
+            *[p_value(each.p)] * has_p,
         ]
         for each in coefficients
     ]
-    header = [title, "estimate", "std error", *["textbook"] * has_textbook, f"{level} low", f"{level} high", "p"]
-    return Grid(header, rows, bound=(2, len(header) - 2))
+    header = [title, "estimate", "std error", *["textbook"] * has_textbook, f"{level} low", f"{level} high"]
+    return Grid([*header, *["p"] * has_p], rows, bound=(2, len(header) - 1), spare=[3] * has_textbook)
 
 
 def factor_grid(by: Sequence[str], factors: Sequence[tuple[Key, Factor]]) -> Grid:
@@ -291,28 +301,26 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     ]
 
 
-def _conditioning_verdict(fit: Fit) -> str:
-    """A standard error is √VIF times what it would be if its column did not overlap with the others."""
+def _about_conditioning(fit: Fit) -> Section:
+    """Only if it matters. A standard error is √VIF times what it would be if its column overlapped with no other."""
     if fit.condition_number is None or fit.scaled_condition_number is None:
-        return "Rank-deficient: the data fixes the fitted values, but not every coefficient."
-    inflated = sorted(((each.vif, each.name) for each in fit.coefficients if each.vif), key=lambda pair: -pair[0])
-    if len(inflated) < 2 or inflated[0][0] < _NEGLIGIBLE:
-        return "Well conditioned: overlap between terms widens no error by as much as 5%."
-    worst, growth = inflated[0][1], _times(inflated[0][0])
+        return [Paragraph("Rank-deficient: the data fixes the fitted values, but not every coefficient.")]
     is_ill = any(each.code == "ill-conditioned" for each in fit.warnings)
-    if inflated[0][0] < _NOTABLE and not is_ill:
-        return f"Well conditioned: overlap between terms widens errors at most {growth} times."
-    if (fit.model.degree or 0) > 1 and len(fit.model.x) == 1 and not is_ill:
-        steadiness = shown(fit.scaled_condition_number, 2)
-        return (
-            f"The powers overlap, which widens their errors up to {growth} times ({worst}). "
-            f"In the curve itself, errors grow at most {steadiness} times."
-        )
+    has_powers = (fit.model.degree or 0) > 1
+    notable = _NOTABLE_BY_NATURE if has_powers or fit.model.intervals != "linear" else _NOTABLE
+    inflated = sorted(((each.vif, each.name) for each in fit.coefficients if each.vif), key=lambda pair: -pair[0])
+    if len(inflated) < 2 or not (is_ill or inflated[0][0] >= notable):
+        return []
+    worst, growth = inflated[0][1], _times(inflated[0][0])
+    if has_powers and len(fit.model.x) == 1 and not is_ill:
+        steadiness = f"In the curve itself, errors grow at most {shown(fit.scaled_condition_number, 2)} times."
+        return [
+            Paragraph(f"The powers overlap, which widens their errors up to {growth} times ({worst}). {steadiness}")
+        ]
     named = [f"{_times(vif)} times for {name}" for vif, name in inflated if vif >= _NOTABLE] or [f"{growth} times"]
     opening = "Ill-conditioned: overlap" if is_ill else "Overlap"
-    return (
-        f"{opening} between terms widens the errors {listing(named, most=_MOST_NAMED)}. The fitted values are steadier."
-    )
+    widening = f"{opening} between terms widens the errors {listing(named, most=_MOST_NAMED)}."
+    return [Paragraph(f"{widening} The fitted values are steadier.")]
 
 
 def _times(inflation: float | Decimal) -> str:

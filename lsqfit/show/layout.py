@@ -1,6 +1,6 @@
 """What a report is made of: paragraphs and tables, and numbers and users' text as people read them.
 
-terminal.py draws the parts in a terminal, and html.py in a notebook.
+terminal.py draws the parts in a terminal, html.py in a notebook, and markdown.py for a document.
 """
 
 from __future__ import annotations
@@ -15,6 +15,9 @@ from lsqfit.options import TIME_UNITS
 if TYPE_CHECKING:
     from lsqfit.results.base import Clock, Number
     from lsqfit.results.picture import Picture
+
+USUAL_WIDTH = 80
+GAP = 2  # between the columns of a table
 
 
 class Paragraph(NamedTuple):
@@ -32,6 +35,7 @@ class Grid(NamedTuple):
     marked: int | None = None  # a row to highlight
     wraps: bool = True
     bound: Collection[int] = ()  # columns that stay with the one on their left, as an error does with its value
+    spare: Sequence[int] = ()  # columns that are left out, in this order, if that keeps the table in one piece
 
 
 class Facts(NamedTuple):

@@ -47,6 +47,12 @@ class Result(ABC):
 
         return pd.DataFrame(self.to_columns())
 
+    def to_markdown(self) -> str:
+        """What `--format markdown` prints."""
+        from lsqfit.show.markdown import as_markdown
+
+        return as_markdown(self.to_sections())
+
     def __rich__(self) -> Report:
         from lsqfit.show.terminal import Report
 

@@ -13,16 +13,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from lsqfit.show.layout import Facts, Grid, Paragraph, Part, Section, escape_for_terminal
+from lsqfit.show.layout import GAP, USUAL_WIDTH, Facts, Grid, Paragraph, Part, Section, escape_for_terminal
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderResult
 
 Span: TypeAlias = tuple[str, str]  # some text, and its style as rich spells it
 
-_GAP = 2
 _LONG_LISTING, _WIDEST_PADDED = 400, 200  # among so many rows a wider cell sticks out, or it would widen them all
-_USUAL_WIDTH = 80
+_NARROWEST_NAMES = 8
 _OUR_SIGNS = "²χκ₁₂∞±"  # each takes one cell
 
 
@@ -40,11 +39,11 @@ def screen(*, stderr: bool = False) -> Console:
 def _screen_width() -> int:
     """That of the terminal, even if the output goes through a pipe first."""
     if (asked := os.environ.get("COLUMNS", "")).isdecimal():
-        return int(asked) or _USUAL_WIDTH
+        return int(asked) or USUAL_WIDTH
     for descriptor in range(3):
         with suppress(OSError):
-            return os.get_terminal_size(descriptor).columns or _USUAL_WIDTH
-    return _USUAL_WIDTH
+            return os.get_terminal_size(descriptor).columns or USUAL_WIDTH
+    return USUAL_WIDTH
 
 
 class _Page(NamedTuple):
@@ -95,7 +94,7 @@ def _lines(part: Part, page: _Page) -> Iterator[list[Span]]:
     elif isinstance(part, Facts):
         columns = [each.padded() for each in _fact_columns(part.pairs, page.width)]
         for cells in zip(*columns, strict=True):
-            yield [(cell + " " * _GAP, "" if place % 2 else "dim") for place, cell in enumerate(cells)]
+            yield [(cell + " " * GAP, "" if place % 2 else "dim") for place, cell in enumerate(cells)]
     elif isinstance(part, Grid):
         for number, band in enumerate(_bands(part, page.width)):
             if number:
@@ -149,7 +148,7 @@ def _column(title: str, cells: Sequence[str], pad: Callable[[str, int], str]) ->
 
 
 def _rows(columns: Iterable[_GridColumn]) -> Iterator[str]:
-    return map((" " * _GAP).join, zip(*(each.padded() for each in columns), strict=True))
+    return map((" " * GAP).join, zip(*(each.padded() for each in columns), strict=True))
 
 
 def _bands(grid: Grid, width: int) -> list[list[_GridColumn]]:
@@ -159,6 +158,8 @@ def _bands(grid: Grid, width: int) -> list[list[_GridColumn]]:
         _column(title, each, str.ljust if place < grid.keys else str.rjust)
         for place, (title, each) in enumerate(zip(grid.header or [""] * len(cells), cells, strict=True))
     ]
+    if grid.wraps and (whole := _in_one_piece(columns, grid, width)):
+        return [whole]
     keys = columns[: grid.keys]
     starts = [place for place in range(len(keys), len(columns)) if place == len(keys) or place not in grid.bound]
     bands = [list(keys)]
@@ -170,15 +171,29 @@ def _bands(grid: Grid, width: int) -> list[list[_GridColumn]]:
     return bands
 
 
+def _in_one_piece(columns: list[_GridColumn], grid: Grid, width: int) -> list[_GridColumn] | None:
+    """Spare columns give way first. Then a name that is too long takes a line of its own, above its figures."""
+    for count in range(len(grid.spare) + 1):
+        kept = [each for place, each in enumerate(columns) if place not in grid.spare[:count]]
+        if _width(kept) <= width:
+            return kept
+    names, *figures = kept
+    room = width - _width(figures) - GAP
+    if grid.keys != 1 or grid.marked is not None or room < max(_NARROWEST_NAMES, _length(names.title)):
+        return None
+    cells = [name if _length(name) <= room else f"{name}\n{' ' * room}" for name in names.cells]
+    return [names._replace(cells=cells, width=room), *figures]
+
+
 def _fact_columns(pairs: Sequence[tuple[str, str]], width: int) -> list[_GridColumn]:
     def columns(part: Sequence[tuple[str, str]], indent: str = "") -> list[_GridColumn]:
         names, values = [indent + name for name, _ in part], [value for _, value in part]
         return [_column("", names, str.ljust), _column("", values, str.ljust)]
 
     half = (len(pairs) + 1) // 2
-    halves = columns(pairs[:half]) + columns([*pairs[half:], ("", "")][:half], " " * _GAP)
+    halves = columns(pairs[:half]) + columns([*pairs[half:], ("", "")][:half], " " * GAP)
     return halves if _width(halves) <= width else columns(pairs)
 
 
 def _width(columns: Sequence[_GridColumn]) -> int:
-    return sum(column.width + _GAP for column in columns) - _GAP
+    return sum(column.width + GAP for column in columns) - GAP
