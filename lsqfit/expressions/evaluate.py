@@ -45,6 +45,23 @@ class Points(NamedTuple):
     labels: Mapping[str, Coded] = {}
 
 
+class Computed(str):
+    """The name of a category that is no column, such as month(date), with its expression."""
+
+    node: Node
+
+    @staticmethod
+    def of(name: str, node: Node) -> "Computed":
+        computed = Computed(name)
+        computed.node = node
+        return computed
+
+
+def category_node(name: str) -> Node:
+    """What gives the levels of a category of numbers."""
+    return name.node if isinstance(name, Computed) else column(name)
+
+
 def row_count(points: Columns) -> int:
     return len(next(iter([*points.numbers.values(), *(each.codes for each in points.labels.values())])))
 
@@ -149,7 +166,7 @@ def exact_columns(roots: Sequence[Node], points: Columns) -> list[Exact]:
     """Columns as they were typed, and functions of them to 77 digits. Every row must be finite in float64."""
     typed = {name: Exact.of_text(points.numbers[name], points.literals.get(name)) for name in leaves("column", *roots)}
     # These are decided in float64, so that they pick the same rows here as in --where and in predictions.
-    tests = [node for node in in_order(*roots) if _is_plain_comparison(node)]
+    tests = [node for node in in_order(*roots) if _is_decided_in_floats(node)]
     outcomes = dict(zip(tests, (each.astype(np.intp) for each in float_columns(tests, points)), strict=True))
     found = {column(name): exact for name, exact in typed.items()}
     found |= {root: Exact(outcomes[root].tolist(), 1) for root in roots if root in outcomes}
@@ -168,6 +185,8 @@ def exact_columns(roots: Sequence[Node], points: Columns) -> list[Exact]:
     return [found[root] for root in roots]
 
 
-def _is_plain_comparison(node: Node) -> bool:
-    """Whether it compares columns, numbers or text as they stand, with no arithmetic to round."""
+def _is_decided_in_floats(node: Node) -> bool:
+    """Whether it compares columns, numbers or text as they stand, or tests for a number, as a category's term does."""
+    if node.op == "==" and all(part.op in ("neg", "number") for part in in_order(node.args[1])):
+        return True
     return node.op in COMPARISONS and all(part.op == "neg" or not part.args for part in in_order(*node.args))

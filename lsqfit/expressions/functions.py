@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,16 @@ def _comparison(sign: str, excel: str, latex: str) -> tuple[str, Function]:
     return sign, Function(value, wide, "0; 0", *forms)
 
 
+def _date_part(name: str) -> tuple[str, Function]:
+    """Users give it a date. read/columns.py adds two arguments, for the clock's origin and its unit."""
+    value = partial(special.part_of_date, name)
+
+    def wide(*arguments: arb) -> arb:
+        return arb(float(value(*map(np.float64, arguments))))
+
+    return name, Function(value, wide, "0; 0; 0", latex=r"\mathrm{{" + name + r"}}\left({0}\right)")
+
+
 def _helper(name: str, value: Any, slopes: str, wide: Any) -> tuple[str, Function]:
     """A function that appears only in derivatives."""
     return name, Function(value, wide, slopes)
@@ -82,6 +93,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+DATE_PARTS = ("month", "weekday", "hour")
 
 # fmt: off
 FUNCTIONS: dict[str, Function] = dict([
@@ -138,6 +150,8 @@ FUNCTIONS: dict[str, Function] = dict([
     _row("voigt", special.voigt, "_voigt(1, 0, a, b, c); b*_voigt(2, 0, a, b, c); _voigt(0, 1, a, b, c)",
          lambda *arguments: special.wide_voigt_slope(0, 0, *arguments),
          python="special.voigt_profile({0}, abs({1}), abs({2}))", c=None, gnuplot=None, excel=None),
+
+    *map(_date_part, DATE_PARTS),
 
     _comparison("<", "<", "<"),
     _comparison("<=", "<=", r"\le"),

@@ -8,8 +8,8 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from lsqfit.errors import UsageError, counted, quoted
-from lsqfit.expressions.functions import FUNCTIONS, PUBLIC
-from lsqfit.expressions.tree import Node, call, column, label, times
+from lsqfit.expressions.functions import DATE_PARTS, FUNCTIONS, PUBLIC
+from lsqfit.expressions.tree import ZERO, Node, call, column, label, times
 
 MAX_TOKENS = 5000
 MAX_NESTING = 60
@@ -151,7 +151,7 @@ class _Reader(NamedTuple):
             case ast.UnaryOp(ast.UAdd(), operand):
                 return inner(operand)
             case ast.Call(ast.Name(id=name), arguments, []) if self.stand_ins[name].op == "function":
-                return _applied(self.stand_ins[name].text, list(map(inner, arguments)))
+                return _applied(self.stand_ins[name].text, list(map(inner, arguments)), is_ours=self.is_ours)
             case ast.Compare():
                 return reduce(times, self._comparisons(node, depth))
         raise _NotAllowedError(f"use numbers, names, + - * / ^, comparisons and functions. {_BACKTICKS}")
@@ -174,12 +174,11 @@ def _as_label(side: Node) -> Node:
     return side if side.op == "text" else label((side.args[0] if side.op == "factor" else side).text)
 
 
-def _applied(name: str, arguments: list[Node]) -> Node:
-    if name == "factor":
-        if [argument.op for argument in arguments] != ["column"]:
-            raise _NotAllowedError("factor takes the name of one column, as in factor(cyl)")
-    elif name in ("min", "max") and len(arguments) > 2:
+def _applied(name: str, arguments: list[Node], *, is_ours: bool) -> Node:
+    if name in ("min", "max") and len(arguments) > 2:
         return reduce(partial(call, name), arguments)
-    elif len(arguments) != FUNCTIONS[name].arity:
-        raise _NotAllowedError(f"{name} takes {counted(FUNCTIONS[name].arity, 'argument')}, not {len(arguments)}")
-    return call(name, *arguments)
+    clock = [ZERO, ZERO] * (name in DATE_PARTS and not is_ours)  # until it is bound to a table
+    arity = 1 if name == "factor" else FUNCTIONS[name].arity - len(clock)
+    if len(arguments) != arity:
+        raise _NotAllowedError(f"{name} takes {counted(arity, 'argument')}, not {len(arguments)}")
+    return call(name, *arguments, *clock)

@@ -22,6 +22,12 @@ def from_scipy(name: str) -> Callable[..., Any]:
     return function
 
 
+def part_of_date(part: str, *arguments: Any) -> Any:
+    from lsqfit.results import calendar
+
+    return calendar.part_of_date(part, *arguments)
+
+
 def sinc(x: Any) -> Any:
     return np.where(x == 0, 1.0, np.sin(x) / x)[()]
 

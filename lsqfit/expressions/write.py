@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from lsqfit.expressions.functions import COMPARISONS
+from lsqfit.expressions.functions import COMPARISONS, DATE_PARTS
 from lsqfit.expressions.parse import NAME
 from lsqfit.expressions.tree import Node, fold
 
@@ -45,7 +45,8 @@ class Syntax(NamedTuple):
     text_comparison: Callable[[Node, str, str], str] | None = _our_text_comparison  # None: as for numbers
 
 
-OURS = Syntax()
+OURS = Syntax(_OUR_COMPARISONS | {name: f"{name}({{0}})" for name in DATE_PARTS})
+IN_FULL = Syntax()  # to be read back: the parts of a date keep the arguments that name their clock
 
 
 class _Phrase(NamedTuple):

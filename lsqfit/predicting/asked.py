@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqfit.errors import UsageError, listing, quoted
+from lsqfit.options import TIME_UNITS
 from lsqfit.read.columns import refuse_year, time_on
-from lsqfit.read.dates import is_date
+from lsqfit.read.dates import elapsed, is_date
 from lsqfit.read.numbers import NumberStyle, read_numbers
 from lsqfit.read.table import Block, Labels
 from lsqfit.results.base import Clock
@@ -110,9 +111,27 @@ def _values(text: str, clock: Clock | None) -> list[_Value]:
     step = Fraction(_number(parts[2], f"a number{f' of {clock.unit}s' if clock else ''} as its step").literal)
     if step == 0 or (last - first) / step < 0:
         raise UsageError(f"--at {text} never reaches its end. Give a step {'below' if last < first else 'above'} 0.")
+    if clock and clock.unit == "month" and step.denominator == 1:
+        return _calendar_steps(float(first), float(last), int(step), clock)
     count = math.floor((last - first) / step) + 1
     _check_count(count)
     return [_Value(float(value), str(value)) for value in (first + number * step for number in range(count))]
+
+
+def _calendar_steps(first: float, last: float, step: int, clock: Clock) -> list[_Value]:
+    """Months differ in length, so steps from the 15th would drift off it, unless the clock starts on a 15th too."""
+    from lsqfit.results import calendar
+
+    ends, month = np.array([first, last]), TIME_UNITS["month"]
+    if not calendar.within_reach(ends, month).all():
+        raise UsageError("--at goes beyond the calendar. Take a shorter range.")
+    start, end = calendar.instants_at(ends, clock.nanoseconds // 1000, month).tolist()
+    count = int(Fraction(*map(int, calendar.months_since(start, np.array(end)))) / step) + 1
+    _check_count(count)
+    instants = calendar.instants_at(np.arange(count) * float(step), start, month)
+    values, literals, _ = elapsed(instants, 1000, np.ones(count, bool), clock, exact=True)
+    assert literals is not None
+    return list(map(_Value, values.tolist(), literals))
 
 
 def _value(text: str, clock: Clock | None) -> _Value:

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from lsqfit.errors import UsageError, listing, quoted
-from lsqfit.expressions.functions import COMPARISONS
+from lsqfit.expressions.functions import COMPARISONS, DATE_PARTS
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, constant, fold, label, leaves
 from lsqfit.expressions.write import write
-from lsqfit.options import split_list
+from lsqfit.options import TIME_UNITS, split_list
 from lsqfit.read import dates
 from lsqfit.read.dataset import ROW_NUMBER, Table
 from lsqfit.read.table import Column, loose_name
@@ -186,14 +186,33 @@ def _undecided(chooser: Chooser, lacks_x: bool, lacks_y: bool, rest: list[str], 
 
 
 def with_typed_comparisons(root: Node, chooser: Chooser, clock: Clock | None, option: str) -> Node:
-    """Mark the columns that are compared as text, and turn quoted dates into numbers on the clock."""
+    """Mark the columns that are compared as text, and put quoted dates and the parts of dates on the clock."""
 
     def typed(node: Node, args: list[Node]) -> Node:
         if node.op in COMPARISONS:
             args = _typed_sides(node.op, args, chooser, clock, option)
+        elif node.op in DATE_PARTS:
+            _check_has_part(node.op, args[0], chooser, option)
+            assert clock is not None
+            args[1:] = constant(clock.nanoseconds // 1000), constant(TIME_UNITS[clock.unit])
         return Node(node.op, tuple(args), node.text)
 
     return fold(root, typed)
+
+
+def _check_has_part(part: str, date: Node, chooser: Chooser, option: str) -> None:
+    names = [name for name in leaves("column", date) if chooser.kinds.get(name) == "date"]
+    if len(names) != 1:
+        raise UsageError(f"{option}: {part}() takes one column of dates, and {quoted(write(date))} is not one.")
+    conventions, lead = chooser.table.conventions, f"{option}: {quoted(names[0])}"
+    cycle = conventions.cycles(names).get(names[0])
+    if cycle and part in cycle.unknown_parts:
+        raise UsageError(f"{lead} does not tell the {part}. Write its dates in full, with their year.")
+    if date.op == "column" and chooser.table.clock(date.text, "day").zoned and not conventions.is_utc(date.text):
+        raise UsageError(
+            f"{lead} has a time zone, so its {part} may be the local one or UTC's. For the local one, take the zone "
+            f"off the dates. For UTC's, write {part}({write(date)} + 0)."
+        )
 
 
 def is_long_whole(node: Node) -> bool:

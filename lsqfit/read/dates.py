@@ -70,10 +70,15 @@ class DateStyle(NamedTuple):
 class Cycle(NamedTuple):
     longest_step: float  # in seconds; a time that jumps back further has most likely come round
     complaint: str
+    unknown_parts: tuple[str, ...] = ()
 
 
-_DAY = Cycle(TIME_UNITS["day"] / 2, "the time may be past midnight, and has no date. Add dates, or sort.")
-_YEAR = Cycle(TIME_UNITS["year"] / 2, "the date may be in another year, and has none. Add the year, or sort.")
+_DAY = Cycle(
+    TIME_UNITS["day"] / 2, "the time may be past midnight, and has no date. Add dates, or sort.", ("month", "weekday")
+)
+_YEAR = Cycle(
+    TIME_UNITS["year"] / 2, "the date may be in another year, and has none. Add the year, or sort.", ("weekday",)
+)
 _CENTURY = Cycle(
     60 * TIME_UNITS["year"],
     "a year of two digits is read as 1969 to 2068, which may be the wrong century here. Write years with four digits.",
@@ -250,6 +255,8 @@ def elapsed(
 ) -> Cells:
     """Whole `ticks` of `tick` nanoseconds, as time on the clock. Subtracting first keeps every digit."""
     is_known = without_missing(ticks, tick, is_known, missing)
+    if clock.unit == "month" and clock.origin:  # a duration has no origin, and counts in months of mean length
+        return _elapsed_months(np.where(is_known, ticks, 0), tick, is_known, clock, exact=exact)
     start, remainder = divmod(clock.nanoseconds, tick)
     unit = TIME_UNITS[clock.unit] * SECOND
     if ticks.dtype != object and max(abs(start), float(np.abs(ticks[is_known]).max(initial=0))) >= 2**62:
@@ -258,6 +265,15 @@ def elapsed(
     values = np.where(is_known, (offsets.astype(float) - remainder / tick) / (unit // tick), np.nan)
     literals = [f"{offset * tick - remainder}/{unit}" for offset in offsets.tolist()] if exact else None
     return Cells(values, None if literals is None else np.array(literals, object))
+
+
+def _elapsed_months(ticks: Objects, tick: int, is_known: Mask, clock: Clock, *, exact: bool) -> Cells:
+    from lsqfit.results.calendar import months_since
+
+    microseconds = ticks * (tick // 1000) if tick >= 1000 else ticks // 1000
+    above, below = months_since(clock.nanoseconds // 1000, microseconds.astype(np.int64))
+    literals = np.array(list(map("{}/{}".format, above.tolist(), below.tolist())), object) if exact else None
+    return Cells(np.where(is_known, above // below + above % below / below, np.nan), literals)
 
 
 def read_dates(cells: Any, style: DateStyle, missing: frozenset[str], clock: Clock, *, exact: bool) -> Cells:
