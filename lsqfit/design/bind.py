@@ -78,7 +78,8 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     problem = problem._replace(cluster=cluster, times=_time_columns(spec, chooser, variables.ys))
     request = _request(problem, clock, dates, exact=_is_exact(spec, problem.model, dataset, used))
     inputs = in_order(*(each.node for each in (*variables.xs, *written.terms)))
-    factors = leaves("column", *(variables.filled(node, None) for node in inputs if node.op == "factor"))
+    declared = (variables.filled(node.args[0]) for node in inputs if node.op == "factor")
+    factors = dict.fromkeys(node.text for node in declared if node.op == "column")
     return problem._replace(
         request=request._replace(levels=tuple(name for name in factors if name in request.numbers)),
         missing_texts=missing_levels(dataset.reading) if problem.text_inputs or cluster else frozenset(),

@@ -6,16 +6,17 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
 from lsqfit.design import forms
-from lsqfit.design.faults import BadRowsError
+from lsqfit.design.faults import BadRowsError, finite_values
 from lsqfit.design.forms import Effect, Linear, refuse_factor
 from lsqfit.errors import DataError, UsageError, listing, quoted
-from lsqfit.expressions.tree import ONE, Node, call, column, constant, label, level, minus, parameter, substituted
+from lsqfit.expressions.evaluate import Computed, category_node
+from lsqfit.expressions.tree import ONE, Node, call, constant, label, leaves, level, minus, parameter, substituted
 from lsqfit.expressions.tree import factors as multipliers
 from lsqfit.expressions.write import our_name, write
 from lsqfit.options import MAX_TERMS, Spec
@@ -28,15 +29,15 @@ _STARTS_AS_A_NUMBER = re.compile(r"\W*\d")
 
 
 class Category(NamedTuple):
-    """A column that is fitted as a category."""
+    """A column, or an expression in factor(), that is fitted as a category."""
 
-    name: str
+    name: str  # Computed, for an expression
     is_text: bool  # if not, its levels are numbers, so that 4 and 4.0 are one
     is_declared: bool  # by factor() or by its type; if not, it was only found to hold text
 
     @property
     def leaf(self) -> Node:
-        return label(self.name) if self.is_text else column(self.name)
+        return label(self.name) if self.is_text else category_node(self.name)
 
     def indicator(self, text: str) -> Node:
         return level(self.name, text) if self.is_text else call("==", self.leaf, constant(float(text)))
@@ -59,6 +60,7 @@ class SeenLevels(NamedTuple):
         places = self.places[category]
         _refuse_damaged_numbers(category, places, rows)
         _refuse_too_many(category, len(places))
+        _refuse_rounding(category, places)
         if len(places) == 1:
             raise DataError(
                 f"{quoted(category.name)} is {quoted(next(iter(places)))} in every row that is fitted, "
@@ -79,7 +81,7 @@ def _first_places(category: Category, block: Block) -> dict[str, int]:
     if category.is_text:
         codes, texts = block.labels[category.name]
     else:
-        numbers, codes = np.unique(block.numbers[category.name] + 0.0, return_inverse=True)  # -0 + 0 is 0
+        numbers, codes = np.unique(finite_values(category.leaf, block) + 0.0, return_inverse=True)  # -0 + 0 is 0
         _refuse_too_many(category, len(numbers))
         texts = [repr(number).removesuffix(".0") for number in numbers.tolist()]
     never = np.iinfo(np.int64).max
@@ -102,6 +104,19 @@ def _refuse_too_many(category: Category, count: int) -> None:
             f"{quoted(category.name)} has more than {MAX_TERMS} levels, which is the limit for a category. "
             f"To fit each level on its own, use lsqfit fit --by {quoted(category.name)}."
         )
+
+
+def _refuse_rounding(category: Category, levels: Collection[str]) -> None:
+    """In float64, 0.1 + 0.2 is not 0.3, and each would be a level."""
+    if not isinstance(category.name, Computed):
+        return
+    values = sorted(map(float, levels))
+    for one, other in pairwise(values):
+        if other - one < min(1e-12 * max(-values[0], values[-1]), 0.5):
+            raise DataError(
+                f"{category.name} comes to {one!r} and to {other!r}, which may differ only by rounding. "
+                f"Make it a whole number, as in factor(floor(100*({category.name}) + 0.5))."
+            )
 
 
 def _refuse_damaged_numbers(category: Category, places: Mapping[str, int], rows: int) -> None:
@@ -154,13 +169,15 @@ class _Cell(NamedTuple):
 def categories_in(terms: Sequence[Choice], table: Table) -> dict[Node, Category]:
     """Each text column or factor() that a term is multiplied by. `lot` and `factor(lot)` are the same category."""
     nodes = [node for term in terms for exponent, node in multipliers(term.node) if exponent == 1]
-    names = {node: _column_of(node) for node in nodes if node.op in ("column", "factor")}
+    names = {node: _name_of(node) for node in nodes if node.op in ("column", "factor")}
     declared = {name for node, name in names.items() if node.op == "factor"}
     declared |= {each.name for each in table.columns if each.is_category}
     kinds = {each.name: each.kind for each in table.columns}
 
     def is_text(name: str) -> bool:
         """A column such as 'control, 10, 20' counts as numbers elsewhere."""
+        if isinstance(name, Computed):
+            return False
         return kinds.get(name) in ("text", "date") or table.conventions.has_labels(name)
 
     return {
@@ -178,11 +195,14 @@ def with_categories(kind: str, terms: Sequence[Choice], categories: Mapping[Node
     return forms.planned(kind, reads, _Categories(kind, split, list(dict.fromkeys(categories.values())), spec))
 
 
-def _column_of(node: Node) -> str:
-    leaf = node.args[0] if node.op == "factor" else node
-    if leaf.op != "column":
-        raise UsageError(f"factor takes the name of one column, not {quoted(write(leaf))}.")
-    return leaf.text
+def _name_of(node: Node) -> str:
+    inner = node.args[0] if node.op == "factor" else node
+    if inner.op == "column":
+        return inner.text
+    refuse_factor(inner)
+    if not (leaves("column", inner) or leaves("label", inner)):
+        raise UsageError(f"{quoted(write(node))} reads no column, so it has one level. Leave it out of the model.")
+    return Computed.of(write(inner), inner)
 
 
 class _Categories(NamedTuple):

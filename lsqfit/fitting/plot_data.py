@@ -58,7 +58,9 @@ def picture_of(
         raise FitError("No group could be fitted, so there is nothing to plot.")
     problem, drawn = passes.problem, dict(islice(groups.items(), _MOST_GROUPS))
     x, first = _x_of(problem, drawn), next(iter(drawn.values()))
-    categories = [name for name in dict.fromkeys([*first.text_inputs, *first.levels]) if name not in problem.by]
+    # A category that is computed, such as the month, moves along the curve with its column.
+    columns = [*first.text_inputs, *(name for name in first.levels if name in first.inputs)]
+    categories = [name for name in columns if name not in problem.by]
     gathered = _gathered(passes, drawn, x, categories, outliers)
     # Candidates share a plot only if they read the same numbers, and no category.
     rivals = {

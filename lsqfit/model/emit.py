@@ -1,7 +1,7 @@
 """A fitted function as code that computes what `predict` does, or the reason why there can be none."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from itertools import starmap
@@ -11,8 +11,9 @@ import numpy as np
 
 from lsqfit.errors import UsageError, counted
 from lsqfit.expressions.calculus import derivative
-from lsqfit.expressions.evaluate import Points, evaluate
+from lsqfit.expressions.evaluate import Computed, Points, category_node, evaluate
 from lsqfit.expressions.finite import without_infinities
+from lsqfit.expressions.functions import DATE_PARTS
 from lsqfit.expressions.tree import (
     ZERO,
     Node,
@@ -45,6 +46,8 @@ _EXCEL_FIRST_DAY = date(1900, 3, 1)  # its calendar is wrong before this
 _EXCEL_STRING = r'("[^"]*")'
 _SLACK_MARGIN = 30  # code takes one slack for all points, and rounds more than predictions do
 _U = parameter("u")
+_COUNTED = {"month": ", from 1 for January", "weekday": ", from 1 for Monday", "hour": ", from 0 to 23"}
+_EXCEL_PARTS = {"month": "MONTH({})", "weekday": "WEEKDAY({},2)", "hour": "HOUR({})"}
 
 
 class _Blank(NamedTuple):
@@ -59,12 +62,14 @@ class _Code(NamedTuple):
     fitted: FittedModel
     predictor: Predictor
     arguments: dict[str, str]  # column → identifier
+    date_parts: dict[Node, Node]  # code is given month(date) as an argument: each part → the column that stands for it
     group: str  # such as "site = north", or empty
 
     @property
     def texts(self) -> tuple[str, ...]:
         """The arguments that are text."""
-        return tuple(name for name in self.arguments if name not in self.predictor.inputs)
+        numbers = [*self.predictor.inputs, *(each.text for each in self.date_parts.values())]
+        return tuple(name for name in self.arguments if name not in numbers)
 
     @property
     def remark(self) -> str:
@@ -72,6 +77,9 @@ class _Code(NamedTuple):
         ranges = [f"{name} from {low:.10g} to {high:.10g}" for name, (low, high) in inputs.items()]
         texts = [f"{name} as text" for name in self.texts]
         dates = [f"dates as {clock.unit}s since {clock.origin}"] if clock else []
+        dates += [
+            f"{self.arguments[name.text]} as {name.text}{_COUNTED[part.op]}" for part, name in self.date_parts.items()
+        ]
         parts = filter(None, [self.group, *ranges, *texts, *dates])
         guard = " An unknown level gives 0/0." * bool(self.predictor.levels)
         guard += " A point that the data does not determine gives 0/0." * bool(len(self.predictor.curve.null_vectors))
@@ -94,8 +102,8 @@ class _Code(NamedTuple):
 
     def _is_known(self, name: str, texts: Sequence[str]) -> Node:
         """1 or 0. Without a test for it, an unknown level would pass for the reference."""
-        if name in self.predictor.inputs:
-            return total(call("==", column(name), constant(float(text))) for text in texts)
+        if name in self.predictor.inputs or isinstance(name, Computed):
+            return total(call("==", category_node(name), constant(float(text))) for text in texts)
         return total(level(name, text) for text in texts)
 
     def _keeps_relations(self) -> Iterator[Node]:
@@ -123,6 +131,9 @@ class _Code(NamedTuple):
         texts = {label(name): "" for name in self.texts}
         return without_infinities(tree, lambda part: bool(np.any(evaluate([part], probes | texts)[0] == 0)))
 
+    def written(self, tree: Node, syntax: Syntax, words: Mapping[str, str]) -> str:
+        return write(substituted(tree, self.date_parts), syntax, words.__getitem__)
+
     def _points(self, shares: Floats) -> dict[Node, Floats]:
         """Points at these shares of the way through each input's range."""
         inputs = self.predictor.inputs
@@ -141,10 +152,13 @@ def _is_within(miss: Node, slack: Node) -> Node:
 
 def emit(fitted: FittedModel, language: str) -> str:
     """One function, `f`; with groups, `f1`, `f2` and so on."""
-    texts = [name for each in fitted.predictors.values() for name in (*each.text_inputs, *each.levels)]
-    arguments = languages.identifiers(dict.fromkeys([*fitted.first.inputs, *texts]))
+    predictors = fitted.predictors.values()
+    texts = [name for each in predictors for name in each.text_inputs]
+    nodes = in_order(*(term for each in predictors for term in each.terms))
+    parts = {node: column(write(node)) for node in nodes if node.op in DATE_PARTS}
+    arguments = languages.identifiers(dict.fromkeys([*fitted.first.inputs, *texts, *map(write, parts)]))
     functions = [
-        _Code(f"f{number}" if fitted.by else "f", fitted, predictor, arguments, _group(fitted.by, key))
+        _Code(f"f{number}" if fitted.by else "f", fitted, predictor, arguments, parts, _group(fitted.by, key))
         for number, (key, predictor) in enumerate(fitted.predictors.items(), 1)
     ]
     try:
@@ -180,8 +194,8 @@ def _statements(function: _Code, syntax: Syntax, prepared: Callable[[Node], Node
     """The expression, and that of u. A column called u has had to take another identifier."""
     tree, shift = function.trees()
     if shift is None:
-        return write(prepared(tree), syntax, function.arguments.__getitem__), None
-    return write(tree, syntax, str), write(prepared(shift), syntax, function.arguments.__getitem__)
+        return function.written(prepared(tree), syntax, function.arguments), None
+    return write(tree, syntax, str), function.written(prepared(shift), syntax, function.arguments)
 
 
 def _python(function: _Code) -> str:
@@ -193,7 +207,7 @@ def _python(function: _Code) -> str:
 def _c(function: _Code) -> str:
     body, shift = _statements(function, languages.C, lambda tree: tree)
     arguments = ", ".join(
-        f"double {word}" if name in function.predictor.inputs else f"const char *{word}"
+        f"const char *{word}" if name in function.texts else f"double {word}"
         for name, word in function.arguments.items()
     )
     lines = [f"/* {function.remark} */\ndouble {function.name}({arguments})\n{{"]
@@ -207,19 +221,23 @@ def _gnuplot(function: _Code) -> str:
     tree = function.finite(_inlined(*function.trees()))
     if any(node.op in ("/", "^") for node in in_order(tree)):
         # An argument such as 3 would be divided as a whole number.
-        words |= {name: f"(1.0*{words[name]})" for name in function.predictor.inputs}
-    body = write(tree, languages.GNUPLOT, words.__getitem__)
+        words |= {name: f"(1.0*{words[name]})" for name in words if name not in function.texts}
+    body = function.written(tree, languages.GNUPLOT, words)
     return f"# {function.remark}\n{function.name}({', '.join(function.arguments.values())}) = {body}"
 
 
 def _excel(function: _Code) -> str:
     """The inputs are read from A2, B2, ... N() of text is 0, which lets a formula carry its group's name."""
     cells = {name: f"{_column_letters(place)}2" for place, name in enumerate(function.arguments)}
+    for part, stand_in in function.date_parts.items():
+        if part.args[0].op != "column":
+            raise CannotWriteError(f"it takes the {part.op} of a cell, and {write(part.args[0])} is none")
+        cells[stand_in.text] = _EXCEL_PARTS[part.op].format(cells[part.args[0].text])
     if clock := function.fitted.clock:
         if not clock.columns:
             raise CannotWriteError("it was saved without saying which inputs are dates. Fit it again")
         cells |= {name: _excel_time(cells[name], clock) for name in clock.columns if name in cells}
-    formula = "=" + write(function.finite(_inlined(*function.trees())), languages.EXCEL, cells.__getitem__)
+    formula = "=" + function.written(function.finite(_inlined(*function.trees())), languages.EXCEL, cells)
     formula = re.sub(f"{_EXCEL_STRING}| ", r"\1", formula)
     if function.group:
         formula += f'+N("{_safe_comment(function.group)[: languages.EXCEL_TEXT]}")'
@@ -238,6 +256,13 @@ def _excel_time(cell: str, clock: Clock) -> str:
         day = date(1970, 1, 1) + timedelta(days)
         if day < _EXCEL_FIRST_DAY:
             raise CannotWriteError(f"its dates start at {clock.origin}, and Excel's at {_EXCEL_FIRST_DAY}")
+        if clock.unit == "month":
+            if day.day > 1 or nanoseconds:
+                raise CannotWriteError(
+                    f"it counts months only from a 1st, not {clock.origin}. Take another --time-unit"
+                )
+            part = f"({cell}-EOMONTH({cell},-1)-1)/DAY(EOMONTH({cell},0))"
+            return f"(12*(YEAR({cell})-{day.year})+MONTH({cell})-{day.month}+{part})"
         elapsed += f"-DATE({day.year},{day.month},{day.day})"
     if nanoseconds:
         elapsed += f"-{nanoseconds / 1e9:.15G}/86400"

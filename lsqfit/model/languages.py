@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from lsqfit.errors import quoted
-from lsqfit.expressions.functions import FUNCTIONS
+from lsqfit.expressions.functions import DATE_PARTS, FUNCTIONS
 from lsqfit.expressions.tree import Node
 from lsqfit.expressions.write import CannotWriteError, Syntax, doubled_quotes
 
@@ -18,7 +18,7 @@ _TAKEN_WORDS = (
     "alignas alignof constexpr nullptr eq ne NaN NAN NULL INFINITY "
     "f u pi math special str pow fabs fmin fmax tgamma strcmp"
 )
-_RESERVED = {*keyword.kwlist, *_TAKEN_WORDS.split(), *FUNCTIONS}
+_RESERVED = {*keyword.kwlist, *_TAKEN_WORDS.split(), *FUNCTIONS} - {*DATE_PARTS}
 _LATEX_ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", **{sign: "\\" + sign for sign in "{}$&#_%"}}
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from lsqfit.errors import FitError, listing, quoted
-from lsqfit.expressions.evaluate import Columns, float_columns, row_count
+from lsqfit.expressions.evaluate import Columns, category_node, float_columns, row_count
 from lsqfit.expressions.tree import Node, leaves
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.linalg.distributions import critical_value
@@ -14,7 +14,7 @@ from lsqfit.model.curves import Curve, Estimate, LinearCurve
 from lsqfit.model.response import Response
 from lsqfit.results.base import Clock, Key, MadeBy
 
-Levels: TypeAlias = Mapping[str, Sequence[str]]  # by column. Those of a column of numbers are the numbers as text
+Levels: TypeAlias = Mapping[str, Sequence[str]]  # by column, or by a Computed name. Numbers are given as text
 Driver = Node | Literal["fit", "weight"]  # an expression in the inputs, the curve's value, or the root of the weight
 _NO_LEVELS: Levels = {}
 
@@ -47,7 +47,7 @@ def first_unknown(levels: Levels, points: Columns) -> UnknownLevel | None:
     for name, known in levels.items():
         for row in np.flatnonzero(_is_unknown(name, known, points))[:1].tolist():
             labels = points.labels.get(name)
-            text = labels.values[labels.codes[row]] if labels else f"{points.numbers[name][row]:.15g}"
+            text = labels.values[labels.codes[row]] if labels else f"{_numbers(name, points)[row]:.15g}"
             choices = listing(list(map(quoted, known)), most=60)
             found.append(UnknownLevel(row, name, f"{quoted(text)} is not a level of {name}. The levels are {choices}."))
     return min(found, default=None)
@@ -56,7 +56,11 @@ def first_unknown(levels: Levels, points: Columns) -> UnknownLevel | None:
 def _is_unknown(name: str, known: Sequence[str], points: Columns) -> Mask:
     if labels := points.labels.get(name):
         return np.array([text not in known for text in labels.values], bool)[labels.codes]
-    return ~np.isin(points.numbers[name], list(map(float, known)))
+    return ~np.isin(_numbers(name, points), list(map(float, known)))
+
+
+def _numbers(category: str, points: Columns) -> Floats:
+    return float_columns([category_node(category)], points)[0]
 
 
 class Noise(NamedTuple):
@@ -113,10 +117,14 @@ class Predictor(NamedTuple):
     levels: Levels = _NO_LEVELS  # of each category. Those of factor(cyl) are numbers, and cyl is in `inputs` too
 
     @property
+    def terms(self) -> Sequence[Node]:
+        """The expressions through which the curve reads its inputs."""
+        return self.curve.design.terms if isinstance(self.curve, LinearCurve) else [self.curve.formula]
+
+    @property
     def text_inputs(self) -> tuple[str, ...]:
         """The columns that the curve reads as text. `inputs` has the others, and may be empty."""
-        curve = self.curve
-        return leaves("label", *(curve.design.terms if isinstance(curve, LinearCurve) else [curve.formula]))
+        return leaves("label", *self.terms)
 
     def estimate(self, points: Columns, *, precise: bool = False) -> Estimate:
         """The curve, with NaN at an unknown level, and wherever the data does not determine it."""

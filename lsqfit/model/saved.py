@@ -9,9 +9,10 @@ import numpy as np
 from flint import arb, arb_mat
 
 from lsqfit.errors import DataError, LsqfitError
+from lsqfit.expressions.evaluate import Computed
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, leaves, parameter, substituted
-from lsqfit.expressions.write import write
+from lsqfit.expressions.write import IN_FULL, write
 from lsqfit.linalg.precision import Precision
 from lsqfit.model.curves import Curve, Design, FormulaCurve, LinearCurve
 from lsqfit.model.predictor import FittedModel, Noise, Predictor, Weighting
@@ -70,12 +71,13 @@ def _checksum(content: Any) -> str:
 def _predictor_record(predictor: Predictor) -> dict[str, Any]:
     weighting = predictor.weighting
     return {
-        "equation": write(predictor.equation),
+        "equation": _text(predictor.equation),
         "inputs": [{"name": name, "low": low, "high": high} for name, (low, high) in predictor.inputs.items()],
         "levels": {name: list(texts) for name, texts in predictor.levels.items()},
+        "computed": {name: _text(name.node) for name in predictor.levels if isinstance(name, Computed)},
         "sd": predictor.sd,
         "dof": predictor.dof,
-        "weighting": weighting and {"kind": weighting.kind, "expression": write(weighting.node)},
+        "weighting": weighting and {"kind": weighting.kind, "expression": _text(weighting.node)},
         "log_sign": predictor.response.sign if isinstance(predictor.response, LogResponse) else 0,
         "noise": predictor.noise and _noise_record(predictor.noise),
         "curve": _curve_record(predictor.curve),
@@ -84,6 +86,7 @@ def _predictor_record(predictor: Predictor) -> dict[str, Any]:
 
 def _predictor(record: dict[str, Any]) -> Predictor:
     weighting = record["weighting"]
+    computed = {name: Computed.of(name, _node(text)) for name, text in record.get("computed", {}).items()}
     return Predictor(
         _curve(record["curve"]),
         _node(record["equation"]),
@@ -93,7 +96,7 @@ def _predictor(record: dict[str, Any]) -> Predictor:
         weighting and Weighting(weighting["kind"], _node(weighting["expression"])),
         LogResponse(record["log_sign"]) if record["log_sign"] else IDENTITY,
         record.get("noise") and _noise(record["noise"]),
-        {name: tuple(texts) for name, texts in record.get("levels", {}).items()},
+        {computed.get(name, name): tuple(texts) for name, texts in record.get("levels", {}).items()},
     )
 
 
@@ -101,7 +104,7 @@ def _noise_record(noise: Noise) -> dict[str, Any]:
     driver = noise.driver
     return {
         "driver": driver if isinstance(driver, str) else "expression",
-        "expression": None if isinstance(driver, str) else write(driver),
+        "expression": None if isinstance(driver, str) else _text(driver),
         "at": noise.at.tolist(),
         "factors": noise.factors.tolist(),
         "dof": noise.dof,
@@ -121,7 +124,7 @@ def _curve_record(curve: Curve) -> dict[str, Any]:
         symbols = {name: name + "_" * (name in taken) * (1 + max(map(len, taken))) for name in curve.values}
         return {
             "kind": "formula",
-            "formula": write(
+            "formula": _text(
                 substituted(curve.formula, {parameter(old): parameter(new) for old, new in symbols.items()})
             ),
             "parameters": list(symbols.values()),
@@ -135,7 +138,7 @@ def _curve_record(curve: Curve) -> dict[str, Any]:
 
     return {
         "kind": "linear",
-        "terms": [write(term) for term in curve.design.terms],
+        "terms": [_text(term) for term in curve.design.terms],
         "degree": curve.design.degree,
         "ranges": [list(ends) for ends in curve.ranges],
         "bits": curve.bits,
@@ -168,6 +171,10 @@ def _curve(record: dict[str, Any]) -> Curve:
             record["rank"],
             record["bits"],
         )
+
+
+def _text(node: Node) -> str:
+    return write(node, IN_FULL)
 
 
 def _node(text: str) -> Node:

@@ -6,6 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from lsqfit.errors import DataError, UsageError, counted, listing
+from lsqfit.expressions.evaluate import category_node
+from lsqfit.expressions.tree import leaves
 from lsqfit.linalg.arrays import Mask
 from lsqfit.model.predictor import FittedModel, first_unknown, pooled
 from lsqfit.predicting.points import Answerer
@@ -146,5 +148,6 @@ class Forecast:
 
     def _refuse_unknown_levels(self, points: Block) -> None:
         if unknown := first_unknown(self._levels, points):
-            source = (self._numbers | self._texts)[unknown.column]
+            node = category_node(unknown.column)
+            source = (self._numbers | self._texts)[(leaves("column", node) or leaves("label", node))[0]]
             raise DataError(f"{self._dataset.cell(points, unknown.row, source)}: {unknown.complaint}")

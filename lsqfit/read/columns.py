@@ -205,10 +205,10 @@ def _check_has_part(part: str, date: Node, chooser: Chooser, option: str) -> Non
     if len(names) != 1:
         raise UsageError(f"{option}: {part}() takes one column of dates, and {quoted(write(date))} is not one.")
     conventions, lead = chooser.table.conventions, f"{option}: {quoted(names[0])}"
-    cycle = conventions.cycles(names).get(names[0])
+    is_zoned, cycle = chooser.table.clock(names[0], "day").zoned, conventions.cycles(names).get(names[0])
     if cycle and part in cycle.unknown_parts:
         raise UsageError(f"{lead} does not tell the {part}. Write its dates in full, with their year.")
-    if date.op == "column" and chooser.table.clock(date.text, "day").zoned and not conventions.is_utc(date.text):
+    if date.op == "column" and is_zoned and not conventions.is_utc(date.text):
         raise UsageError(
             f"{lead} has a time zone, so its {part} may be the local one or UTC's. For the local one, take the zone "
             f"off the dates. For UTC's, write {part}({write(date)} + 0)."

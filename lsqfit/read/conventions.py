@@ -108,6 +108,10 @@ class Conventions:
         styles = {name: self._styles.get(name) for name in names}
         return {name: each.cycle for name, each in styles.items() if isinstance(each, dates.DateStyle) and each.cycle}
 
+    def is_utc(self, name: str) -> bool:
+        """Whether its times end in Z. An offset of +00:00 may be winter in London."""
+        return {cell.strip()[-1] for cell in self._samples.get(name, ())} == {"Z"}
+
     def without_codes(self, cells: Cells) -> Cells:
         """A numeric --missing code matches by value, so that -999 finds -999.0."""
         if not self._reading.missing:

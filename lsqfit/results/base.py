@@ -32,11 +32,22 @@ class Clock(NamedTuple):
     def date(self, value: float | None) -> str | None:
         """A number on this clock as ISO text, to the second."""
         try:
-            seconds = round(self.nanoseconds / 1e9 + (math.nan if value is None else value) * TIME_UNITS[self.unit])
+            seconds = round(self._seconds(math.nan if value is None else value))
             text = (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat(" ")
         except (OverflowError, ValueError):
             return None
         return text.removesuffix(" 00:00:00") if "-" in self.origin else text[11:]
+
+    def _seconds(self, value: float) -> float:
+        """Since 1970."""
+        if self.unit != "month":
+            return self.nanoseconds / 1e9 + value * TIME_UNITS[self.unit]
+        from lsqfit.results.calendar import instants_at, within_reach
+
+        unit = TIME_UNITS["month"]
+        return (
+            float(instants_at(value, self.nanoseconds // 1000, unit)) / 1e6 if within_reach(value, unit) else math.nan
+        )
 
 
 class Input(NamedTuple):

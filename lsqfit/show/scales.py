@@ -10,6 +10,7 @@ import numpy as np
 
 from lsqfit.options import TIME_UNITS
 from lsqfit.results.base import Clock
+from lsqfit.results.calendar import instants_at, within_reach
 from lsqfit.results.picture import Axis, Dots, Trace
 
 _MARGIN = 0.04  # of the range, at each end
@@ -85,5 +86,6 @@ def y_scale(axis: Axis, dots: Sequence[Dots], lines: Sequence[Trace]) -> Scale:
 
 def as_dates(clock: Clock, values: Any) -> Any:
     """Numbers on a clock as numpy's dates."""
-    microseconds = np.rint(np.asarray(values) * TIME_UNITS[clock.unit] * 1e6)
-    return np.datetime64(clock.nanoseconds // 1000, "us") + microseconds.astype("timedelta64[us]")
+    is_known = within_reach(values, unit := TIME_UNITS[clock.unit])
+    instants = instants_at(np.where(is_known, values, 0), clock.nanoseconds // 1000, unit)
+    return np.where(is_known, instants.astype("datetime64[us]"), np.datetime64("NaT", "us"))[()]
