@@ -65,7 +65,7 @@ def test_what_is_written_reads_back_as_the_same_tree(text):
         "max(x)",
         "max(*x, 1)",
         "_hyp0f1(1, x)",
-        "factor(2*x)",
+        "factor(2, x)",
         "x - 1990-01-01",
         "x + 'a'",
         "sin(x, x)",

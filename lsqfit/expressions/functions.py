@@ -168,4 +168,4 @@ FUNCTIONS: dict[str, Function] = dict([
 ])
 # fmt: on
 
-PUBLIC = tuple(name for name in FUNCTIONS if name[0].isalpha())
+PUBLIC = tuple(name for name in FUNCTIONS if name[0].isalpha() and name not in DATE_PARTS)  # of numbers

@@ -81,8 +81,9 @@ def _function(word: str, *, is_ours: bool) -> Node:
     name = "log" if word == "ln" else word
     if name == "in":
         raise _NotAllowedError("there is no 'in'. Write it out, as in 'run == 1 or run == 3'")
-    if name != "factor" and name not in (FUNCTIONS if is_ours else PUBLIC):
-        raise _NotAllowedError(f"{quoted(word)} is not one of the functions ln, {', '.join(PUBLIC)}. {_BACKTICKS}")
+    known = ("ln", *PUBLIC, *DATE_PARTS, "factor")
+    if name not in known and not (is_ours and name in FUNCTIONS):
+        raise _NotAllowedError(f"{quoted(word)} is not one of the functions {', '.join(known)}. {_BACKTICKS}")
     return Node("function", text=name)
 
 

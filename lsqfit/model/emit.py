@@ -20,6 +20,7 @@ from lsqfit.expressions.tree import (
     call,
     column,
     constant,
+    fold,
     in_order,
     label,
     level,
@@ -132,7 +133,9 @@ class _Code(NamedTuple):
         return without_infinities(tree, lambda part: bool(np.any(evaluate([part], probes | texts)[0] == 0)))
 
     def written(self, tree: Node, syntax: Syntax, words: Mapping[str, str]) -> str:
-        return write(substituted(tree, self.date_parts), syntax, words.__getitem__)
+        # Not by `substituted`, which would drop the 0/0 of a guard.
+        tree = fold(tree, lambda node, args: self.date_parts.get(node) or Node(node.op, tuple(args), node.text))
+        return write(tree, syntax, words.__getitem__)
 
     def _points(self, shares: Floats) -> dict[Node, Floats]:
         """Points at these shares of the way through each input's range."""

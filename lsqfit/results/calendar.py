@@ -17,7 +17,7 @@ _FARTHEST = 1e18  # from the origin: 30,000 years, which 64 bits hold with room 
 
 def instants_at(values: Any, origin: int, unit: float) -> Any:
     """From times since `origin`, in units of so many seconds. They must be `within_reach`."""
-    if unit != TIME_UNITS["month"]:
+    if 12 * unit != TIME_UNITS["year"]:
         return origin + _whole(values * (unit * _SECOND))
     months = np.floor(values).astype(np.int64)
     start, end = _months_after(origin, months), _months_after(origin, months + 1)
