@@ -79,6 +79,7 @@ class Widening(NamedTuple):
 
     ratio: Floats  # the covariance is s²·F·ratio·Fᵀ, for the residual SD s and the `factor` F of the parameters
     noise: Noise  # of a new reading, over s
+    covariance: Floats  # as `ratio` was estimated, before it was raised to serve for a band
 
 
 class Errors(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from flint import arb
 
 from lsqfit.linalg.arrays import Floats, Integers, Objects
+from lsqfit.linalg.distributions import f_ps
 from lsqfit.linalg.generic import Numbers, batch_of_one, diagonals, without_noise
 from lsqfit.linalg.gram import Gram
 
@@ -34,7 +35,7 @@ class Sums(NamedTuple):
         """From the Gram of 1, y and the residual. Where the sums `like` show a perfect fit, these do too."""
         return Sums.of(gram, 1, arb(0) if like.residual[0].is_zero() else arb(gram.products[2, 2]) / gram.denominator)
 
-    def variance(self, dof: Integers) -> Numbers:
+    def variance(self, dof: Integers | Floats) -> Numbers:
         return np.asarray(self.residual / np.where(dof > 0, dof, np.nan))
 
     def residual_sd(self, dof: Integers) -> Numbers:
@@ -66,14 +67,38 @@ class Likelihood(NamedTuple):
     def aic(self) -> Floats:
         return -2 * self.log + 2 * self.parameters
 
+    def aicc(self) -> Floats:
+        """AIC corrected for small samples (Hurvich and Tsai, 1989)."""
+        return np.asarray(-2 * self.log + 2 * self.parameters * self._small_sample_factor())
+
     def bic(self) -> Floats:
         return np.asarray(-2 * self.log + np.log(self.rows) * self.parameters)
 
     def bic_corrected(self) -> Floats:
         """BIC with the small-sample factor of AICc."""
+        return np.asarray(-2 * self.log + np.log(self.rows) * self._small_sample_factor() * self.parameters)
+
+    def _small_sample_factor(self) -> Floats:
         spare = self.rows - self.parameters - 1
-        charge = np.log(self.rows) * self.rows / np.where(spare > 0, spare, np.nan)
-        return np.asarray(-2 * self.log + charge * self.parameters)
+        return np.asarray(self.rows / np.where(spare > 0, spare, np.nan))
+
+
+class FTest(NamedTuple):
+    """`dof` is the denominator's, and infinite where the noise is known."""
+
+    f: Floats
+    constraints: Integers  # the numerator's degrees of freedom
+    dof: Floats
+
+    @staticmethod
+    def of(simpler_sse: Numbers, sums: Sums, count: Integers, dof: Floats) -> "FTest":
+        """The textbook's, from the extra sum of squares of a simpler model with `count` fewer coefficients."""
+        extra = without_noise(simpler_sse - sums.residual) / np.where(count > 0, count, np.nan)
+        f = np.where(np.isinf(dof), extra, extra / sums.variance(dof)).astype(float)
+        return FTest(np.where(np.isfinite(f), np.maximum(f, 0), np.nan), count, dof)
+
+    def p(self) -> Floats:
+        return f_ps(self.f, self.constraints.astype(float), self.dof)
 
 
 def variance_inflation(products: Numbers, inverse: Numbers, constant: int | None) -> Objects:

@@ -7,6 +7,7 @@ from lsqfit.expressions.functions import FUNCTIONS
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import (
     ONE,
+    TWO,
     ZERO,
     Node,
     call,
@@ -14,6 +15,7 @@ from lsqfit.expressions.tree import (
     constant,
     fold,
     in_order,
+    leaves,
     minus,
     negative,
     over,
@@ -25,6 +27,7 @@ from lsqfit.expressions.tree import (
 )
 
 _ARGUMENTS = tuple(map(column, "abcde"))  # as the table of functions calls them
+_TURNING = ("sin", "cos", "tan", "cosh", "abs", "min", "max", "voigt")
 
 
 @cache
@@ -86,6 +89,20 @@ def step_parameters(formula: Node) -> set[Node]:
     """Parameters that move a jump, as x0 does in (x > x0). Derivatives are blind to that effect."""
     steps = [node for node in in_order(formula) if node.op in FUNCTIONS and FUNCTIONS[node.op].is_step]
     return {node for node in in_order(*steps) if node.op == "parameter"}
+
+
+def movable_features(formula: Node) -> int:
+    """How many peaks, waves, kinks and steps a formula can move along x.
+
+    Some place or frequency always suits the noise, so F does not have its usual distribution there (Davies, 1977).
+    """
+
+    def is_feature(node: Node) -> bool:
+        is_square = node.op == "^" and node.args[1] is TWO
+        return is_square or node.op in _TURNING or (node.op in FUNCTIONS and FUNCTIONS[node.op].is_step)
+
+    features = filter(is_feature, in_order(formula))
+    return sum(bool(leaves("parameter", node) and leaves("column", node)) for node in features)
 
 
 def linear_parameters(formula: Node, parameters: Sequence[Node]) -> list[Node]:

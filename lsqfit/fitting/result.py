@@ -8,10 +8,11 @@ import numpy as np
 
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch, Notices, Solved
-from lsqfit.core.statistics import Sums
+from lsqfit.core.statistics import FTest, Sums
 from lsqfit.design.forms import Formula, Linear
 from lsqfit.design.problem import Problem
 from lsqfit.errors import counted, listing, quoted
+from lsqfit.expressions.calculus import movable_features
 from lsqfit.expressions.write import write
 from lsqfit.inference.delta import DeltaMethod, coefficient_table, covariance_of
 from lsqfit.linalg.arrays import Integers
@@ -22,7 +23,7 @@ from lsqfit.model.predictor import pooled
 from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.read.groups import group_label, spelling_notices
 from lsqfit.results.base import Input, Key, Notice
-from lsqfit.results.figures import Figures, each_group, made
+from lsqfit.results.figures import Entries, Figures, each_group, made
 from lsqfit.results.fits import Description
 from lsqfit.show.fits import Fit
 
@@ -124,6 +125,7 @@ def _figures_of(passes: Passes, solved: Solved, batch: Batch, source: Input) -> 
             "dropped": np.array([tally.rows for tally in dropped]),
             "rank": batch.rank,
             **figures_of_sums(batch, batch.reported_sums, rows, dof),
+            **({} if problem.spec.share else _overall_test(batch, coefficients)),
             "log_likelihood": batch.likelihood.log,
             "sigma_ml": rounded(sigma_ml),
             "aic": batch.likelihood.aic(),
@@ -147,6 +149,37 @@ def figures_of_sums(batch: Batch, sums: Sums, rows: Integers, dof: Integers) -> 
         "adjusted_r2": rounded(sums.adjusted_r2(rows, dof)),
         **about_zero,
     }
+
+
+def _overall_test(batch: Batch, coefficients: Entries) -> Figures:
+    """F against a constant or, as in R, against 0 for a linear model without an intercept."""
+    model, sums = batch.model, batch.sums
+    if isinstance(model, Formula):
+        constant, flat, count = None, sums.about_mean, batch.rank - 1
+    elif 0 in model.slots:
+        constant, flat, count = model.slots.index(0), sums.about_mean, batch.rank - 1
+    else:
+        constant, flat, count = None, sums.about_zero, batch.rank
+    if isinstance(model, Linear) and any(model.fixed.values()):  # the flat curve is not among those that it can fit
+        count = 0 * count
+    test = FTest.of(flat, sums, count, batch.textbook.dof)
+    if batch.errors.widenings and count.any():
+        test = _widened_test(batch, coefficients, test, constant)
+    has_p = not (isinstance(model, Formula) and movable_features(model.formula))
+    dofs = np.where(np.isnan(test.f)[:, None], np.nan, np.column_stack([test.constraints, test.dof]))
+    return {"f": test.f, "f_dof": dofs, "f_p": test.p if has_p else np.full(len(count), np.nan)}
+
+
+def _widened_test(batch: Batch, coefficients: Entries, textbook: FTest, constant: int | None) -> FTest:
+    """The test of a single slope is its t test."""
+    slopes = [name for place, name in enumerate(batch.parameters.names) if place != constant]
+    if isinstance(batch.model, Linear) and len(slopes) == 1 and slopes[0] in coefficients.names:
+        t, dof = (coefficients.figures[name][:, coefficients.names.index(slopes[0])] for name in ("t", "dof"))
+        if np.isfinite(t.astype(float)).any():
+            return FTest(t.astype(float) ** 2, textbook.constraints, np.where(np.isnan(dof), np.inf, dof))
+    from lsqfit.inference.significance import widened_overall_test
+
+    return widened_overall_test(batch, textbook, constant)
 
 
 def _rounded_on_need(column: Any) -> Any:

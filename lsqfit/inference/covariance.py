@@ -270,7 +270,7 @@ def _with_widenings(
         noise = diagnosis.noise
         if noise is None or (len(noise.factors) == 1 and noise.factors[0] < usual[each]):
             noise = Noise.constant(usual[each], None if keeps_sigma[each] else int(pooled_dof[each]))
-        widenings[place] = Widening(matrices[each], noise)
+        widenings[place] = Widening(matrices[each], noise, covariances[place].matrix)
     return batch._replace(errors=errors._replace(kind=kinds, method=methods, dof=curve_dof, widenings=widenings))
 
 

@@ -90,9 +90,9 @@ def dof_of_rough_t_95(t: Floats) -> Floats:
 def f_ps(f: Floats, top: Floats, bottom: Floats) -> Floats:
     """NaN stays NaN."""
     if np.isfinite(f).sum() >= _WORTH_SCIPY:
-        from scipy.special import fdtrc
+        from scipy.special import chdtrc, fdtrc
 
-        return np.asarray(fdtrc(top, bottom, f))
+        return np.asarray(np.where(np.isinf(bottom), chdtrc(top, f * top), fdtrc(top, bottom, f)))
     return _where_known(f_p, f, top, bottom)
 
 
@@ -103,13 +103,18 @@ def _where_known(function: Callable[..., float], *arrays: Floats) -> Floats:
 
 
 def f_p(f: float, top: float, bottom: float) -> float:
-    """The chance of an F ratio at least this large, with `top` and `bottom` degrees of freedom."""
+    """The chance of an F ratio at least this large, with `top` and `bottom` degrees of freedom.
+
+    Where the noise is known, `bottom` is infinite, and top·F is the likelihood ratio's χ².
+    """
     if not 0 < f < math.inf:
         return float(f <= 0)
+    if math.isinf(bottom):
+        return chi2_p(f * top, top)
     return _resolved(lambda: (bottom / (bottom + arb(f) * top)).beta_lower(bottom / 2, top / 2, regularized=True))
 
 
-def chi2_p(chi2: float, dof: int) -> float:
+def chi2_p(chi2: float, dof: float) -> float:
     """The chance of a χ² at least this large."""
     ratio = chi2 / dof
     if ratio == 0 or math.isinf(ratio):

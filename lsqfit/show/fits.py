@@ -148,6 +148,9 @@ class Fit(FitMethods):
     clock: Clock | None = field(repr=False)
     _json_keys: tuple[str, ...] = field(repr=False)  # the fields above, and those below that were asked for
     r2_uncentered: Number | None = None
+    f: float | None = None  # against a constant; a group with shared parameters has no test of its own
+    f_dof: Sequence[float | None] = (None, None)  # the denominator's is None where the noise is known
+    f_p: float | None = None
     log_scale: LogScale | None = None
     chi2: Number | None = None
     reduced_chi2: Number | None = None
@@ -287,6 +290,10 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         facts += [("residual SD of ln|y|", shown(fit.log_scale.residual_sd)), ("R² of ln|y|", share(fit.log_scale.r2))]
     if fit.chi2 is not None:
         facts += [("χ²/dof", shown(fit.reduced_chi2, 4)), ("p of χ²", p_value(fit.chi2_p))]
+    if fit.f is not None:
+        dofs = ", ".join("∞" if dof is None else f"{round(dof, 1):.12g}" for dof in fit.f_dof)
+        p = "" if fit.f_p is None else f", p {p_value(fit.f_p)}"
+        facts.append((f"F({dofs}){' against 0' * (fit.r2_uncentered is not None)}", shown(fit.f, 4) + p))
     raw, scaled = (
         "infinite" if value is None else shown(value, 4)
         for value in (fit.condition_number, fit.scaled_condition_number)
