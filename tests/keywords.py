@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 
-from lsqfit.options import SETTINGS, Printing
+from lsqfit.options import PLOTS, SETTINGS, Printing, Spec
 from tests.support import ROOT
 
 STUB = ROOT / "lsqfit" / "options" / "keywords.pyi"
@@ -32,6 +32,7 @@ _CLASSES = [
     ("SolveKeywords", "SystemKeywords", {"solve"}),
     ("CondKeywords", "SystemKeywords", {"cond"}),
 ]
+_OF_PLOTS = [name for name, row in Spec.rows.items() if row.section == PLOTS]
 
 
 def _keywords(commands):
@@ -49,7 +50,8 @@ def stub():
         held[name] = dict(_keywords(commands))
         lines = "".join(f"{key}: {kind}\n" for key, kind in held[name].items() if key not in held[base])
         parts.append(f"class {name}({base}, total=False):\n" + textwrap.indent(lines.replace("'", '"'), "    "))
-    return "\n".join(parts)
+    plots = [f"    {key}: {kind}\n" for key, kind in _keywords({"fit"}) if key in _OF_PLOTS]
+    return "\n".join([*parts, "".join(["class PlotKeywords(TypedDict, total=False):\n", *plots])])
 
 
 def write_stub():

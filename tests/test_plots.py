@@ -142,7 +142,7 @@ def test_a_sum_of_peaks_shows_each_on_the_baseline():
     assert (max(peak - baseline), min(dip - baseline)) == pytest.approx((4, -2), rel=1e-3)
 
 
-@pytest.mark.parametrize(("groups", "panels"), [(3, 2), (8, 8), (40, 2)])
+@pytest.mark.parametrize(("groups", "panels"), [(3, 2), (8, 8), (400, 2)])
 def test_groups_get_a_legend_or_panels_and_a_constant_input_is_held(groups, panels):
     subject, t = np.repeat(np.arange(1, groups + 1), 3), np.tile([1.0, 2, 4], groups)
     data = {"subject": subject, "dose": 10.0 * subject, "t": t, "y": 10 * subject * t}

@@ -101,14 +101,14 @@ def compare_into(outputs: Outputs, call: Call) -> Comparison:
 
         curves = {name: batch.predictor() for name, batch in solved.items()}
         best = curves.pop(result.best.name)
-        picture = picture_of(passes, {(): best}, {f"{result.best.name} (best)": best, **curves})
+        picture = picture_of(passes, [()], {(): best}, {f"{result.best.name} (best)": best, **curves})
         return replace(result, picture=_draw(outputs, call, picture, None))
 
 
 def _picture(passes: Passes, solved: Solved) -> Picture:
     from lsqfit.fitting.plot_data import picture_of
 
-    return picture_of(passes, solved.predictors(), outliers=solved.outliers)
+    return picture_of(passes, list(solved.dropped), solved.predictors(), outliers=solved.outliers)
 
 
 def _draw(outputs: Outputs, call: Call, picture: Picture, equation: str | None) -> Picture | None:

@@ -168,6 +168,8 @@ def _require_plot(options: Mapping[str, object]) -> None:
     styling = [flag_of(name) for name, row in Spec.rows.items() if row.section == PLOTS and name in options]
     if styling and not ("plot" in options or "plot_file" in options):
         raise UsageError(f"{styling[0]} is for a plot. Add --plot, or --plot-file plot.png.")
+    if (for_figures := [each for each in styling if each in ("--size", "--bands")]) and "plot_file" not in options:
+        raise UsageError(f"{for_figures[0]} is for a figure. Add --plot-file plot.png.")
 
 
 class _Commands(click.Group):

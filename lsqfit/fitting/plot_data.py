@@ -1,12 +1,13 @@
-"""What a plot shows: the rows, and each curve with its bands, its peaks and the points that --at and --at-y ask for.
+"""What a plot shows: which input runs along its x axis, and the rows that belong to each curve.
 
 Many rows are thinned to one for each small cell of the plot, so that no outlier is lost.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice, pairwise
+import math
+import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,23 +16,23 @@ from lsqfit.core.linearisation import linearise
 from lsqfit.core.observations import Observations
 from lsqfit.core.passes import Outliers, Passes
 from lsqfit.design.problem import Problem
-from lsqfit.errors import FitError, UsageError, counted
+from lsqfit.errors import FitError, UsageError, counted, quoted
 from lsqfit.expressions.evaluate import Points, float_columns, some_rows
-from lsqfit.expressions.tree import Node, leaves, negative, summands
+from lsqfit.expressions.tree import leaves
+from lsqfit.fitting.plot_curves import Abscissa, Span, trace_of
 from lsqfit.linalg.arrays import Floats, Integers
 from lsqfit.model.predictor import Predictor
-from lsqfit.predicting.points import Answerer
-from lsqfit.read.columns import Choice, named
+from lsqfit.read.columns import Choice, named, time_on
+from lsqfit.read.dates import is_date
 from lsqfit.read.groups import groups_in
 from lsqfit.read.table import Block, Labels
-from lsqfit.results.base import Key
-from lsqfit.results.picture import Axis, Dots, Marks, Picture, Trace
+from lsqfit.results.base import Clock, Key
+from lsqfit.results.picture import MOST_IN_A_FAMILY, Axis, Dots, Picture
 
 _MOST_GROUPS = 1000
 _UNTHINNED = 5000
 _CELLS_ACROSS, _CELLS_UP = 500, 150
-_POINTS, _FEWEST_POINTS = 2000, 80
-_POINTS_IN_ALL = 40_000
+_FEWEST_X, _MOST_COUNTED = 5, 100  # distinct values of an input
 
 
 class _CurveRows(NamedTuple):
@@ -39,71 +40,135 @@ class _CurveRows(NamedTuple):
 
     points: Floats  # a row for each array of `Dots`
     rows: int
-    span: _Span
+    span: Span
     is_logx: bool
+    replicates: Floats | None  # for --means
 
     def merged(self, other: _CurveRows) -> _CurveRows:
         points = _thinned(np.hstack([self.points, other.points]), is_logx=self.is_logx)
-        return _CurveRows(points, self.rows + other.rows, self.span.merged(other.span), self.is_logx)
+        parts = [each for each in (self.replicates, other.replicates) if each is not None]
+        replicates = _pooled(*np.hstack(parts)) if parts else None
+        return _CurveRows(points, self.rows + other.rows, self.span.merged(other.span), self.is_logx, replicates)
 
 
 def picture_of(
     passes: Passes,
+    keys: Sequence[Key],
     groups: Mapping[Key, Predictor],
     curves: Mapping[str, Predictor] | None = None,
     outliers: Outliers | None = None,
 ) -> Picture:
-    """The data of each group with its fit or, if `curves` are given, with those."""
+    """The data of each group with its fit or, if `curves` are given, with those. One that failed is in `keys` alone."""
     if not groups:
         raise FitError("No group could be fitted, so there is nothing to plot.")
-    problem, drawn = passes.problem, dict(islice(groups.items(), _MOST_GROUPS))
-    x, first = _x_of(problem, drawn), next(iter(drawn.values()))
+    problem, spec, first = passes.problem, passes.problem.spec, next(iter(groups.values()))
+    drawn = {key: groups.get(key) for key in keys[:_MOST_GROUPS]}
+    notes = [f"The first {len(drawn):,} of {len(keys):,} groups."] * (len(drawn) < len(keys))
+    varying, stepped = _roles_of_inputs(passes, first)
+    x = _x_of(problem, varying)
+    across, up = _axes(problem, x)
     # A category that is computed, such as the month, moves along the curve with its column.
-    columns = [*first.text_inputs, *(name for name in first.levels if name in first.inputs)]
+    columns = [*first.text_inputs, *(name for name in first.levels if name in first.inputs), *stepped]
     categories = [name for name in columns if name not in problem.by]
-    gathered = _gathered(passes, drawn, x, categories, outliers)
+    gathered = _gathered(passes, drawn, x, across, categories, outliers)
     # Candidates share a plot only if they read the same numbers, and no category.
     rivals = {
         name: each
         for name, each in (curves or {}).items()
         if each.inputs.keys() == first.inputs.keys() and not (categories or each.text_inputs)
     }
-    dots, lines, rows = [], [], 0
+    dots, means, lines, rows = [], [], [], 0
     for key, predictor in drawn.items():
-        for level, series in sorted(gathered[key].items(), key=lambda each: _in_order(each[0])):
-            label, rows = ", ".join((*key, *level)), rows + series.rows
-            across, up, residuals, sigma, sigma_x, is_outlier = series.points
-            dots.append(Dots(label, across, up, residuals, sigma, sigma_x, is_outlier > 0))
+        for level, series in sorted(gathered.get(key, {}).items(), key=lambda each: _in_order(each[0])):
+            label, rows = ", ".join((*key, *level)) + " (no fit)" * (predictor is None), rows + series.rows
+            dots.append(_dots(label, series.points))
+            if series.replicates is not None:
+                means.append(_means(label, series.replicates, series.points))
             if x:
+                along = Abscissa(x.node, varying, across)
                 for name, each in (rivals or {label: predictor}).items():
-                    lines.append(_line_of(name, problem, each, x.node, series.span, among=len(rivals or drawn)))
-    notes = [f"The first {len(drawn):,} of {len(groups):,} groups."] * (len(drawn) < len(groups))
-    if (kept := sum(len(each.x) for each in dots)) < rows:
-        notes.append(f"{kept:,} of {rows:,} points drawn, outliers included.")
-    across_axis, up_axis = _axes(problem, x)
-    notes += _left_off(across_axis, "--logx", [each.x for each in dots])
-    notes += _left_off(up_axis, "--logy", [each.y for each in dots])
-    spec, by = problem.spec, ", ".join((*problem.by, *categories))
-    return Picture(across_axis, up_axis, _residual_label(first), spec.title, by, dots, lines, spec.level, tuple(notes))
+                    lines.append(trace_of(name, problem, each, along, series.span, among=len(rivals or drawn)))
+    if missing := len(drawn.keys() - gathered.keys()):
+        notes.append(f"Not drawn: {counted(missing, 'group')} that could not be fitted.")
+    if (kept := sum(len(each.x) for each in dots)) < rows and not (means and "residuals" in spec.hide):
+        notes.append(f"{kept:,} of {rows:,} {'residuals' if means else 'points'} drawn, outliers included.")
+    if any(np.isfinite(each.sigma).any() for each in means):
+        notes.append("Replicates are drawn as mean ± SD.")
+    for flag, axis, values in (("x", across, [each.x for each in dots]), ("y", up, [each.y for each in dots])):
+        if not any(axis.holds(each).any() for each in values):
+            raise UsageError(f"--{flag}lim leaves out every point of {axis.label}.")
+        notes += _left_off(axis, f"--log{flag}", values)
+    apart = (*problem.by, *categories)
+    is_family = bool(apart) and set(apart) <= set(first.inputs) - set(first.levels)
+    return Picture(
+        across, up, _residual_label(first), ", ".join(apart), is_family, dots, means or dots, lines, tuple(notes), spec
+    )
+
+
+class _Distinct(NamedTuple):
+    values: Floats  # the lowest of them, if there are many
+
+    def merged(self, other: _Distinct) -> _Distinct:
+        return _Distinct(np.union1d(self.values, other.values)[:_MOST_COUNTED])
+
+
+def _roles_of_inputs(passes: Passes, model: Predictor) -> tuple[list[str], list[str]]:
+    """The numbers that vary along a curve, and those that step from one curve to the next, as an inhibitor's dose does.
+
+    One that is constant in each group is neither. Only the rows can tell: under --share all, the groups have one range.
+    """
+    problem, names = passes.problem, [name for name in model.inputs if name not in model.levels]
+    if len(names) < 2:
+        return names, []
+
+    def distinct(_: Key, observations: Observations) -> dict[str, _Distinct]:
+        return {name: _Distinct(np.unique(observations.block.numbers[name])[:_MOST_COUNTED]) for name in names}
+
+    groups = passes.without(None).fold(distinct).values.values()
+    counts = {name: max(len(each[name].values) for each in groups) for name in names}
+    varying = [name for name in names if counts[name] > 1] or names
+    finest, *others = sorted(varying, key=counts.__getitem__, reverse=True)
+    is_family = counts[finest] >= _FEWEST_X and math.prod(counts[name] for name in others) <= MOST_IN_A_FAMILY
+    if is_family and not (problem.by or model.text_inputs or model.levels or _x_of(problem, varying)):
+        return [finest], others
+    return varying, []
+
+
+def _x_of(problem: Problem, varying: Sequence[str]) -> Choice | None:
+    """The one x that varies, as it was fitted."""
+    xs = [x for x in problem.xs if set(varying) & set(leaves("column", x.node))]
+    is_only_through_x = len(varying) == 1 or problem.model.kind not in ("formula", "basis")
+    if len(xs) == 1 and is_only_through_x:
+        return xs[0]
+    return named(*varying) if len(varying) == 1 else None
 
 
 def _gathered(
-    passes: Passes, groups: Mapping[Key, Predictor], x: Choice | None, categories: list[str], outliers: Outliers | None
+    passes: Passes,
+    groups: Mapping[Key, Predictor | None],
+    x: Choice | None,
+    axis: Axis,
+    categories: list[str],
+    outliers: Outliers | None,
 ) -> dict[Key, dict[Key, _CurveRows]]:
     """For each group, the rows at each level of the categories, or all under the key ()."""
-    problem, is_logx = passes.problem, passes.problem.spec.logx
+    problem = passes.problem
 
     def levels(key: Key, observations: Observations) -> dict[Key, _CurveRows] | None:
-        if key not in groups:
+        if key not in groups or not (x or groups[key]):
             return None
-        set_aside = outliers.get(key) if outliers else None
-        block, points = observations.block, _points(problem, groups[key], observations, x, set_aside)
-        inputs = Points({name: block.numbers[name] for name in groups[key].inputs}, {}, block.labels)
+        predictor, set_aside = groups[key], outliers.get(key) if outliers else None
+        block, points = observations.block, _points(problem, predictor, observations, x, set_aside)
+        inputs = Points(
+            {name: block.numbers[name] for name in (predictor.inputs if predictor else ())}, {}, block.labels
+        )
         found = {}
         for level, rows in groups_in(_with_levels_as_text(block, categories), categories):
             own = points[:, rows]
-            span = _Span.of(own[0], some_rows(inputs, rows))
-            found[level] = _CurveRows(_thinned(own, is_logx=is_logx), own.shape[1], span, is_logx)
+            span, own = Span.of(own[0], some_rows(inputs, rows)), own[:, axis.holds(own[0])]
+            across, up = own[:2, own[-1] == 0]  # without outliers
+            replicates = _pooled(across, np.ones_like(up), up, np.zeros_like(up)) if problem.spec.means else None
+            found[level] = _CurveRows(_thinned(own, is_logx=axis.is_log), own.shape[1], span, axis.is_log, replicates)
         return found
 
     return passes.without(None).fold(levels).values
@@ -118,38 +183,59 @@ def _with_levels_as_text(block: Block, categories: Sequence[str]) -> Block:
     return block._replace(labels=labels)
 
 
-def _in_order(level: Key) -> list[tuple[int, str]]:
+def _in_order(level: Key) -> list[tuple[float, str]]:
     """So that 10 follows 9."""
-    return [(len(text) * text.isdecimal(), text) for text in level]
-
-
-def _x_of(problem: Problem, groups: Mapping[Key, Predictor]) -> Choice | None:
-    """The one x that varies, as it was fitted. An input that is constant in each group, such as a dose, is held."""
-    varying = set(_varying_inputs(groups.values()))
-    xs = [x for x in problem.xs if varying & set(leaves("column", x.node))]
-    is_only_through_x = len(varying) == 1 or problem.model.kind not in ("formula", "basis")
-    if len(xs) == 1 and is_only_through_x:
-        return xs[0]
-    return named(*varying) if len(varying) == 1 else None
+    return [(float(text) if re.fullmatch(r"-?\d*\.?\d+(e[-+]\d+)?", text) else math.inf, text) for text in level]
 
 
 def _points(
-    problem: Problem, predictor: Predictor, observations: Observations, x: Choice | None, outliers: Integers | None
+    problem: Problem,
+    predictor: Predictor | None,
+    observations: Observations,
+    x: Choice | None,
+    outliers: Integers | None,
 ) -> Floats:
-    block, y, weighting = observations.block, observations.y, predictor.weighting
-    rows = linearise(problem, predictor, observations)
-    residuals = rows.residuals  # with errors in x, the distances from the curve
-    across = float_columns([x.node], block)[0] if x else rows.at_measured_inputs(predictor, observations)
+    block, y, weighting = observations.block, observations.y, predictor and predictor.weighting
+    across, residuals = float_columns([x.node], block)[0] if x else y, np.nan * y
+    if predictor:
+        rows = linearise(problem, predictor, observations)
+        residuals = np.nan_to_num(rows.residuals)  # with errors in x, the distances from the curve
+        across = across if x else rows.at_measured_inputs(predictor, observations)
     sigma = float_columns([weighting.node], block)[0] if weighting and weighting.kind == "sigma" else np.nan
     sigma_x = float_columns([problem.sigma_x], block)[0] if problem.sigma_x else np.nan
     is_outlier = outliers is not None and np.isin(block.places, outliers)
-    return np.array(np.broadcast_arrays(np.nan_to_num(across), y, np.nan_to_num(residuals), sigma, sigma_x, is_outlier))
+    return np.array(np.broadcast_arrays(np.nan_to_num(across), y, residuals, sigma, sigma_x, is_outlier))
+
+
+def _dots(label: str, points: Floats) -> Dots:
+    across, up, residuals, sigma, sigma_x, is_outlier = points
+    return Dots(label, across, up, residuals, sigma, sigma_x, is_outlier > 0)
+
+
+def _pooled(x: Floats, counts: Floats, means: Floats, squares: Floats) -> Floats:
+    """Sets of rows, each with its count, mean and sum of squares about that, as one set for each distinct x."""
+    distinct, places = np.unique(x, return_inverse=True)
+    if len(distinct) > _UNTHINNED:
+        raise UsageError(f"--means is for replicates, and x has over {_UNTHINNED:,} distinct values. Leave it out.")
+    total = np.bincount(places, counts)
+    mean = np.bincount(places, means * (counts / total[places]))
+    return np.array([distinct, total, mean, np.bincount(places, squares + counts * (means - mean[places]) ** 2)])
+
+
+@np.errstate(all="ignore")
+def _means(label: str, replicates: Floats, points: Floats) -> Dots:
+    """A lone row has no SD. Outliers stay as they are."""
+    x, counts, means, squares = replicates
+    sd = np.where(counts > 1, np.sqrt(squares / (counts - 1)), np.nan)
+    outliers = points[:, points[-1] > 0]
+    outliers[3:5] = np.nan
+    return _dots(label, np.hstack([np.broadcast_arrays(x, means, np.nan, sd, np.nan, 0), outliers]))
 
 
 def _thinned(points: Floats, *, is_logx: bool) -> Floats:
     if points.shape[1] <= _UNTHINNED:
         return points
-    x, residuals = points[0], points[2]
+    x, residuals = points[0], points[1 if np.isnan(points[2, 0]) else 2]  # without a fit, y itself
     if is_logx and x.max() > 0:
         x = np.log(np.maximum(x, x[x > 0].min() / 2))
     cells = np.zeros(len(x), np.int64)
@@ -163,13 +249,34 @@ def _thinned(points: Floats, *, is_logx: bool) -> Floats:
 
 def _axes(problem: Problem, x: Choice | None) -> tuple[Axis, Axis]:
     spec, clock = problem.spec, problem.request.clock
-    is_dated = x and clock and x.node.op == "column" and x.node.text in clock.columns
-    if is_dated and spec.logx:
+    if not (x and clock and x.node.op == "column" and x.node.text in clock.columns):
+        clock = None
+    if clock and spec.logx:
         raise UsageError("--logx does not apply to dates.")
     y_label = problem.y.label.replace("`", "")
     x_label = x.label.replace("`", "") if x else f"fitted {y_label}"
     is_logx = spec.logx or (spec.logy and x is None)  # observed against fitted needs one scale for both
-    return Axis(spec.xlabel or x_label, is_logx, clock if is_dated else None), Axis(spec.ylabel or y_label, spec.logy)
+    return (
+        Axis(spec.xlabel or x_label, is_logx, clock, _limits(spec.xlim, "--xlim", clock, is_log=is_logx)),
+        Axis(spec.ylabel or y_label, spec.logy, None, _limits(spec.ylim, "--ylim", None, is_log=spec.logy)),
+    )
+
+
+def _limits(ends: Sequence[float | str], flag: str, clock: Clock | None, *, is_log: bool) -> tuple[float, float]:
+    def number(end: float | str) -> float:
+        if clock and isinstance(end, str) and is_date(end):
+            return time_on(end, clock, flag)[0]
+        if isinstance(end, str) or (clock and math.isfinite(end)):  # 2020 could be a year, or a count of days
+            wanted = "dates or times here, as in 2025-01-01:2025-07-01" if clock else "numbers here"
+            raise UsageError(f"{flag} takes {wanted}, not {quoted(end if isinstance(end, str) else f'{end:g}')}.")
+        if is_log and -math.inf < end <= 0:
+            raise UsageError(f"{flag} must stay above 0 on a logarithmic axis. An end that is left empty is automatic.")
+        return end
+
+    low, high = map(number, ends)
+    if low >= high:
+        raise UsageError(f"{flag} takes the earlier date first.")
+    return low, high
 
 
 def _left_off(axis: Axis, flag: str, values: list[Floats]) -> list[str]:
@@ -186,124 +293,3 @@ def _residual_label(predictor: Predictor) -> str:
     if predictor.weighting:
         return "residual / σ" if predictor.weighting.kind == "sigma" else "weighted residual"
     return predictor.response.residual_label
-
-
-class _Stop(NamedTuple):
-    x: float
-    inputs: Points  # one row
-
-
-class _Span(NamedTuple):
-    """The rows with the lowest and the highest x. Going from one to the other covers every x, whatever its formula."""
-
-    low: _Stop
-    high: _Stop
-
-    @staticmethod
-    def of(x: Floats, inputs: Points) -> _Span:
-        return _Span(*(_Stop(x[row], some_rows(inputs, np.array([row]))) for row in (x.argmin(), x.argmax())))
-
-    def merged(self, other: _Span) -> _Span:
-        return _Span(min(self.low, other.low, key=_x_at), max(self.high, other.high, key=_x_at))
-
-
-def _x_at(end: _Stop) -> float:
-    return end.x
-
-
-def _varying_inputs(predictors: Iterable[Predictor]) -> list[str]:
-    """The numbers that vary within some group or, if none does, all of them. A category's levels do not count."""
-    ranges = [(name, ends) for each in predictors for name, ends in each.inputs.items() if name not in each.levels]
-    return list(dict.fromkeys([name for name, (low, high) in ranges if low < high] or [name for name, _ in ranges]))
-
-
-@np.errstate(all="ignore")
-def _line_of(label: str, problem: Problem, predictor: Predictor, x: Node, span: _Span, *, among: int) -> Trace:
-    """`among` is the number of lines in the plot; many get fewer points each."""
-    answers = list(_answers(problem, predictor, x, span))
-    stops = [span.low, span.high]
-    for _, reach in answers:
-        stops += [reach.low] * bool(reach.low.x < span.low.x) + [reach.high] * bool(reach.high.x > span.high.x)
-    count = int(np.clip(_POINTS_IN_ALL // among, _FEWEST_POINTS, _POINTS))
-    points = _path(sorted(stops, key=_x_at), x, count, is_log=problem.spec.logx)
-    across, found = float_columns([x], points)[0], predictor.predict(points, problem.spec.level)
-    confidence, prediction = ((found[f"{band}_low"], found[f"{band}_high"]) for band in ("confidence", "prediction"))
-    is_inside = (across >= span.low.x) & (across <= span.high.x)
-    parts = _peaks(predictor.equation, points, found["fit"]) if problem.model.text else []
-    return Trace(label, across, found["fit"], confidence, prediction, is_inside, [each for each, _ in answers], parts)
-
-
-def _path(stops: list[_Stop], x: Node, count: int, *, is_log: bool) -> Points:
-    """About `count` points from stop to stop, evenly spread on the axis."""
-    near_ends = np.geomspace(1e-12, 1, count)  # a logarithm spreads these out
-    shares = np.unique([*np.linspace(0, 1, count), *near_ends, *(1 - near_ends)])
-    first = stops[0].inputs
-    numbers = {}
-    for name in first.numbers:
-        legs = pairwise(stop.inputs.numbers[name][0] for stop in stops)
-        numbers[name] = np.concatenate(
-            [np.where(shares < 0.5, a + (b - a) * shares, b - (b - a) * (1 - shares)) for a, b in legs]
-        )
-    points = some_rows(first, np.zeros(len(shares) * (len(stops) - 1), int))._replace(numbers=numbers)
-    across = float_columns([x], points)[0]
-    placed = np.log(across) if is_log else across
-    rows = np.flatnonzero(np.isfinite(placed) & (across >= stops[0].x) & (across <= stops[-1].x))
-    if len(rows):  # keep the first in each of `count` cells
-        cells = np.floor((placed[rows] - placed[rows].min()) / (np.ptp(placed[rows]) or 1) * count)
-        rows = rows[np.unique(cells, return_index=True)[1]]
-    kept = np.union1d(rows, np.flatnonzero(np.isin(across, [stop.x for stop in stops])))
-    return some_rows(points, kept[np.argsort(across[kept])])
-
-
-def _answers(problem: Problem, predictor: Predictor, x: Node, span: _Span) -> Iterator[tuple[Marks, _Span]]:
-    """The marks on this curve, and how far it must run to reach them."""
-    spec, model, own = problem.spec, problem.model_of({(): predictor}, by=()), span.low.inputs
-    varying = _varying_inputs([predictor])
-
-    def on_curve(numbers: dict[str, Floats]) -> Points:
-        rows = some_rows(own, np.zeros(len(numbers[varying[0]]), int))
-        return rows._replace(numbers={**rows.numbers, **numbers})
-
-    def reach(points: Points) -> _Span:
-        across = float_columns([x], points)[0]
-        return _Span.of(np.where(np.isfinite(across), across, span.low.x), points)
-
-    if spec.at:
-        answerer = Answerer(model, inverse=False)
-        asked = answerer.asked(spec.at, (), 1, {})
-        is_ours = np.ones(len(asked.places), bool)
-        for name in predictor.levels.keys() & asked.numbers.keys():
-            is_ours &= asked.numbers[name] == own.numbers[name]
-        for name, texts in asked.labels.items():
-            is_ours &= texts.texts() == own.labels[name].values[own.labels[name].codes[0]]
-        if is_ours.any():
-            found = answerer.at(asked := asked.take(is_ours))
-            points = on_curve({name: asked.numbers[name] for name in varying})
-            has_prediction = np.isfinite(found["prediction_low"])
-            low, high = (
-                np.where(has_prediction, found[f"prediction_{end}"], found[f"confidence_{end}"])
-                for end in ("low", "high")
-            )
-            yield Marks(float_columns([x], points)[0], found["fit"], low, high, is_reading=False), reach(points)
-    if spec.at_y:
-        answerer = Answerer(model, inverse=True)
-        found = answerer.at(answerer.asked((), spec.at_y, 1, {}))
-        points = on_curve({varying[0]: np.concatenate([found["x"], found["low"], found["high"]])})
-        across, *ends = float_columns([x], points)[0].reshape(3, -1)
-        low, high = np.where(ends[0] > ends[1], ends[::-1], ends)  # an x such as 1/T turns the interval round
-        yield Marks(across, found["y"], low, high, is_reading=True), reach(points)
-
-
-def _peaks(equation: Node, points: Points, total: Floats) -> list[Floats]:
-    """The baseline, and each peak upon it, if there are several."""
-    terms = [term if sign > 0 else negative(term) for sign, term in summands(equation)]
-    peaks = [term for term in float_columns(terms, points) if _is_peak(np.abs(term))]
-    baseline = total - sum(peaks)
-    return [baseline, *(baseline + peak for peak in peaks)] if len(peaks) > 1 else []
-
-
-def _is_peak(sizes: Floats) -> bool:
-    """It rises and then falls, rounding aside."""
-    top, slack = int(sizes.argmax()), 1e-6 * sizes.max()
-    has_two_sides = sizes[top] > max(sizes[0], sizes[-1]) + slack
-    return bool(has_two_sides and np.diff(sizes[: top + 1]).min() > -slack and np.diff(sizes[top:]).max() < slack)

@@ -48,6 +48,7 @@ SECTIONS = (
 _NOT_RECORDED = ("save", "residuals", "plot_file", "check", "scheduler", "jobs")
 _MOST_POINTS_RECORDED = 20
 
+_NO_LIMITS = (-float("inf"), float("inf"))
 _ARRAY = "Any"  # a name, a number or an expression; without `data`, an array
 _EXACT = "Use exact arithmetic however large the input is."
 _MODELS = (
@@ -192,6 +193,19 @@ class Spec(Settings):
     xlabel: str | None = option(FITS, PLOTS, "TEXT", "The label of the x axis.")
     ylabel: str | None = option(FITS, PLOTS, "TEXT", "The label of the y axis.")
     title: str | None = option(FITS, PLOTS, "TEXT", "The title of the plot.")
+    xlim: tuple[float | str, float | str] = option(
+        FITS, PLOTS, "A:B", "Where the x axis starts and ends, as numbers or dates. Either may be empty.",
+        values.limits, _NO_LIMITS, accepts="str | tuple[Any, Any]")
+    ylim: tuple[float | str, float | str] = option(
+        FITS, PLOTS, "A:B", "The same for the y axis.", values.limits, _NO_LIMITS, accepts="str | tuple[Any, Any]")
+    means: bool = switch(FITS, PLOTS, "Draw replicates as mean ± SD. The fit still uses every row.")
+    hide: tuple[str, ...] = option(
+        FITS, PLOTS, "PARTS", "Leave these out: band, prediction (its band alone), residuals, legend, equation.",
+        values.some_of(("band", "prediction", "residuals", "legend", "equation")), (), repeats=True)
+    bands: bool = switch(FIT, PLOTS, "Draw the groups' confidence bands even if they overlap.")
+    size: tuple[float, float] | None = option(
+        FITS, PLOTS, "WxH", "The figure's size in inches, as 6x4; or 9x7cm, or 90x70mm.", values.figure_size,
+        accepts="str | tuple[float, float] | None")
 
     exact: bool = switch(FITS, RUNNING, _EXACT)
 
@@ -348,6 +362,7 @@ def _refuse_conflicts(spec: Spec) -> None:
         (spec.scale_errors and not spec.sigma, "--scale-errors applies to --sigma; other errors are always scaled."),
         (spec.sigma_x and not spec.sigma, "--sigma-x needs --sigma: the fit weighs errors in x against those in y."),
         (spec.cluster and spec.errors != "auto", "Give --cluster or --errors, not both: each names the errors."),
+        (spec.bands and "band" in spec.hide, "Give --bands or --hide band, not both."),
         (spec.all_x and spec.x, "Give -x or --all-x, not both."),
         (spec.basis and spec.degree is not None, "Give --basis or --degree; powers of x can go into the basis."),
         (spec.basis and spec.model, "Give --basis or --model, not both."),

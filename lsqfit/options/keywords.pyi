@@ -40,6 +40,11 @@ class DataKeywords(TableKeywords, total=False):
     xlabel: str | None
     ylabel: str | None
     title: str | None
+    xlim: str | tuple[Any, Any]
+    ylim: str | tuple[Any, Any]
+    means: bool
+    hide: Texts
+    size: str | tuple[float, float] | None
     exact: bool
     plot: bool
     plot_file: str | os.PathLike[str] | None
@@ -71,6 +76,7 @@ class FitKeywords(DataKeywords, total=False):
     cluster: Any
     errors: Literal["auto", "classical", "profile", "hc3", "correlated"]
     level: float
+    bands: bool
     save: str | os.PathLike[str] | None
     residuals: str | os.PathLike[str] | IO[bytes] | None
 
@@ -92,3 +98,16 @@ class SolveKeywords(SystemKeywords, total=False):
 
 class CondKeywords(SystemKeywords, total=False):
     inverse: bool
+
+class PlotKeywords(TypedDict, total=False):
+    logx: bool
+    logy: bool
+    xlabel: str | None
+    ylabel: str | None
+    title: str | None
+    xlim: str | tuple[Any, Any]
+    ylim: str | tuple[Any, Any]
+    means: bool
+    hide: Texts
+    bands: bool
+    size: str | tuple[float, float] | None

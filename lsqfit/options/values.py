@@ -113,6 +113,10 @@ def one_of(choices: Collection[str]) -> Converter:
     return convert
 
 
+def some_of(choices: Collection[str]) -> Converter:
+    return lambda value, flag: tuple(one_of(choices)(each, flag) for each in comma_list(value, flag))
+
+
 def degrees(value: Any, flag: str) -> tuple[int, ...]:
     """'0-4,7', or whole numbers."""
     found: set[int] = set()
@@ -168,6 +172,38 @@ def interval(value: Any, flag: str) -> tuple[float, float]:
         if low < high:
             return low, high
     raise UsageError(f"{flag} takes name=low:high with low below high (either may be empty), not {quoted(str(value))}.")
+
+
+def limits(value: Any, flag: str) -> tuple[float | str, float | str]:
+    """An empty end is infinite. A date or a time stays text, until the data tells what it counts from."""
+    ends = several(value)
+    if isinstance(value, str):  # times of day have colons of their own
+        parts = value.strip().split(":")
+        middle = 1 if not parts[0] else len(parts) - 1 if not parts[-1] else len(parts) // 2
+        ends = (":".join(parts[:middle]), ":".join(parts[middle:])) if middle and ":" in value else ()
+
+    def checked(end: Any, side: int) -> float | str:
+        if end is None or not str(end).strip():
+            return side * math.inf
+        return str(end).strip() if re.search(r"\d[-/:]\d", str(end)) else finite(end, flag)
+
+    if len(ends) == 2:
+        low, high = checked(ends[0], -1), checked(ends[1], 1)
+        if isinstance(low, str) or isinstance(high, str) or low < high:
+            return low, high
+    raise UsageError(f"{flag} takes low:high with low below high (either may be empty), not {quoted(str(value))}.")
+
+
+def figure_size(value: Any, flag: str) -> tuple[float, float]:
+    """In inches."""
+    written = value if isinstance(value, str) else "x".join(map(str, several(value)))
+    if found := re.fullmatch(r"(\d*\.?\d+) *(in|cm|mm)? *[x×] *(\d*\.?\d+) *(in|cm|mm)?", written.strip().lower()):
+        width, height = (
+            float(found[place]) / {"cm": 2.54, "mm": 25.4}.get(found[place + 1] or found[4], 1) for place in (1, 3)
+        )
+        if min(width, height) >= 1.5 and max(width, height) <= 40:
+            return width, height
+    raise UsageError(f"{flag} takes WxH from 1.5 to 40 inches, as in 6x4, 9x7cm or 90x70mm, not {quoted(str(value))}.")
 
 
 def delimiter(value: Any, flag: str) -> str:

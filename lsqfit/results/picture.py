@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from lsqfit.options import Spec
     from lsqfit.results.base import Clock
 
     Floats = NDArray[Any]
+
+MOST_IN_A_FAMILY = 8  # curves that can be told apart in one panel, when they lie in order
 
 
 class Axis(NamedTuple):
     label: str
     is_log: bool = False
     clock: Clock | None = None  # if its values are dates
+    limits: tuple[float, float] = (-math.inf, math.inf)  # as asked for
+
+    def holds(self, values: Any) -> Any:
+        return (values >= self.limits[0]) & (values <= self.limits[1])
 
 
 class Dots(NamedTuple):
@@ -59,12 +67,13 @@ class Picture(NamedTuple):
     x: Axis
     y: Axis
     residual_label: str
-    title: str | None
     told_apart_by: str  # what the labels of the dots are values of
+    is_family: bool  # whether that is an input of the model, such as a dose
     dots: list[Dots]
+    data: list[Dots]  # as drawn beside the curves: the same, or under --means their means
     lines: list[Trace]
-    level: float
     notes: tuple[str, ...]  # on whatever is not drawn
+    spec: Spec  # for the title, the level and the options of plots
 
     @property
     def is_comparison(self) -> bool:

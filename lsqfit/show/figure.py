@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -11,7 +12,8 @@ from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lsqfit.results.picture import Axis, Dots, Marks, Picture, Trace
+from lsqfit.errors import UsageError
+from lsqfit.results.picture import MOST_IN_A_FAMILY, Axis, Dots, Marks, Picture, Trace
 from lsqfit.show.layout import beside_error, date_beside, escape_for_terminal, percent
 from lsqfit.show.scales import Scale, as_dates, x_scale, y_scale
 
@@ -30,6 +32,8 @@ import matplotlib.font_manager
 import matplotlib.style
 from matplotlib import dates, ticker, transforms
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 # The first six are Okabe and Ito's, which colour-blind readers can tell apart. Shapes serve in black and white.
 _COLOURS = (
@@ -65,8 +69,15 @@ _SETTINGS = {  # whatever the user's own are
 _MOST_MARKS, _MOST_NAMED_MARKS = 60, 4  # of a longer range some stand for all; the band shows the rest
 _SPARSE = 40  # up to this many points are drawn large, and over the curve
 _DENSE = 250  # more points than this on one panel are drawn small, and without error bars
-_MOST_OVERLAID, _MOST_PANELS = 6, 36  # groups; beyond that they share one panel again, without names
-_LONGEST_EQUATION = 100
+_MOST_OVERLAID, _MOST_PANELS = 6, 384  # groups; beyond a large plate's wells they share one panel again, without names
+_MOST_OVERLAP = 0.2  # the share of the bands' area that two of them may cover, before they turn to mud
+_LONGEST_EQUATION = 100  # at the usual width
+
+# In inches.
+_WIDTH, _HEIGHT, _HEIGHT_OF_RESIDUALS = 6.6, 4.2, 1.0
+_PANEL, _SMALL_PANEL, _SMALLEST_PANEL, _MARGIN = (1.9, 1.6), (1.15, 1.05), 0.35, 0.8
+_NARROW = 5  # below this width a legend does not stand at the side
+_LEAST_ZOOM = 0.72  # which leaves the numbers on the axes 8 points high
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # What ticks of years, months, days and so on leave unsaid, and is written once beside them.
 _DATE_OFFSETS = ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d %H:%M"]
@@ -101,10 +112,14 @@ class _Panel(NamedTuple):
     x: Scale
     y: Scale
 
-    def draw_dots(self, dots: Dots, colour: str, shape: str, *, is_dense: bool) -> list[Any]:
+    def draw_dots(self, dots: Dots, colour: str, shape: str, *, is_dense: bool, has_caps: bool = False) -> list[Any]:
         """The result is what a legend shows for them, and for outliers if there are any."""
-        x, y, kept = _positions(self.x, dots.x), self.y.placed(dots.y), ~dots.is_outlier
+        x, kept = _positions(self.x, dots.x), ~dots.is_outlier
+        # Drawn whole or not at all, since the edge of the plot would cut a point that lies on it in half.
+        y = np.where(self.y.shows(dots.y), self.y.placed(dots.y), np.nan)
+        whole: dict[str, Any] = {"clip_on": False, "in_layout": False}
         size, layer = (5.5, 4) if len(x) <= _SPARSE else (4, 2.8)  # many points would hide the curve
+        size *= 1.2 if shape in "^v<>" else 1  # a triangle looks smaller
         style: dict[str, Any] = {
             "markersize": size,
             "markeredgecolor": "white",
@@ -114,20 +129,21 @@ class _Panel(NamedTuple):
         if is_dense:  # small and pale, under the curve, and as a bitmap
             style = {"markersize": 2.5, "markeredgewidth": 0, "alpha": 0.5, "rasterized": True, "zorder": 1}
         elif np.isfinite(dots.sigma).any():
-            ends = (self.y.clipped(dots.y + side * dots.sigma) for side in (-1, 1))
-            self.axes.vlines(x, *ends, color=colour, linewidth=0.9, zorder=3)
+            low, high = (self.y.clipped(dots.y + side * dots.sigma) for side in (-1, 1))
+            self.axes.vlines(x, low, high, color=colour, linewidth=0.9, zorder=3)
+            if has_caps:
+                self.axes.plot([*x, *x], [*low, *high], "_", color=colour, markersize=6, markeredgewidth=0.9, zorder=3)
             if np.isfinite(dots.sigma_x).all():
                 ends = (_positions(self.x, np.maximum(dots.x + side * dots.sigma_x, self.x.floor)) for side in (-1, 1))
                 self.axes.hlines(y, *ends, color=colour, linewidth=0.9, zorder=3)
-        drawn = self.axes.plot(x[kept], y[kept], shape, color=colour, **style)
+        drawn = self.axes.plot(x[kept], y[kept], shape, color=colour, **style, **whole)
         if dots.is_outlier.any():
-            drawn += self.axes.plot(x[~kept], y[~kept], "x", color=_PALE, markersize=6, zorder=4)
+            drawn += self.axes.plot(x[~kept], y[~kept], "x", color=_PALE, markersize=6, zorder=4, **whole)
         return drawn
 
     def draw_curve(self, line: Trace, colour: str, width: float = 1.8) -> Any:
         """Dashed beyond the data."""
-        x, y, is_inside = self._along(line, line.y, line.is_inside)
-        y = np.where(y > 0, self.y.clipped(y), np.nan) if self.y.axis.is_log else y
+        x, y, is_inside = self._along(line, self.y.traced(line.y), line.is_inside)
         style: dict[str, Any] = {"color": colour, "linewidth": width, "zorder": 3}
         if not is_inside.all():
             is_outer = np.convolve(~is_inside, [1, 1, 1], "same") > 0
@@ -147,7 +163,7 @@ class _Panel(NamedTuple):
     def draw_peaks(self, line: Trace, colour: str | None) -> None:
         """Each in a colour of its own, unless one is given."""
         if line.parts:
-            x, baseline, *peaks = self._along(line, *map(self.y.clipped, line.parts))
+            x, baseline, *peaks = self._along(line, *map(self.y.traced, line.parts))
             self.axes.plot(x, baseline, color=colour or _PALE, linewidth=0.9, linestyle=":", zorder=2.5)
             for number, peak in enumerate(peaks):
                 own = colour or _COLOURS[(number + 2) % len(_COLOURS)]
@@ -216,35 +232,35 @@ def figure_of(picture: Picture, equation: str | None = None) -> Figure:
     """The equation stands above a single curve, unless there is a title."""
     with _house_style():
         figure = Figure(layout="constrained")
-        if _MOST_OVERLAID < len(picture.dots) <= _MOST_PANELS and picture.lines:
+        if _most_overlaid(picture) < len(picture.dots) <= _MOST_PANELS and picture.lines:
             _draw_panels(figure, picture)
         else:
             _draw_together(figure, picture, equation)
         return figure
 
 
-def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> None:
-    figure.set_size_inches(6.6, 5.2)
-    upper, lower = figure.subplots(2, sharex=True, height_ratios=[3.6, 1])
-    across = x_scale(picture.x, picture.dots, picture.lines)
-    residuals = [
-        each._replace(y=each.residuals, sigma=np.nan * each.y, sigma_x=np.nan * each.y) for each in picture.dots
-    ]
-    both_ways = [side * each.y for each in residuals for side in (-1.1, 1.1)]
-    main = _Panel(upper, across, y_scale(picture.y, picture.dots, picture.lines))
-    below = _Panel(lower, across, Scale.around(Axis(picture.residual_label), both_ways))
-    for panel, most_ticks in ((main, 7), (below, 4)):
-        _set_axis(panel.axes, "x", across)
-        _set_axis(panel.axes, "y", panel.y, most_ticks=most_ticks)
-    upper.set_ylabel(escape_for_terminal(picture.y.label))
-    lower.set_ylabel(picture.residual_label.replace("weighted ", "weighted\n"), fontsize=10)
-    lower.set_xlabel(escape_for_terminal(picture.x.label))
-    lower.axhline(0, color=_INK, linewidth=0.8)
-    figure.align_ylabels()
+def _most_overlaid(picture: Picture) -> int:
+    return MOST_IN_A_FAMILY if picture.is_family else _MOST_OVERLAID
 
-    is_dense = sum(len(each.x) for each in picture.dots) > _DENSE
-    points = _draw_dots(main, picture.dots, is_dense=is_dense)
-    _draw_dots(below, residuals, is_dense=is_dense)
+
+def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> None:
+    has_residuals = "residuals" not in picture.spec.hide
+    width, height = picture.spec.size or (_WIDTH, _HEIGHT + _HEIGHT_OF_RESIDUALS * has_residuals)
+    figure.set_size_inches(width, height)
+    zoom = _zoom(math.sqrt(width / _WIDTH * height / _HEIGHT))
+    axes = figure.subplots(2, sharex=True, height_ratios=[3.6, 1]) if has_residuals else [figure.subplots()]
+    across = x_scale(picture.x, picture.data, picture.lines)
+    main = _Panel(axes[0], across, y_scale(picture.y, picture.data, picture.lines))
+    for each in axes:
+        _set_axis(each, "x", across, most_ticks=8 if width >= _NARROW else 6)
+    _set_axis(main.axes, "y", main.y, most_ticks=7)
+    main.axes.set_ylabel(escape_for_terminal(picture.y.label))
+    axes[-1].set_xlabel(escape_for_terminal(picture.x.label))
+    if has_residuals:
+        _draw_residuals(axes[1], across, picture)
+        figure.align_ylabels()
+
+    points = _draw_dots(main, picture.data, has_caps=picture.spec.means)
     if len(picture.dots) > 1:
         keys = _draw_groups(main, picture, [each[0] for each in points])
     else:
@@ -253,28 +269,58 @@ def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> No
             keys += _draw_candidates(main, picture) if picture.is_comparison else _draw_one_fit(main, picture)
     if not picture.lines:
         ends = np.array([max(across.low, across.floor), across.high])
-        keys.append((upper.plot(ends, ends, color=_INK, linewidth=1)[0], "observed = fitted"))
-    _add_legend(figure, picture, keys)
-    _add_title(upper, picture, equation)
+        keys.append((main.axes.plot(ends, ends, color=_INK, linewidth=1)[0], "observed = fitted"))
+    _add_title(
+        main.axes, picture, equation, room=int(_LONGEST_EQUATION * (width - _MARGIN) / (_WIDTH - _MARGIN) / zoom)
+    )
+    _shrink(figure, zoom)
+    if "legend" not in picture.spec.hide:
+        _add_legend(figure, picture, keys, zoom)
 
 
-def _draw_dots(panel: _Panel, dots: list[Dots], *, is_dense: bool) -> list[list[Any]]:
+def _zoom(share: float) -> float:
+    return min(max(round(share, 2), _LEAST_ZOOM), 1)
+
+
+def _shrink(figure: Figure, zoom: float) -> None:
+    """A small figure, such as one for a journal's column, gets smaller letters and signs."""
+    for each in figure.findobj(lambda artist: isinstance(artist, Text | Line2D)) if zoom < 1 else ():
+        if isinstance(each, Text):
+            each.set_fontsize(zoom * float(each.get_fontsize()))
+        elif isinstance(each, Line2D):
+            each.set(markersize=zoom * each.get_markersize(), linewidth=zoom * each.get_linewidth())
+
+
+def _draw_residuals(axes: Axes, across: Scale, picture: Picture) -> None:
+    """Of every row, also under --means."""
+    dots = [each._replace(y=each.residuals, sigma=np.nan * each.y, sigma_x=np.nan * each.y) for each in picture.dots]
+    both_ways = [side * each.y for each in dots for side in (-1.1, 1.1)]
+    panel = _Panel(axes, across, Scale.around(Axis(picture.residual_label), both_ways))
+    _set_axis(axes, "y", panel.y, most_ticks=4)
+    axes.set_ylabel(picture.residual_label.replace("weighted ", "weighted\n"), fontsize=10)
+    axes.axhline(0, color=_INK, linewidth=0.8)
+    _draw_dots(panel, dots)
+
+
+def _draw_dots(panel: _Panel, dots: list[Dots], *, has_caps: bool = False) -> list[list[Any]]:
+    is_dense = sum(len(each.x) for each in dots) > _DENSE and not has_caps
     if len(dots) == 1:
-        return [panel.draw_dots(dots[0], "#A0A0A0" if is_dense else _INK, "o", is_dense=is_dense)]
+        return [panel.draw_dots(dots[0], "#A0A0A0" if is_dense else _INK, "o", is_dense=is_dense, has_caps=has_caps)]
     # Past the number of colours, the groups that share one are drawn in one go.
     shares = [dots[first :: len(_COLOURS)] for first in range(min(len(dots), len(_COLOURS)))]
     joined = [Dots("", *map(np.concatenate, zip(*(each[1:] for each in share), strict=True))) for share in shares]
-    return [panel.draw_dots(*each, is_dense=is_dense) for each in zip(joined, _COLOURS, _SHAPES, strict=False)]
+    styled = zip(joined, _COLOURS, _SHAPES, strict=False)
+    return [panel.draw_dots(*each, is_dense=is_dense, has_caps=has_caps) for each in styled]
 
 
 def _draw_one_fit(panel: _Panel, picture: Picture) -> list[_Key]:
-    (line,), level = picture.lines, percent(picture.level)
+    (line,), level, hidden = picture.lines, percent(picture.spec.level), picture.spec.hide
     panel.draw_peaks(line, None)
-    keys = [
-        (panel.draw_curve(line, _COLOURS[0]), "fit"),
-        (panel.draw_band(line, line.confidence, _COLOURS[0], 0.25), f"{level} confidence"),
-        (None if line.parts else panel.draw_band(line, line.prediction, _COLOURS[0], 0.1), f"{level} prediction"),
-    ]
+    keys = [(panel.draw_curve(line, _COLOURS[0]), "fit")]
+    if "band" not in hidden:
+        keys.append((panel.draw_band(line, line.confidence, _COLOURS[0], 0.25), f"{level} confidence"))
+    if not ("band" in hidden or "prediction" in hidden or line.parts):
+        keys.append((panel.draw_band(line, line.prediction, _COLOURS[0], 0.1), f"{level} prediction"))
     for marks in line.marks:
         keys.append(
             (panel.draw_marks(marks, _COLOURS[1], is_named=True), "read off" if marks.is_reading else "predicted")
@@ -294,78 +340,129 @@ def _draw_candidates(panel: _Panel, picture: Picture) -> list[_Key]:
 
 def _draw_groups(panel: _Panel, picture: Picture, points: list[Any]) -> list[_Key]:
     """They are named as long as each has a colour of its own."""
-    curves, is_few = [], len(picture.lines) <= _MOST_OVERLAID
+    curves, is_few, spec = [], len(picture.lines) <= _most_overlaid(picture), picture.spec
+    has_bands = is_few and "band" not in spec.hide and (spec.bands or _overlap(panel, picture.lines) <= _MOST_OVERLAP)
     for number, line in enumerate(picture.lines):
         colour = _COLOURS[number % len(_COLOURS)]
         curves.append(panel.draw_curve(line, colour, 1.8 if is_few else 0.6))
-        if is_few:
+        if has_bands:
             panel.draw_band(line, line.confidence, colour, 0.15)
+        if is_few:
             panel.draw_peaks(line, colour)
             for marks in line.marks:
                 panel.draw_marks(marks, colour, is_named=False)
     if len(picture.dots) > len(_COLOURS):
         return []
-    signs = zip(curves, points, strict=True) if curves else points
+    signs = [
+        (curve, dot) if len(curve.get_xdata()) else dot for curve, dot in zip(curves, points, strict=False)
+    ] or points
     return list(zip(signs, (each.label for each in picture.dots), strict=True))
+
+
+def _overlap(panel: _Panel, lines: list[Trace]) -> float:
+    """The share of the confidence bands' area that two or more of them cover, counted on a grid over the plot."""
+    across, up = (
+        (np.geomspace if scale.axis.is_log else np.linspace)(max(scale.low, scale.floor), scale.high, count)
+        for scale, count in ((panel.x, 100), (panel.y, 1000))
+    )
+    layers = np.zeros((len(up), len(across)), int)
+    for line in (line for line in lines if len(line.x)):
+        low, high = (np.interp(across, line.x, end, np.nan, np.nan) for end in line.confidence)
+        layers += (up[:, None] >= low) & (up[:, None] <= high)
+    return np.count_nonzero(layers > 1) / max(np.count_nonzero(layers), 1)
 
 
 def _draw_panels(figure: Figure, picture: Picture) -> None:
     """All on the same scales, so that they can be compared."""
-    count = len(picture.dots)
-    columns = math.ceil(math.sqrt(count))
-    rows = math.ceil(count / columns)
-    figure.set_size_inches(0.8 + 1.9 * columns, 0.8 + 1.6 * rows)
-    across, up = x_scale(picture.x, picture.dots, picture.lines), y_scale(picture.y, picture.dots, picture.lines)
-    for number, (dots, line) in enumerate(zip(picture.dots, picture.lines, strict=True)):
-        panel = _Panel(figure.add_subplot(rows, columns, number + 1), across, up)
-        _set_axis(panel.axes, "x", across, most_ticks=4)
-        _set_axis(panel.axes, "y", up, most_ticks=4)
-        panel.axes.tick_params(labelsize=9, labelleft=number % columns == 0, labelbottom=number + columns >= count)
-        panel.axes.xaxis.get_offset_text().set_fontsize(9)
-        is_a_name = len(dots.label) > 2 and dots.label[0].isalpha()
-        panel.axes.set_title(
-            escape_for_terminal(dots.label if is_a_name else f"{picture.told_apart_by} {dots.label}"), size=10
-        )
-        panel.draw_dots(dots, _INK, "o", is_dense=len(dots.x) > _DENSE / 4)
+    spec, labels = picture.spec, [each.label for each in picture.dots]
+    places = _plate_places(labels) or _grid_places(len(labels), spec.size)
+    rows, columns = (max(each) + 1 for each in zip(*places, strict=True))
+    each_width, each_height = _PANEL if columns <= _MOST_OVERLAID else _SMALL_PANEL
+    width, height = spec.size or (_MARGIN + each_width * columns, _MARGIN + each_height * rows)
+    each_width, each_height = (width - _MARGIN) / columns, (height - _MARGIN) / rows
+    if min(each_width, each_height) < _SMALLEST_PANEL:
+        raise UsageError(f"--size leaves no room for {len(labels)} panels. Make it larger, or draw fewer with --where.")
+    figure.set_size_inches(width, height)
+    across, up = x_scale(picture.x, picture.data, picture.lines), y_scale(picture.y, picture.data, picture.lines)
+    are_names = all(label[:1].isalpha() and len(label) > 1 for label in labels)
+    grid = figure.add_gridspec(rows, columns)
+    for (row, column), dots, line in zip(places, picture.data, picture.lines, strict=True):
+        panel = _Panel(figure.add_subplot(grid[row, column]), across, up)
+        _set_axis(panel.axes, "x", across, most_ticks=4 if each_width > 1 else 3)
+        _set_axis(panel.axes, "y", up, most_ticks=4 if each_height > 0.8 else 3)
+        is_first = all((row, other) not in places for other in range(column))
+        is_last = all((other, column) not in places for other in range(row + 1, rows))
+        panel.axes.tick_params(labelsize=10, labelleft=is_first, labelbottom=is_last)
+        for axis, is_labelled in ((panel.axes.xaxis, is_last), (panel.axes.yaxis, is_first)):
+            axis.get_offset_text().set(fontsize=10, visible=is_labelled)
+        title = dots.label if are_names else f"{picture.told_apart_by} {dots.label}"
+        panel.axes.set_title(escape_for_terminal(title), size=11, pad=3, y=1)
+        is_dense = len(dots.x) > _SPARSE * each_width / _PANEL[0] and not spec.means
+        panel.draw_dots(dots, _INK, "o", is_dense=is_dense, has_caps=spec.means)
         panel.draw_curve(line, _COLOURS[0], 1.5)
-        panel.draw_band(line, line.confidence, _COLOURS[0], 0.2)
+        if "band" not in spec.hide:
+            panel.draw_band(line, line.confidence, _COLOURS[0], 0.2)
         panel.draw_peaks(line, None)
         for marks in line.marks:
             panel.draw_marks(marks, _COLOURS[1], is_named=True)
-    figure.supxlabel("\n".join(map(escape_for_terminal, [picture.x.label, *picture.notes])), fontsize=12)
-    figure.supylabel(escape_for_terminal(picture.y.label), fontsize=12)
-    if picture.title:
-        figure.suptitle(escape_for_terminal(picture.title), fontsize=13, fontweight="bold")
+    _shrink(figure, _zoom(each_width / _PANEL[0]))
+    size, notes = 12 * _zoom(width / _WIDTH), () if "legend" in spec.hide else picture.notes
+    figure.supxlabel("\n".join(map(escape_for_terminal, [picture.x.label, *notes])), fontsize=size)
+    figure.supylabel(escape_for_terminal(picture.y.label), fontsize=size)
+    if spec.title:
+        figure.suptitle(escape_for_terminal(spec.title), fontsize=size + 1, fontweight="bold")
 
 
-def _add_legend(figure: Figure, picture: Picture, keys: list[_Key]) -> None:
-    """Names of groups and models stand at the side; what a single fit's signs mean, and any notes, below."""
-    handles = [handle for handle, _ in keys]
+def _plate_places(labels: list[str]) -> list[tuple[int, int]] | None:
+    """Wells, such as B7, lie as on their plate, if they fill most of some rows and columns of it."""
+    wells = [(well[1], int(well[2])) for label in labels if (well := re.fullmatch(r"([A-P])(\d\d?)( \(.*)?", label))]
+    rows, columns = (sorted({well[side] for well in wells}) for side in (0, 1))
+    if len(set(wells)) < len(labels) or min(len(rows), len(columns)) < 2 or len(rows) * len(columns) > 1.5 * len(wells):
+        return None
+    return [(rows.index(row), columns.index(column)) for row, column in wells]
+
+
+def _grid_places(count: int, size: tuple[float, float] | None) -> list[tuple[int, int]]:
+    """Row by row, in a grid of the figure's shape."""
+    stretch = size[0] / size[1] * _PANEL[1] / _PANEL[0] if size else 1
+    rows = math.ceil(count / math.ceil(math.sqrt(count * stretch)))
+    return [divmod(number, math.ceil(count / rows)) for number in range(count)]
+
+
+def _add_legend(figure: Figure, picture: Picture, keys: list[_Key], zoom: float) -> None:
+    """Names of groups and models stand at the side, if there is room; what signs mean, and any notes, below."""
+    handles, notes = [handle for handle, _ in keys], list(map(escape_for_terminal, picture.notes))
     # matplotlib would skip a label that starts with an underscore.
     labels = [escape_for_terminal(f" {label}" if label.startswith("_") else label) for _, label in keys]
-    notes = "\n".join(map(escape_for_terminal, picture.notes))
-    if keys and (len(picture.dots) > 1 or picture.is_comparison):
-        figure.set_figwidth(figure.get_figwidth() + min(0.7 + 0.08 * max(map(len, labels)), 4))
-        title = escape_for_terminal(picture.told_apart_by)
-        figure.axes[0].legend(
-            handles, labels, title=title, loc="upper left", bbox_to_anchor=(1.01, 1), alignment="left"
-        )
-        handles, labels = [], []
+    title = escape_for_terminal(picture.told_apart_by) if len(keys) >= len(picture.dots) > 1 else ""
+    if (title or picture.is_comparison) and figure.get_figwidth() >= _NARROW:
+        if not picture.spec.size:
+            figure.set_figwidth(figure.get_figwidth() + min(0.7 + 0.08 * max(map(len, labels)), 4))
+        side: dict[str, Any] = {"fontsize": 10 * zoom, "title_fontsize": 11 * zoom, "alignment": "left"}
+        figure.axes[0].legend(handles, labels, title=title, loc="upper left", bbox_to_anchor=(1.01, 1), **side)
+        handles, labels, title = [], [], ""
     if handles or notes:
-        style: dict[str, Any] = {"fontsize": 9, "title_fontsize": 9, "columnspacing": 1.2, "handletextpad": 0.5}
-        figure.legend(handles, labels, title=notes, loc="outside lower center", ncols=6, **style)
+        size = 9 * zoom
+        # An entry's sign and gaps take 3.3 times the size of its letters, and a letter about half.
+        widths = [(3.3 + 0.55 * len(label)) * size / 72 for label in labels]
+        room = figure.get_figwidth()
+        columns = len(labels) if sum(widths) <= room else int(room / max(widths))
+        style: dict[str, Any] = {"fontsize": size, "title_fontsize": size, "columnspacing": 1.2, "handletextpad": 0.5}
+        above = "\n".join([*notes, *filter(None, [title])])
+        figure.legend(handles, labels, title=above, loc="outside lower center", ncols=max(columns, 1), **style)
 
 
-def _add_title(axes: Axes, picture: Picture, equation: str | None) -> None:
-    if picture.title:
-        axes.set_title(escape_for_terminal(picture.title), fontsize=13, fontweight="bold")
-    elif equation and not picture.x.clock and len(picture.y.label + equation) <= _LONGEST_EQUATION:
-        axes.set_title(
-            escape_for_terminal(f"{picture.y.label} = {equation.replace('`', '')}"),
-            fontsize=9,
-            loc="right",
-            color="#555555",
-        )
+def _add_title(axes: Axes, picture: Picture, equation: str | None, room: int) -> None:
+    """`room` is in letters."""
+    if picture.spec.title:
+        axes.set_title(escape_for_terminal(picture.spec.title), fontsize=13, fontweight="bold")
+    elif (
+        equation
+        and len(picture.y.label + equation) <= room
+        and not (picture.x.clock or "equation" in picture.spec.hide)
+    ):
+        text = escape_for_terminal(f"{picture.y.label} = {equation.replace('`', '')}")
+        axes.set_title(text, fontsize=9, loc="right", color="#555555")
 
 
 def _positions(scale: Scale, values: Any) -> Any:

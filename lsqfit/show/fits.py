@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
 
-from lsqfit.errors import counted, listing
+from lsqfit.errors import UsageError, counted, listing
+from lsqfit.options import PLOTS, Spec
 from lsqfit.results.base import Clock, Input, Key, MadeBy, Notice, Number, plain
 from lsqfit.results.figures import NOTHING, ByName
 from lsqfit.results.fits import Coefficient, Description, Discounted, Factor, Inverse, LogScale, Prediction
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from lsqfit.options.keywords import PredictKeywords
+    from lsqfit.options.keywords import PlotKeywords, PredictKeywords
     from lsqfit.results.picture import Picture
     from lsqfit.show.predictions import Predictions
 
@@ -99,18 +100,12 @@ class FitMethods(Result):
         """Every input row with its fitted value and residual, as `--residuals` writes them."""
         return self._actions.residuals()
 
-    def plot(
-        self,
-        *,
-        logx: bool | None = None,
-        logy: bool | None = None,
-        xlabel: str | None = None,
-        ylabel: str | None = None,
-        title: str | None = None,
-    ) -> Figure:
+    def plot(self, **keywords: Unpack[PlotKeywords]) -> Figure:
         """The figure that `--plot-file` draws. What is not given here is as it was given to `fit`."""
-        settings: dict[str, Any] = {"logx": logx, "logy": logy, "xlabel": xlabel, "ylabel": ylabel, "title": title}
-        given = {name: value for name, value in settings.items() if value is not None}
+        known = [name for name, row in Spec.rows.items() if row.section == PLOTS]
+        if unknown := sorted(keywords.keys() - set(known)):
+            raise UsageError(f"Unknown option {listing(unknown)}. There are {listing(known, most=len(known))}.")
+        given = {name: value for name, value in keywords.items() if value is not None}
         return self._actions.plot(getattr(self, "equation", None), given)
 
 

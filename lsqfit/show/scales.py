@@ -17,6 +17,7 @@ _MARGIN = 0.04  # of the range, at each end
 _MOST_DECADES = 30  # that margins grow with
 # Beside a log axis, as shares of its length below the least value: where it ends, where it breaks, and where 0 stands.
 _FLOOR, _BREAK, _ZERO = 0.05, 0.09, 0.15
+_WELL_BELOW = 1000
 
 
 class Scale(NamedTuple):
@@ -32,17 +33,20 @@ class Scale(NamedTuple):
         """With room for all `arrays`. A log axis has a place for 0 if the `data` holds it."""
         values = np.concatenate([*data, *arrays])
         least, most = _drawable(axis)
-        values = values[(values >= least) & (values <= most)]
+        values = values[(values >= least) & (values <= most) & axis.holds(values)]
         low, high = (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
+        first, last = (float(np.clip(each, least, most)) if math.isfinite(each) else None for each in axis.limits)
+        low, high = low if first is None else first, high if last is None else last
         if not axis.is_log:
             margin = _MARGIN * high - _MARGIN * low or _MARGIN * abs(high) or 1.0
-            return Scale(axis, max(low - margin, least), min(high + margin, most))
+            return Scale(axis, max(low - margin * (first is None), least), min(high + margin * (last is None), most))
         decades = min(math.log10(high) - math.log10(low), _MOST_DECADES) or 1.0
         margin = 10 ** (_MARGIN * decades)
-        if not any((each == 0).any() for each in data):
-            return Scale(axis, low / margin, high * margin, low / margin)
+        high = last or high * margin
+        if first or not any((each == 0).any() for each in data):
+            return Scale(axis, first or low / margin, high, first or low / margin)
         floor, gap, zero = (low / 10 ** (share * decades) for share in (_FLOOR, _BREAK, _ZERO))
-        return Scale(axis, zero / margin, high * margin, floor, gap, zero)
+        return Scale(axis, zero / margin, high, floor, gap, zero)
 
     def near(self, values: Any) -> Any:
         """Values moved to within a little of this scale, since a wild curve or interval would dwarf the data."""
@@ -55,9 +59,17 @@ class Scale(NamedTuple):
             return values
         return np.where(values == 0, self.zero or np.nan, np.where(values >= self.floor, values, np.nan))
 
+    def shows(self, values: Any) -> Any:
+        placed = self.placed(values)
+        return (placed >= self.low) & (placed <= self.high)
+
     def clipped(self, values: Any) -> Any:
-        """For a band or a bar, which may run out of the plot."""
-        return np.maximum(values, self.zero or self.low) if self.axis.is_log else values
+        """For a band or a bar, which may run out of the plot, or down to its 0."""
+        return np.maximum(values, self.zero or self.low / _WELL_BELOW) if self.axis.is_log else values
+
+    def traced(self, values: Any) -> Any:
+        """For a curve. It leaves the plot, or ends at the break, since along the floor it would look like a plateau."""
+        return self.placed(values) if self.zero else self.clipped(values)
 
 
 def _drawable(axis: Axis) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from uniplot import plot_to_string
 
-from lsqfit.results.picture import Axis, Picture
+from lsqfit.results.picture import Axis, Dots, Picture
 from lsqfit.show.layout import escape_for_terminal
 from lsqfit.show.scales import Scale, as_dates, x_scale, y_scale
 
@@ -17,6 +17,7 @@ _DOT_SIGNS = "ox+*#%"
 _CANDIDATE_SIGNS = "zABCDE"
 _CURVE_SIGNS = "zZyYwW"  # all shown as small dots
 _ASKED_SIGN = "@"
+_HEIGHT = 17
 _FRAME, _PLAIN_FRAME, _ASCII_FRAME = "┌┐└┘─│▁▔", "┌┐└┘─│──", "++++-|--"
 
 
@@ -42,10 +43,6 @@ class _Ruler(NamedTuple):
         offset = round(scale.low, -order) if abs(scale.low) > 2000 * half_span else 0.0
         return _Ruler(scale, offset, 1.0 if 0 <= order <= 5 else 10.0 ** (3 * (order // 3)))
 
-    def shows(self, values: Any) -> Any:
-        placed = self.scale.placed(values)
-        return (placed >= self.scale.low) & (placed <= self.scale.high)
-
     def placed(self, values: Any) -> Any:
         return self._converted(self.scale.placed(values))
 
@@ -65,7 +62,7 @@ class _Ruler(NamedTuple):
 
 def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[list[tuple[str, str]]]:
     """Its lines, each as pieces of text with their styles."""
-    dots, lines = picture.dots[: len(_COLOURS)], picture.lines[: len(_COLOURS)]
+    dots, lines, spec = picture.data[: len(_COLOURS)], picture.lines[: len(_COLOURS)], picture.spec
     strokes = (_CANDIDATE_SIGNS if picture.is_comparison else _CURVE_SIGNS)[: len(lines)]
     colours = dict(zip(strokes, _COLOURS, strict=False)) | {_ASKED_SIGN: "bold red"}
     colours |= dict(zip(_DOT_SIGNS, _COLOURS, strict=True)) if len(dots) > 1 else {}
@@ -85,12 +82,20 @@ def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[list[tup
     curves = [_Glyphs(sign, line.x, line.y) for sign, line in zip(strokes, lines, strict=True)][::-1]
     data = [_Glyphs(sign, each.x, each.y) for sign, each in zip(_DOT_SIGNS, dots, strict=False)]
     asked = [_Glyphs(_ASKED_SIGN, marks.x, marks.y) for line in lines for marks in line.marks]
-    residuals = [series._replace(y=each.residuals) for series, each in zip(data, dots, strict=True)]
-    if picture.title:
-        yield [(escape_for_terminal(picture.title), "bold")]
-    yield from panel(_Ruler.of(y_scale(picture.y, dots, lines)), curves + data + asked, height=17, y_gridlines=[])
-    spread = Scale.around(Axis(picture.residual_label), [each.y for each in residuals])
-    yield from panel(_Ruler.of(spread), residuals, height=7, y_gridlines=[0])
+    bars = [_bars(each) for each in dots if spec.means]
+    if spec.title:
+        yield [(escape_for_terminal(spec.title), "bold")]
+    yield from panel(
+        _Ruler.of(y_scale(picture.y, dots, lines)), curves + bars + data + asked, height=_HEIGHT, y_gridlines=[]
+    )
+    if "residuals" not in spec.hide:
+        residuals = [
+            _Glyphs(sign, each.x, each.residuals) for sign, each in zip(_DOT_SIGNS, picture.dots, strict=False)
+        ]
+        spread = Scale.around(Axis(picture.residual_label), [each.y for each in residuals])
+        yield from panel(_Ruler.of(spread), residuals, height=7, y_gridlines=[0])
+    if "legend" in spec.hide:
+        return
 
     if picture.is_comparison:
         keys = {sign: line.label for sign, line in zip(strokes, lines, strict=True)}
@@ -105,8 +110,13 @@ def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[list[tup
         yield [(escape_for_terminal(note), "dim")]
 
 
+def _bars(dots: Dots) -> _Glyphs:
+    heights = dots.y + np.linspace(-1, 1, 2 * _HEIGHT)[:, None] * dots.sigma
+    return _Glyphs("|", np.tile(dots.x, len(heights)), heights.ravel())
+
+
 def _rows(across: _Ruler, up: _Ruler, series: Sequence[_Glyphs], **settings: Any) -> list[str]:
-    kept = [(each, across.shows(each.x) & up.shows(each.y)) for each in series]
+    kept = [(each, across.scale.shows(each.x) & up.scale.shows(each.y)) for each in series]
     visible = [_Glyphs(sign, across.placed(x[rows]), up.placed(y[rows])) for (sign, x, y), rows in kept if rows.any()]
     if not visible:
         return []
