@@ -21,7 +21,7 @@ def test_the_typed_keywords_are_made_from_todays_options():
 
 @pytest.mark.parametrize("keyword", ["degrees", "json", "more_y", "matrix"])
 def test_a_keyword_of_another_command_or_of_none_is_refused_with_all_that_there_are(keyword):
-    with pytest.raises(lsqfit.UsageError, match=f"Unknown option {keyword}. There are all_x, .* by, .* and ylabel"):
+    with pytest.raises(lsqfit.UsageError, match=f"Unknown option {keyword}. There are all_x, .* by, .* and ylim"):
         lsqfit.fit([1, 2], [3, 5], **{keyword: 1})
 
 
