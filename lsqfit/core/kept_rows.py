@@ -29,6 +29,7 @@ _WINDOW_ROWS_ALONG_X, _WINDOW_ROWS = 1024, 4096
 _BINS_IN_A_PERIOD = 64  # a window opens once in so many bins
 _PROBED_ROWS = 256
 _TERMS_AT_ONCE = 8
+_MOST_WAITING = 8  # summaries, before they are joined
 
 FILE_ORDER = Node("text", text="file")  # as an axis
 
@@ -105,11 +106,12 @@ class AxisSummary(NamedTuple):
     window_width: float
     windows: Observations
     most_window_rows: int
+    later: tuple[AxisSummary, ...] = ()  # of more rows. Joining has a fixed cost, so they are left to gather
 
     @staticmethod
     def of(axis: Node, rows: Observations, columns: Iterable[Floats], window_rows: int) -> AxisSummary | None:
         positions = positions_on(axis, rows.block)
-        low, high = float(positions.min()), float(positions.max())
+        low, high = rows.block.range_of(positions)
         if not math.isfinite(high - low):
             known = np.flatnonzero(np.abs(positions) < 1e300)
             columns = (each[known] for each in columns)
@@ -125,26 +127,27 @@ class AxisSummary(NamedTuple):
         return AxisSummary(axis, width, bins + first, sums, open_bins * width, windows, window_rows)
 
     def merged(self, other: AxisSummary) -> AxisSummary:
-        width = max(self.width, other.width)
-        bins = np.concatenate([each.bins >> round(math.log2(width) - math.log2(each.width)) for each in (self, other)])
-        sums, windows = np.hstack([self.sums, other.sums]), Observations.joined([self.windows, other.windows])
-        window_width = min(self.window_width, other.window_width)
-        return AxisSummary(self.axis, width, bins, sums, window_width, windows, self.most_window_rows).bounded()
+        gathered = self._replace(later=(*self.later, other._replace(later=()), *other.later))
+        return gathered.bounded() if len(gathered.later) >= _MOST_WAITING else gathered
 
     def bounded(self) -> AxisSummary:
-        """Bins double in width, and windows halve, until each are few enough."""
-        doublings, in_order, window_width = 0, np.sort(self.bins), self.window_width
+        """As one summary. Bins double in width, and windows halve, until each are few enough."""
+        parts = (self, *self.later)
+        width, window_width = max(each.width for each in parts), min(each.window_width for each in parts)
+        bins = np.concatenate([each.bins >> round(math.log2(width) - math.log2(each.width)) for each in parts])
+        sums, windows = np.hstack([each.sums for each in parts]), Observations.joined([each.windows for each in parts])
+        doublings, in_order = 0, np.sort(bins)
         while np.count_nonzero(np.diff(in_order >> doublings)) >= _MOST_BINS:
             doublings += 1
-        width, first = math.ldexp(self.width, doublings), in_order[:1] >> doublings
-        bins, sums = _sums_in_bins((self.bins >> doublings) - first, self.sums)
+        width, first = math.ldexp(width, doublings), in_order[:1] >> doublings
+        bins, sums = _sums_in_bins((bins >> doublings) - first, sums)
         period = width * _BINS_IN_A_PERIOD
-        phases = positions_on(self.axis, self.windows.block) / period
+        phases = positions_on(self.axis, windows.block) / period
         phases -= np.floor(phases)
         # A window is open at its start, or no narrowing would shut out many rows that tie there.
         while np.count_nonzero(is_inside := (phases > 0) & (phases < window_width / period)) > self.most_window_rows:
             window_width /= 2
-        windows = self.windows.take(np.flatnonzero(is_inside))
+        windows = windows.take(np.flatnonzero(is_inside))
         return AxisSummary(self.axis, width, bins + first, sums, window_width, windows, self.most_window_rows)
 
 

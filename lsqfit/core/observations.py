@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -97,7 +98,7 @@ def observed(problem: Problem, key: Key, block: Block) -> tuple[Observations, In
     y, weighting = problem.y.node, problem.weighting_of(key)
     dropped, sqrt_weights = block.places[:0], None
     absent = [
-        *map(np.isnan, block.numbers.values()),
+        *(np.isnan(values) for values in block.numbers.values() if math.isnan(block.range_of(values)[0])),
         *(lacks_level(block.labels[name], problem.missing_texts) for name in problem.text_inputs),
     ]
     if gaps := [gap for gap in absent if gap.any()]:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqfit.core.observations import Observations
+from lsqfit.expressions.evaluate import category_node, float_columns
 from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.read.table import Block
 from lsqfit.results.base import Key
@@ -179,7 +180,7 @@ def _both_ways(rows: Observations) -> Iterator[tuple[str | None, Floats]]:
 def _levels(block: Block, name: str) -> tuple[Integers, Sequence[Hashable]]:
     if name in block.labels:
         return block.labels[name]
-    levels, codes = np.unique(block.numbers[name], return_inverse=True)
+    levels, codes = np.unique(float_columns([category_node(name)], block)[0], return_inverse=True)
     return codes, levels.tolist()
 
 

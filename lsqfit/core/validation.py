@@ -17,7 +17,7 @@ from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.functions import COMPARISONS
 from lsqfit.expressions.tree import Node, in_order, leaves, substituted
 from lsqfit.expressions.write import write
-from lsqfit.linalg.arrays import Floats, Integers, Mask
+from lsqfit.linalg.arrays import Floats, Integers, Mask, Range
 from lsqfit.read.columns import is_long_whole
 from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.read.table import Block
@@ -44,8 +44,11 @@ class Extent(NamedTuple):
     codes: Mapping[float, Tally]
 
     @staticmethod
-    def of(values: Floats, places: Integers) -> Extent:
-        low, high = float(np.fmin.reduce(values, initial=math.inf)), float(np.fmax.reduce(values, initial=-math.inf))
+    def of(values: Floats, places: Integers, ends: Range | None = None) -> Extent:
+        """`ends` spares a look at the values, unless a gap among them has made it NaN."""
+        if ends is None or math.isnan(ends[0]):
+            ends = float(np.fmin.reduce(values, initial=math.inf)), float(np.fmax.reduce(values, initial=-math.inf))
+        low, high = ends
         for code in filter(_looks_like_a_code, (low, high)):
             is_code = values == code
             rest = Extent.of(values[~is_code], places[~is_code])
@@ -140,11 +143,13 @@ def _has_weight(problem: Problem, block: Block) -> dict[Node, Mask] | None:
 def _extents(problem: Problem, block: Block, has_weight: Mapping[Node, Mask] | None) -> dict[str, Extent]:
     fitted, found = _fitted_columns((*problem.expressions, *(y.node for y in problem.series))), {}
     for name in (name for name in block.numbers if name in fitted):
-        rows: Mask | slice = slice(None)
+        values = block.numbers[name]
         if has_weight:
             users = (y for y in has_weight if name in _fitted_columns((*problem.expressions, y)))
             rows = np.logical_or.reduce([has_weight[y] for y in users])
-        found[name] = Extent.of(block.numbers[name][rows], block.places[rows])
+            found[name] = Extent.of(values[rows], block.places[rows])
+        else:
+            found[name] = Extent.of(values, block.places, block.range_of(values))
     return found
 
 

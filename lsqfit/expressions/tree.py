@@ -128,6 +128,7 @@ def fold(root: Node, combine: Callable[[Node, list[_T]], _T]) -> _T:
     return results[root]
 
 
+@lru_cache(maxsize=4096)
 def leaves(op: str, *roots: Node | None) -> tuple[str, ...]:
     """The names of one kind, in order of first use."""
     return tuple(node.text for node in in_order(*filter(None, roots)) if node.op == op)

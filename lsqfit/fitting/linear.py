@@ -24,7 +24,7 @@ from lsqfit.expressions.calculus import derivative
 from lsqfit.expressions.evaluate import exact_columns, float_columns
 from lsqfit.expressions.tree import Node, column, leaves, times
 from lsqfit.expressions.write import write
-from lsqfit.linalg.arrays import Floats, Objects
+from lsqfit.linalg.arrays import Floats, Objects, Range
 from lsqfit.linalg.bases import Frame
 from lsqfit.linalg.conditioning import ScaledCondition, chebyshev_conditioning, condition_number, unit_conditioning
 from lsqfit.linalg.exact import Exact, exact_gram
@@ -47,7 +47,7 @@ class Summary(NamedTuple):
     """All that a linear fit needs from its rows."""
 
     gram: Gram
-    ranges: Mapping[Node, tuple[float, float]]  # of the inputs, the terms and y
+    ranges: Mapping[Node, Range]  # of the inputs, the terms and y
     heaviest: float  # the largest √w
     kept_rows: KeptRows | None = None  # for the checks, if there will be any
 
@@ -89,15 +89,16 @@ def _summary(problem: Problem, model: Linear, observations: Observations) -> tup
     if problem.request.exact:
         gram, misfit = exact_gram(exact_columns([*terms, problem.y.node], block), sqrt_weights, degree), None
     else:
-        gram, misfit = float_gram_with_residuals([*values, y], sqrt_weights, degree)
+        ends = [ranges[node] for node in (*terms, problem.y.node)]
+        gram, misfit = float_gram_with_residuals([*values, y], sqrt_weights, degree, ends)
     if degree is None and any(term.args for term in terms):
         inherited = _inherited_rounding(terms, block, sqrt_weights, exact=problem.request.exact)
         gram = gram._replace(rounding=gram.rounding._replace(inherited=np.array([0, *inherited, 0])))
     return Summary(gram, ranges, heaviest), misfit
 
 
-def _range(values: Floats, node: Node, block: Block) -> tuple[float, float]:
-    low, high = float(values.min()), float(values.max())
+def _range(values: Floats, node: Node, block: Block) -> Range:
+    low, high = block.range_of(values)
     if not math.isfinite(high / 2 - low / 2):
         require_finite(values, node, block)
     return low, high
@@ -173,7 +174,7 @@ def wide_solution(
     factor: Callable[[], Objects],
     *,
     constant: int | None,
-    x_range: tuple[float, float] | None = None,
+    x_range: Range | None = None,
 ) -> Estimates:
     """The wide solver's answer as a batch of one. Call this under its precision.
 
@@ -203,7 +204,7 @@ def conditioning_of(
     products: arb_mat,
     inverse: arb_mat,
     constant: int | None = None,
-    x_range: tuple[float, float] | None = None,
+    x_range: Range | None = None,
 ) -> tuple[ConditionNumbers, list[Notice]]:
     """Of independent columns, with a warning if they are nearly dependent. The arguments are as in `wide_solution`."""
     if x_range is None:
@@ -219,7 +220,7 @@ def conditioning_of(
     return numbers, _ill_conditioned(names, scaled, is_polynomial=x_range is not None)
 
 
-def _curve(model: Linear, solution: LeastSquares, ranges: Sequence[tuple[float, float]]) -> LinearCurve:
+def _curve(model: Linear, solution: LeastSquares, ranges: Sequence[Range]) -> LinearCurve:
     """The solution, spread over all columns of the design."""
     width, slots = model.design.width, model.slots
     coefficients, inverse, null_vectors = solution.estimates, solution.inverse, list(solution.relations.values())

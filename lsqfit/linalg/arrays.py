@@ -1,5 +1,6 @@
 """Names for numpy arrays by what they hold, and small tools for them."""
 
+import math
 import sys
 from typing import Any, TypeAlias
 
@@ -10,6 +11,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Objects: TypeAlias = NDArray[Any]
+Range: TypeAlias = tuple[float, float]  # the lowest value and the highest
 
 EPSILON = sys.float_info.epsilon
 
@@ -17,6 +19,11 @@ EPSILON = sys.float_info.epsilon
 def among(sqrt_weights: Floats | None, rows: Mask | Integers | slice) -> Floats | None:
     """Those of some rows, if there are weights."""
     return None if sqrt_weights is None else sqrt_weights[rows]
+
+
+def range_of(values: Floats) -> Range:
+    """NaN if any value is. That of no values runs from infinity to minus infinity."""
+    return float(np.minimum.reduce(values, initial=math.inf)), float(np.maximum.reduce(values, initial=-math.inf))
 
 
 def triangle(matrices: Floats) -> Floats:

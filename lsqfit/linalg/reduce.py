@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lsqfit.linalg.arrays import EPSILON, Floats, Mask, among, triangle
+from lsqfit.linalg.arrays import EPSILON, Floats, Mask, Range, among, range_of, triangle
 from lsqfit.linalg.bases import Frame, fill_chebyshev, powers_in_chebyshev
 from lsqfit.linalg.equilibration import DWARFED, MOST_SPLITS, dwarfed_rows
 from lsqfit.linalg.exact import Exact, exact_gram
@@ -39,14 +39,14 @@ def float_gram(given: Sequence[Floats], sqrt_weights: Floats | None) -> Gram:
 
 
 def float_gram_with_residuals(
-    given: Sequence[Floats], sqrt_weights: Floats | None, degree: int | None
+    given: Sequence[Floats], sqrt_weights: Floats | None, degree: int | None, ranges: Sequence[Range] = ()
 ) -> tuple[Gram, Floats]:
     """Also √w·(y - fit), for the fit of these rows alone to a constant and all the terms.
 
     If the terms are nearly dependent in these rows, the fit is just the weighted mean of y. With a `degree`, the
-    single term is the x of a polynomial.
+    single term is the x of a polynomial. `ranges` are those of the columns, if the caller has them.
     """
-    block = _LocalBlock(given, sqrt_weights, degree)
+    block = _LocalBlock(given, sqrt_weights, degree, ranges)
     return _checked_gram(block, MOST_SPLITS, dwarfs_others=False), block.residuals()
 
 
@@ -85,14 +85,18 @@ def _rounding(size: int, degree: int | None) -> Rounding:
 class _LocalBlock:
     """Rows in their own shifted basis, with their cross-products."""
 
-    def __init__(self, given: Sequence[Floats], sqrt_weights: Floats | None, degree: int | None) -> None:
+    def __init__(
+        self, given: Sequence[Floats], sqrt_weights: Floats | None, degree: int | None, ranges: Sequence[Range] = ()
+    ) -> None:
         self.given, self.sqrt_weights, self.degree = given, sqrt_weights, degree
         self.rows, size = len(given[-1]), 1 + (len(given) if degree is None else degree + 1)
         self._has_uneven_weights = sqrt_weights is not None and sqrt_weights.min() < DWARFED * sqrt_weights.max()
         count = -(-self.rows // max(_TILE, 8 * size))
         padded = np.empty((size, count * max(-(-self.rows // count), size)))
         padded[:, self.rows :] = 0
-        self._shift = _fill_shifted(padded[:, : self.rows], given, sqrt_weights, degree)
+        self._shift = _fill_shifted(
+            padded[:, : self.rows], given, ranges or list(map(range_of, given)), sqrt_weights, degree
+        )
         self._scaled_residuals = padded[-1, : self.rows]
         self._tiles = tiles = padded.reshape(size, count, -1).transpose(1, 0, 2)
         self.products = products = _tile_products(tiles)
@@ -135,24 +139,24 @@ def _tile_products(tiles: Floats) -> Floats:
 
 
 def _fill_shifted(
-    local: Floats, given: Sequence[Floats], sqrt_weights: Floats | None, degree: int | None
+    local: Floats, given: Sequence[Floats], ranges: Sequence[Range], sqrt_weights: Floats | None, degree: int | None
 ) -> LocalBasis:
     """Fill `local` with columns that are weighted, shifted and of order one."""
-    plain = given if degree is None else given[-1:]
-    first = len(local) - len(plain)
-    shifted = local[first:]
-    np.stack(plain, out=shifted)
-    low, high = shifted.min(axis=1), shifted.max(axis=1)
+    plain = slice(0 if degree is None else -1, None)
+    low, high = np.transpose(ranges[plain])
+    first = len(local) - len(low)
+    shifted, exponents = local[first:], np.zeros(len(local), np.int64)
+    exponents[first:] = np.maximum(np.frexp(high / 2 - low / 2)[1], -1000)
+    gains = np.ldexp(1.0, -exponents[first:])
+    for row, column, gain in zip(shifted, given[plain], gains, strict=True):
+        np.multiply(column, gain, out=row)  # exact, and first, so that the difference cannot overflow
     heaviest = 0 if sqrt_weights is None else math.frexp(sqrt_weights.max())[1]
     scaled = None if sqrt_weights is None else np.ldexp(sqrt_weights, -heaviest)
     means = shifted.sum(axis=1) / shifted.shape[1] if scaled is None else shifted @ (scaled**2 / (scaled @ scaled))
-    centres = np.fmin(np.fmax(means, low), high)
-    exponents = np.zeros(len(local), np.int64)
-    exponents[first:] = np.maximum(np.frexp(high / 2 - low / 2)[1], -1000)
-    shifted *= np.ldexp(1.0, -exponents[first:, None])  # exact, and first, so that the difference cannot overflow
-    shifted -= np.ldexp(centres, -exponents[first:])[:, None]
+    centres = np.fmin(np.fmax(means / gains, low), high)
+    shifted -= (centres * gains)[:, None]
 
-    frame = Frame(0.0, 0.0) if degree is None else Frame.around(float(given[0].min()), float(given[0].max()))
+    frame = Frame(0.0, 0.0) if degree is None else Frame.around(*ranges[0])
     fill_chebyshev(local[:first], given[0], frame)
     if scaled is not None:
         local *= scaled

@@ -5,6 +5,7 @@ Each line is a row of the open table, or opens a new table, or waits in the gap 
 
 from __future__ import annotations
 
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -318,10 +319,10 @@ class Finder:
         """Where the lines of a parsed chunk begin that may still be no rows, and where it ends."""
         assert self.table
         data, header, columns = chunk.data, self.table.rowlike_header, list(parsed.numbers.values())
-        stops = [*comment_starts(data, self._dialect), len(data)]
+        stops = [*(comment_starts(data, self._dialect) if len(parsed.places) < chunk.lines else ()), len(data)]
         if header:
             stops += [data.rfind(b"\n", 0, each.start()) + 1 for each in re.finditer(re.escape(header), data)]
-        if all(np.isnan(each.sum()) for each in columns):  # a row without any number may be a heading
+        if all(math.isnan(parsed.range_of(each)[0]) for each in columns):  # a row without a number may be a heading
             starts = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == LF) + 1)
             lines = parsed.places[np.isnan(columns).all(axis=0)] - chunk.first_line
             spans = zip(starts[lines].tolist(), starts[lines + 1].tolist(), strict=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lsqfit.linalg.arrays import Floats, Integers, Mask, Objects
+from lsqfit.linalg.arrays import Floats, Integers, Mask, Objects, Range, range_of
 from lsqfit.results.base import Clock, Notice
 
 MAX_COLUMNS = 10_000
@@ -99,6 +99,8 @@ class Block(NamedTuple):
     notices: tuple[Notice, ...] = ()
     # NaN where a cell is missing or cannot be read. Dates are in seconds since 1970, whatever the request's clock.
     optional: Mapping[str, Floats] = {}
+    # Of the numbers as they were read, by the `id` of each array. Holding the array keeps that from being used again.
+    ranges: Mapping[int, tuple[Floats, Range]] = {}
 
     @staticmethod
     def of(
@@ -116,6 +118,7 @@ class Block(NamedTuple):
             {name: column.faults for name, column in cells.items() if column.faults},
             raw_cells,
             optional=optional,
+            ranges={id(column.values): (column.values, range_of(column.values)) for column in cells.values()},
         )
 
     @staticmethod
@@ -132,6 +135,11 @@ class Block(NamedTuple):
             {name: Labels.joined([block.labels[name] for block in blocks]) for name in first.labels},
             optional={name: np.concatenate([block.optional[name] for block in blocks]) for name in first.optional},
         )
+
+    def range_of(self, values: Floats) -> Range:
+        """Most checks need no more than this, so for a column that is still as it was read, it is found only once."""
+        known, found = self.ranges.get(id(values), (None, None))
+        return found if found and known is values else range_of(values)
 
     def take(self, rows: Mask | Integers | slice) -> "Block":
         return self.mapped(itemgetter(rows))

@@ -71,7 +71,9 @@ class TextTable:
             for name, cell in zip(self._names, row, strict=False):
                 self._sample[name].append(cell)
         self._has_seen_all = self._is_whole and len(sample) >= self._found.rows
-        has_marks = any(re.search(_TELLING_MARK, data) for data in (self._head.data, self._text.source.head()))
+        has_marks = bool(
+            re.search(_TELLING_MARK, self._head.data) or re.search(_TELLING_MARK, self._text.source.head())
+        )
         evidence = Evidence(
             self._sample, self._longer_sample, self._is_whole, has_marks, layout.dialect.delimiter, layout.units
         )

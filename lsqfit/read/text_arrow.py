@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from lsqfit.arrow import bytes_of, floats_of, joined_records, present, raw_values, strings
-from lsqfit.linalg.arrays import Floats, Integers
+from lsqfit.linalg.arrays import Floats, Integers, Range
 from lsqfit.read import dates
 from lsqfit.read.conventions import Conventions
 from lsqfit.read.layout import Layout
@@ -54,20 +54,14 @@ class ArrowReader:
             columns = self._parse(scan, types | dict.fromkeys(as_text, _TEXTS))
         places = scan.lines(len(next(iter(columns.values()))))
         cells = {name: self._cells(name, columns[name], request) for name in request.numbers}
-        for values, _, faults in cells.values():
-            if (
-                faults
-                or (not math.isfinite(values.sum()) and np.isinf(values).any())
-                or scan.may_have_underflowed(values)
-            ):
-                raise _RefusedError
         if (request.raw_cells or types.get(self._names[-1]) == _LABELS) and scan.has_trailing_comment():
             raise _RefusedError
         labels = {name: _labels_from(columns[name]) for name in request.labels}
         optional = {name: self._optional(name, columns.get(name), len(places)) for name in request.optional}
-        return Block.of(
-            places, cells, labels, optional, self._raw_cells(scan, len(places)) if request.raw_cells else b""
-        )
+        block = Block.of(places, cells, labels, optional, b"")
+        if block.faults or any(scan.may_be_beyond_float64(*each) for each in block.ranges.values()):
+            raise _RefusedError
+        return block._replace(raw_cells=self._raw_cells(scan, len(places))) if request.raw_cells else block
 
     def _types(self, request: Request) -> dict[str, Any]:
         """What Arrow cannot convert comes as text, for our own grammar."""
@@ -222,9 +216,13 @@ class _Scan:
             raise _RefusedError
         return np.flatnonzero(opens_record) + first
 
-    def may_have_underflowed(self, values: Floats) -> bool:
-        """Arrow reads 1e-400 as 0."""
-        return self._has_exponents and bool((values == 0).any()) and self._has_tiny_exponent
+    def may_be_beyond_float64(self, values: Floats, ends: Range) -> bool:
+        """Arrow reads 1e400 as infinite, and 1e-400 as 0."""
+        low, high = ends
+        if not math.isfinite(high - low) and np.isinf(values).any():
+            return True
+        may_have_zeros = not (low > 0 or high < 0)
+        return may_have_zeros and self._has_exponents and bool((values == 0).any()) and self._has_tiny_exponent
 
     @cached_property
     def _has_exponents(self) -> bool:

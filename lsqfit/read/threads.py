@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -42,12 +41,14 @@ class _BlasLimit:
                     self._holder.join()
 
     def _start(self, count: int) -> None:
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import ThreadpoolController
+
+        self.libraries = ThreadpoolController().select(user_api="blas")  # the search takes some milliseconds
 
         def hold() -> None:
             with ExitStack() as stack:
                 try:
-                    stack.enter_context(threadpool_limits(count, user_api="blas"))
+                    stack.enter_context(self.libraries.limit(limits=count))
                 finally:
                     held.set()
                 self._released.wait()
@@ -70,10 +71,11 @@ def in_order(tasks: Iterable[Callable[[], _T]], jobs: int | None) -> Iterator[_T
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    from threadpoolctl import threadpool_limits
+    def limit_own_blas() -> None:
+        """Where the limit is per thread, as in MKL."""
+        blas_threads.libraries.limit(limits=1)
 
     bytes(16 << 20)  # once it has freed a block this large, glibc reuses memory instead of faulting in new pages
-    limit_own_blas = partial(threadpool_limits, 1, "blas")  # where the limit is per thread, as in MKL
     workers = core_count(jobs)
     running: deque[Future[_T]] = deque()
     with blas_threads(1), ThreadPoolExecutor(workers, initializer=limit_own_blas) as pool:
