@@ -169,7 +169,7 @@ def test_levels_that_multiply_out_too_far_are_refused():
         ({"model": "a*factor(dose)"}, "--basis"),
         ({"basis": "log(factor(dose))"}, "computes with a category"),
         ({"basis": "feed, factor(sex), sex"}, "twice"),
-        ({"x": "dose,feed", "at_y": 5}, "--by"),
+        ({"x": "dose,feed", "at_y": 5}, "--at feed=LEVEL"),
         ({"x": "dose", "weights": "factor(dose)"}, "-x or --basis"),
     ],
 )

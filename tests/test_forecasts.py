@@ -101,7 +101,7 @@ def test_a_level_is_given_as_text_and_an_unknown_one_lists_the_others():
     assert fit.predict(at=["low", 'g="a=b, c"'])["fit"] == pytest.approx([2, 15])
     with pytest.raises(lsqfit.UsageError, match=r"'high' is not a level of g.*'low'"):
         fit.predict(at="low,high")
-    with pytest.raises(lsqfit.UsageError, match="--by g"):
+    with pytest.raises(lsqfit.UsageError, match="jumps with each level of g"):
         fit.predict(at_y=2)
 
 

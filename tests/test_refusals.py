@@ -20,7 +20,7 @@ def _data(_in_scratch_folder):
     [
         (["-x", "y"], "both y and an input"),
         (["--basis", "2, 3"], "uses no column"),
-        (["--basis", "factor(x + 1)"], "factor takes the name of one column"),
+        (["--basis", "x, factor(2)"], "reads no column"),
         (["--basis", ",".join(f"x + {each}" for each in MANY)], "terms are more than the limit"),
         (["-x", "x,lot", "--sigma", "z + 1", "--sigma-x", "0.1"], "--sigma-x needs a model of one number"),
         (["-x", "x,z", "--model", "exp"], "takes one x"),
@@ -35,7 +35,7 @@ def _data(_in_scratch_folder):
         (["-x", "x", "--where", "x + 1"], "must compare something"),
         (["-x", "x", "--at", "z=1"], "does not read 'z'"),
         (["-x", "x,z", "--at", "z=1"], "a value for each input"),
-        (["-x", "x,z", "--at-y", "1"], "a model with one input"),
+        (["-x", "x,z", "--at-y", "1"], "as in --at z=1"),
         (["-x", "day", "--logx", "--plot"], "does not apply to dates"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

@@ -74,11 +74,11 @@ def save(fitted: FittedModel, path: Path, inputs: Sequence[str] = ()) -> None:
 def predict(fitted: FittedModel, data: Any, keywords: Mapping[str, Any]) -> Predictions:
     given = given_to("predict", keywords)
     spec = spec_from(given)
-    if sum([data is not None, bool(spec.at), bool(spec.at_y)]) != 1:
+    if (data is not None) == bool(spec.at or spec.at_y):
         raise UsageError("Give one of --at, --at-y, or a file of new rows. Several values go in a comma list.")
     made_by = MadeBy.of("predict", given)
     if data is None:
-        result = at_points(_at_level(fitted, PredictSpec.of(given)), spec.at, spec.at_y)
+        result = at_points(_at_level(fitted, _checked(given, has_rows=False)), spec.at, spec.at_y)
         return replace(result, made_by=made_by)
     with forecast(fitted, _as_table(fitted, data, inverse=given.get("inverse", False)), given, raw_cells=False) as rows:
         parts = list(rows.map(lambda result, _: result))
@@ -92,11 +92,18 @@ def predict(fitted: FittedModel, data: Any, keywords: Mapping[str, Any]) -> Pred
 @contextmanager
 def forecast(fitted: FittedModel, data: Any, given: Mapping[str, Any], *, raw_cells: bool) -> Iterator[Forecast]:
     """Answers block by block, for input of any length."""
-    spec = PredictSpec.of(given)
+    spec = _checked(given, has_rows=True)
     names = [*spec.x, *filter(None, [spec.y])] or ([fitted.y] if spec.inverse else list(fitted.first.inputs))
     reading = Reading.of(given)._replace(mentioned=(*names, *fitted.by), time_unit=fitted.time_unit)
     with Dataset(data, reading) as dataset:
-        yield Forecast(_at_level(fitted, spec), dataset, inverse=spec.inverse, x=spec.x, y=spec.y, raw_cells=raw_cells)
+        yield Forecast(_at_level(fitted, spec), dataset, spec, raw_cells=raw_cells)
+
+
+def _checked(given: Mapping[str, Any], *, has_rows: bool) -> PredictSpec:
+    spec = PredictSpec.of(given)
+    if (spec.pool or spec.times) and not (spec.inverse and has_rows):
+        raise UsageError(f"{'--pool' if spec.pool else '--times'} is for a file of readings, with --inverse.")
+    return spec
 
 
 def _at_level(fitted: FittedModel, spec: PredictSpec) -> FittedModel:

@@ -49,7 +49,7 @@ def _run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, 
     passes = Passes(dataset, problem, rereads=rereads or rereads_itself)
     solved = estimate(passes)
     passes = passes.for_problem(solved.problem or problem)
-    return passes, _with_requests(passes.problem, _with_final_errors(passes, solved))
+    return passes, _with_requests(passes, _with_final_errors(passes, solved))
 
 
 def _check_options(problem: Problem) -> None:
@@ -73,7 +73,7 @@ def _takes_one_pass(problem: Problem) -> bool:
     if _steps_for(problem) or not _method_for(problem).takes_one_pass:
         return False
     spec, model = problem.spec, problem.linear
-    if spec.cluster or spec.errors == "hc3":  # a sandwich needs every row's residual
+    if spec.cluster or spec.errors == "hc3" or spec.calibration:  # these need every row once the curve is known
         return False
     return (
         spec.errors == "classical" or binning_before_the_fit(problem, model, Regressors.of(problem, model)) is not None
@@ -184,9 +184,9 @@ def _with_final_errors(passes: Passes, solved: Solved) -> Solved:
     return solved
 
 
-def _with_requests(problem: Problem, solved: Solved) -> Solved:
+def _with_requests(passes: Passes, solved: Solved) -> Solved:
     """The sections of the result that only some fits have."""
-    spec = problem.spec
+    problem, spec = passes.problem, passes.problem.spec
     if spec.sigma and not spec.share:
         from lsqfit.inference.significance import with_chi2
 
@@ -199,6 +199,10 @@ def _with_requests(problem: Problem, solved: Solved) -> Solved:
         from lsqfit.inference.derived import with_derived
 
         solved = solved.each(partial(with_derived, problem))
+    if spec.calibration:
+        from lsqfit.inference.calibration import with_calibration
+
+        solved = with_calibration(passes, solved)
     if spec.at or spec.at_y:
         from lsqfit.fitting.result import with_answers
 

@@ -224,18 +224,14 @@ def _labels(batch: Batch) -> dict[str, str]:
 
 def with_answers(problem: Problem, batch: Batch) -> Batch:
     """--at and --at-y: predictions, and readings off the curve."""
-    from lsqfit.predicting.points import Answerer
+    from lsqfit.predicting.points import questions
 
     spec = problem.spec
     models = [problem.model_of({(): batch.predictor(place)}, by=()) for place in range(len(batch.keys))]
-    for section, is_inverse, asked in (("predictions", False, spec.at), ("inverse", True, spec.at_y)):
-        if asked:
-            points = Answerer(models[0], inverse=is_inverse).asked(
-                spec.at, spec.at_y, len(models), batch.model.pooled_levels
-            )
-            results = [Answerer(model, inverse=is_inverse).at(points) for model in models]
-            batch = batch.with_figures(**{section: [getattr(result, section) for result in results]})
-            batch = batch.with_notices({place: result.warnings for place, result in enumerate(results)})
+    for question in questions(models[0], spec.at, spec.at_y, len(models), batch.model.pooled_levels):
+        section, results = "inverse" if question.inverse else "predictions", list(map(question.put_to, models))
+        batch = batch.with_figures(**{section: [getattr(result, section) for result in results]})
+        batch = batch.with_notices({place: result.warnings for place, result in enumerate(results)})
     return batch
 
 

@@ -115,6 +115,7 @@ class Predictor(NamedTuple):
     response: Response
     noise: Noise | None = None  # if a new reading does not scatter by `sd` over the root of its weight
     levels: Levels = _NO_LEVELS  # of each category. Those of factor(cyl) are numbers, and cyl is in `inputs` too
+    limits: Mapping[str, float | None] | None = None  # from --calibration, by their names in JSON
 
     @property
     def terms(self) -> Sequence[Node]:

@@ -80,6 +80,7 @@ def _predictor_record(predictor: Predictor) -> dict[str, Any]:
         "weighting": weighting and {"kind": weighting.kind, "expression": _text(weighting.node)},
         "log_sign": predictor.response.sign if isinstance(predictor.response, LogResponse) else 0,
         "noise": predictor.noise and _noise_record(predictor.noise),
+        "limits": predictor.limits,
         "curve": _curve_record(predictor.curve),
     }
 
@@ -97,6 +98,7 @@ def _predictor(record: dict[str, Any]) -> Predictor:
         LogResponse(record["log_sign"]) if record["log_sign"] else IDENTITY,
         record.get("noise") and _noise(record["noise"]),
         {computed.get(name, name): tuple(texts) for name, texts in record.get("levels", {}).items()},
+        limits=record.get("limits"),
     )
 
 

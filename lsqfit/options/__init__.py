@@ -20,7 +20,7 @@ Progress: TypeAlias = Callable[[str, float | None], None]  # what is under way, 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 MAX_TERMS = 500
-TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "year": 31557600}
+TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "month": 2629800, "year": 31557600}
 NORMS = ("1", "2", "inf", "fro")
 ERROR_KINDS = ("auto", "classical", "profile", "hc3", "correlated")
 LANGUAGES = ("python", "c", "excel", "latex", "gnuplot")
@@ -141,8 +141,8 @@ class Spec(Settings):
         FIT + PREDICT, MAIN, "X", "Predict y here: 2.5, a range FROM:TO:STEP, or a=1,b=2 for several inputs.",
         values.points, (), repeats=True, accepts="Any")
     at_y: tuple[float, ...] = option(
-        FIT + PREDICT, MAIN, "Y", "Find the x that gives this y.", values.numbers, (), repeats=True,
-        accepts="float | Sequence[float]")
+        FIT + PREDICT, MAIN, "Y", "Find the x that gives this y. --at holds any other inputs.", values.numbers, (),
+        repeats=True, accepts="float | Sequence[float]")
 
     basis: tuple[str, ...] = option(
         FIT, MODEL, "TERMS", "An intercept plus these terms: 'x, sin(x)'. A text column is a category.", comma_list, (),
@@ -159,7 +159,7 @@ class Spec(Settings):
         accepts="Texts | None")
     all_x: bool = switch(FIT, ROWS, "Use every other numeric column as x.")
     time_unit: str = option(
-        FITS, ROWS, "UNIT", "What dates are counted in: second, minute, hour, day (the default) or year.",
+        FITS, ROWS, "UNIT", "What dates are counted in: second, minute, hour, day (the default), month or year.",
         one_of(TIME_UNITS), "day")
 
     start: Mapping[str, float] = option(
@@ -187,6 +187,9 @@ class Spec(Settings):
         "profile those with profile intervals; hc3 and correlated always allow for unequal or for correlated noise.",
         one_of(ERROR_KINDS), "auto", accepts=f"Literal{list(ERROR_KINDS)}")
     level: float = option(FIT, NOISE, "SHARE", "The confidence of intervals; the default is 0.95.", values.level, 0.95)
+
+    calibration: bool = switch(
+        FIT, USING, "Add the limits of decision, detection and quantitation, and read each standard back.")
 
     logx: bool = switch(FITS, PLOTS, "Draw x on a logarithmic axis.")
     logy: bool = switch(FITS, PLOTS, "Draw y on a logarithmic axis.")
@@ -224,6 +227,10 @@ class PredictSpec(Settings):
     """How `predict` uses a file of new rows."""
 
     inverse: bool = switch(PREDICT, MAIN, "Read y from the rows, and find x.")
+    pool: tuple[str, ...] = option(
+        PREDICT, MAIN, "COLUMN", "With --inverse: answer once for each sample named here, from its mean reading.",
+        texts, (), repeats=True)
+    times: str | None = option(PREDICT, MAIN, "COLUMN", "With --inverse: multiply each answer by this dilution.")
     x: tuple[str, ...] = option(
         PREDICT, ROWS, "COLUMN", "The inputs' columns, if FILE names them otherwise.", texts, (), repeats=True)
     y: str | None = option(PREDICT, ROWS, "COLUMN", "The same for y, with --inverse.")

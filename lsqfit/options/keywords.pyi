@@ -76,6 +76,7 @@ class FitKeywords(DataKeywords, total=False):
     cluster: Any
     errors: Literal["auto", "classical", "profile", "hc3", "correlated"]
     level: float
+    calibration: bool
     bands: bool
     save: str | os.PathLike[str] | None
     residuals: str | os.PathLike[str] | IO[bytes] | None
@@ -88,6 +89,8 @@ class PredictKeywords(TableKeywords, total=False):
     at: Any
     at_y: float | Sequence[float]
     inverse: bool
+    pool: Texts
+    times: str | None
     x: Texts
     y: str | None
     level: float | None

@@ -60,13 +60,17 @@ def asked_points(at: Sequence[Mapping[str, str]], wanted: Wanted) -> Block:
     )
 
 
-def _by_column(point: Mapping[str, str], wanted: Wanted) -> dict[str, str]:
-    """A name may be in any letter case, and a single input may go by x or by no name."""
-    inputs = [*wanted.numbers, *wanted.texts]
-    names = [*inputs, *wanted.optional]
+def columns_named(point: Mapping[str, str], inputs: Sequence[str], optional: Sequence[str] = ()) -> list[str]:
+    """Empty for a stranger. A name may be in any letter case, and a single input may go by x or by no name."""
+    names = [*inputs, *optional]
     only = {"": inputs[0], "x": inputs[0]} if len(inputs) == 1 else {}
     meanings = only | {name.casefold(): name for name in names} | {name: name for name in names}
-    columns = [meanings.get(name, meanings.get(name.casefold(), "")) for name in point]
+    return [meanings.get(name, meanings.get(name.casefold(), "")) for name in point]
+
+
+def _by_column(point: Mapping[str, str], wanted: Wanted) -> dict[str, str]:
+    inputs = [*wanted.numbers, *wanted.texts]
+    columns = columns_named(point, inputs, wanted.optional)
     example = ",".join([*(f"{name}=1" for name in wanted.numbers), *(f"{name}=LEVEL" for name in wanted.texts)])
     if strangers := [quoted(name) for name, column in zip(point, columns, strict=True) if name and not column]:
         raise UsageError(f"--at: the model does not read {listing(strangers)}. Write it as in --at {example}.")

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.expressions.evaluate import Points
+from lsqfit.expressions.evaluate import Columns, Points, some_rows
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask
-from lsqfit.linalg.roots import bracketed_roots, first_crossings
+from lsqfit.linalg.distributions import critical_value
+from lsqfit.linalg.roots import Functions, bracketed_roots, first_crossings
 from lsqfit.model.predictor import Predictor
 
 _GRIDS = (4097, 65_537, 1_048_577)  # points across the data's range, until they resolve the curve's turns
+_NOTHING = Points({})
 
 
 class Readings(NamedTuple):
@@ -24,6 +26,20 @@ class Readings(NamedTuple):
     extrapolated: Mask
 
 
+class Reaches(NamedTuple):
+    """The two parts of a prediction interval's half-width, which add as squares. On the scale that was fitted."""
+
+    value: Floats
+    of_curve: Floats
+    of_reading: Floats
+
+    @staticmethod
+    def of(predictor: Predictor, points: Columns, level: float) -> "Reaches":
+        band = predictor.band(points, level)
+        own = band.std_error * (np.nan if predictor.dof == 0 else critical_value(level, predictor.dof))
+        return Reaches(band.value, own, np.sqrt(np.maximum(band.reach - own, 0)) * np.sqrt(band.reach + own))
+
+
 class _Stretch(NamedTuple):
     """Part of the curve on which it only rises, with its points in that order."""
 
@@ -32,11 +48,11 @@ class _Stretch(NamedTuple):
 
 
 class Inverter:
-    """For a predictor with one input."""
+    """Solves for the input that is `free`. `held` is one row, with the others."""
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
-        ((self._input, (self._low, self._high)),) = predictor.inputs.items()
+    def __init__(self, predictor: Predictor, free: str, held: Columns = _NOTHING) -> None:
+        self._predictor, self._free, self._held = predictor, free, held
+        self._low, self._high = predictor.inputs[free]
         self._span = self._high - self._low or abs(self._high) or 1.0
         with np.errstate(all="ignore"):
             steps = self._span * np.concatenate([np.linspace(0, 2, 513), 2 ** np.arange(1.25, 60, 0.25)])
@@ -53,13 +69,32 @@ class Inverter:
                 self._inside = list(self._stretches(inside))
                 if 16 * len(self._inside) < points:
                     break
-            is_open = predictor.undetermined(Points({self._input: np.union1d(grid, inside)}))
+            is_open = predictor.undetermined(self._points(np.union1d(grid, inside)))
         # If not, a y that has no solution here may have one on another curve that fits the data as well.
         self.is_determined = not is_open.any()
 
     @np.errstate(all="ignore")
-    def solve(self, y: Floats, known: Mapping[str, Floats], level: float) -> Readings:
-        """Every solution within the data's range; failing that, the nearest outside. `known` serves the weights."""
+    def solve(self, y: Floats, known: Mapping[str, Floats], level: float, counts: Floats | None = None) -> Readings:
+        """`known` serves the weights. With `counts`, each y is the mean of so many independent readings."""
+        rows, x = self.roots(y)
+        target, others = self._predictor.response.link(y[rows]), {name: values[rows] for name, values in known.items()}
+
+        def excess(trial: Floats, among: Integers) -> Floats:
+            """How far the band at each trial x is from reaching its target."""
+            points = self._points(trial, {name: values[among] for name, values in others.items()})
+            if counts is None:
+                band = self._predictor.band(points, level)
+                return np.asarray(np.abs(band.value - target[among]) - band.reach)
+            value, of_curve, of_reading = Reaches.of(self._predictor, points, level)
+            reach = np.hypot(of_curve, of_reading / np.sqrt(counts[rows[among]]))
+            return np.asarray(np.abs(value - target[among]) - reach)
+
+        low, high = (self._limit(x, excess, side) for side in (-1, 1))
+        return Readings(rows, x, low, high, self._predictor.extrapolates(self._points(x)))
+
+    @np.errstate(all="ignore")
+    def roots(self, y: Floats) -> tuple[Integers, Floats]:
+        """Which y, and x: every solution within the data's range; failing that, the nearest outside, or NaN."""
         target = self._predictor.response.link(y)
         rows, x = self._roots(self._inside, target, np.arange(len(y)))
         unsolved = np.flatnonzero(np.bincount(rows, minlength=len(y)) == 0)
@@ -70,11 +105,7 @@ class Inverter:
 
         rows, x = np.concatenate([rows, unsolved]), np.concatenate([x, nearest[unsolved]])
         order = np.lexsort((x, rows))
-        rows, x = self._distinct(rows[order], x[order], target)
-
-        others = {name: values[rows] for name, values in known.items()}
-        low, high = (self._limit(x, target[rows], others, level, side) for side in (-1, 1))
-        return Readings(rows, x, low, high, self._predictor.extrapolates(Points({self._input: x})))
+        return self._distinct(rows[order], x[order], target)
 
     def side(self, y: Floats) -> Floats:
         """1 above the curve and -1 below it. For a y that the curve never meets, a few of its points tell which."""
@@ -91,8 +122,12 @@ class Inverter:
         numbers = np.cumsum(is_new) - 1
         return rows[is_new], np.bincount(numbers, x) / np.bincount(numbers)
 
+    def _points(self, x: Floats, others: Mapping[str, Floats] = _NOTHING.numbers) -> Points:
+        held = some_rows(self._held, np.zeros(len(x), int))
+        return Points({**others, **held.numbers, self._free: x}, labels=held.labels)
+
     def _curve(self, x: Floats) -> Floats:
-        return self._predictor.estimate(Points({self._input: x})).value
+        return self._predictor.estimate(self._points(x)).value
 
     def _rounding(self, values: Floats) -> Floats:
         """How far float64 may be off in such values of the curve."""
@@ -139,14 +174,8 @@ class Inverter:
         # A target that only touches the end of a stretch has no sign change to follow.
         return found[real], np.choose(np.argmin(misses, axis=0), [roots, *ends])[real]
 
-    def _limit(self, x: Floats, target: Floats, others: Mapping[str, Floats], level: float, side: int) -> Floats:
+    def _limit(self, x: Floats, excess: Functions, side: int) -> Floats:
         """Walk away from x until the band leaves the target behind. NaN if it never does, or is unknown."""
-
-        def excess(trial: Floats, rows: Integers) -> Floats:
-            columns = {name: values[rows] for name, values in others.items()}
-            band = self._predictor.band(Points({**columns, self._input: trial}), level)
-            return np.asarray(np.abs(band.value - target[rows]) - band.reach)
-
         at_x, nudge = excess(x, np.arange(len(x))), 1e-6 * self._span
         # The first stride goes a little past where the tangent would leave the band.
         stride = -1.2 * at_x * nudge / np.abs(self._curve(x + side * nudge) - self._curve(x))

@@ -1,52 +1,59 @@
 """Predict y from x, or x from y, for a block of rows or for points from the command line."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lsqfit.errors import UsageError, listing
+from lsqfit.expressions.evaluate import Points, category_node
 from lsqfit.expressions.tree import leaves
-from lsqfit.linalg.arrays import Integers, Mask, Objects
+from lsqfit.linalg.arrays import Floats, Integers, Mask, Objects, among
 from lsqfit.model.predictor import FittedModel, Levels, first_unknown, pooled
-from lsqfit.predicting.asked import Wanted, asked_points
+from lsqfit.predicting.asked import Wanted, asked_points, columns_named
 from lsqfit.predicting.inverse import Inverter
-from lsqfit.read.table import Block
+from lsqfit.read.table import Block, Labels
 from lsqfit.results.base import Key, Notice
 from lsqfit.results.predictions import input_clocks
 from lsqfit.show.predictions import Predictions
 
 _FORWARD = ("fit", "std_error", "confidence_low", "confidence_high", "prediction_low", "prediction_high")
 _MAX_ANSWERS = 1_000_000
+_MAX_HELD = 1000  # points of --at beside --at-y. Each has a curve of its own, which takes milliseconds to map out
 _MOST_NAMED = 3
+_BELOW = {"decision": "not detected", "quantitation": "detected, but too uncertain to report as a number"}
 
 Groups: TypeAlias = Sequence[tuple[Key, Integers | slice]]  # each with its rows in a block
 
 
 class Answerer:
-    """Answers for blocks whose columns have the model's own names."""
+    """Answers for blocks whose columns have the model's own names.
 
-    def __init__(self, fitted: FittedModel, *, inverse: bool) -> None:
+    When x is read from y, one input is `free`: the only number that is no category, or the only one not `given`.
+    """
+
+    def __init__(self, fitted: FittedModel, *, inverse: bool, given: Collection[str] = ()) -> None:
         self.fitted, self.inverse, first = fitted, inverse, fitted.first
         self.inputs = (*first.inputs, *first.text_inputs)
-        if inverse and (categories := [*first.levels, *first.text_inputs]):
-            raise UsageError(
-                f"Reading x from y needs a model of one number. Fit each level on its own, with --by {categories[0]}."
-            )
-        if inverse and len(self.inputs) > 1:
-            raise UsageError(f"Reading x from y needs a model with one input; this one has {listing(self.inputs)}.")
+        self.free = _free_input(fitted, given) if inverse else ""
+        self.held = [name for name in self.inputs if name != self.free]
         weighting = first.weighting
         self.weight_columns = [
             name for name in leaves("column", weighting and weighting.node) if name not in self.inputs
         ]
         self._clocks = input_clocks(fitted.clock, self.inputs)
-        self._inverter = cache(lambda key: Inverter(fitted.predictors[key]))
+        self._inverter = lru_cache(_MAX_HELD + len(fitted.predictors))(self._new_inverter)
 
-    def answer(self, block: Block, groups: Groups) -> tuple[dict[str, Objects], Integers | None]:
-        """The new columns, and the row that each of their entries belongs to if that is not one for one."""
+    def answer(
+        self, block: Block, groups: Groups, counts: Floats | None = None
+    ) -> tuple[dict[str, Objects], Integers | None]:
+        """The new columns, and the row that each of their entries belongs to if that is not one for one.
+
+        With `counts`, each y is the mean of so many readings.
+        """
         known = [(key, rows) for key, rows in groups if key in self.fitted.predictors]
-        return self._backward(block, known) if self.inverse else (self._forward(block, known), None)
+        return self._backward(block, known, counts) if self.inverse else (self._forward(block, known), None)
 
     def _forward(self, block: Block, groups: Groups) -> dict[str, Objects]:
         size = len(block.places)
@@ -60,35 +67,96 @@ class Answerer:
             columns["extrapolated"][rows] = predictor.extrapolates(points)
         return columns
 
-    def _backward(self, block: Block, groups: Groups) -> tuple[dict[str, Objects], Integers]:
+    def _backward(self, block: Block, groups: Groups, counts: Floats | None) -> tuple[dict[str, Objects], Integers]:
         y, every = block.numbers[self.fitted.y], np.arange(len(block.places))
         unanswered, parts = np.ones(len(y), bool), []
-        for key, rows in groups:
-            found = self._inverter(key).solve(y[rows], block.take(rows).numbers, self.fitted.level)
-            parts.append(found._replace(rows=every[rows][found.rows]))
+        for inverter, rows in self._inverters(block, groups):
+            found = inverter.solve(y[rows], block.take(rows).numbers, self.fitted.level, among(counts, rows))
+            parts.append(found._replace(rows=rows[found.rows]))
             unanswered[rows] = False
         blank = np.full(unanswered.sum(), np.nan)
         rest = (every[unanswered], blank, blank, blank, np.zeros(len(blank), bool))
         rows, *solved = (np.concatenate(each) for each in zip(*parts, rest, strict=True))
         order = np.argsort(rows, kind="stable")
         named = dict(zip(("x", "low", "high", "extrapolated"), (each[order] for each in solved), strict=True))
-        return {"y": y[rows[order]], **named}, rows[order]
+        marks = self._marks(y, groups, rows[order], named["x"]) if self.fitted.first.limits else {}
+        return {"y": y[rows[order]], **named, **marks}, rows[order]
+
+    def _inverters(self, block: Block, groups: Groups) -> Iterator[tuple[Inverter, Integers]]:
+        """One for each group and each setting of the held inputs, with its rows."""
+        for key, rows in groups:
+            every = np.arange(*rows.indices(len(block.places))) if isinstance(rows, slice) else rows
+            if not self.held:
+                yield self._inverter(key, ()), every
+                continue
+            settings: dict[tuple[float | str, ...], list[int]] = {}
+            cells = zip(*(_column(block.take(every), name).tolist() for name in self.held), strict=True)
+            for row, setting in zip(every.tolist(), cells, strict=True):
+                if all(value == value for value in setting):
+                    settings.setdefault(setting, []).append(row)
+            yield from ((self._inverter(key, setting), np.array(own)) for setting, own in settings.items())
+
+    def _new_inverter(self, key: Key, setting: tuple[float | str, ...]) -> Inverter:
+        held = list(zip(self.held, setting, strict=True))
+        numbers = {name: np.array([value]) for name, value in held if not isinstance(value, str)}
+        labels = {name: Labels.of([value]) for name, value in held if isinstance(value, str)}
+        return Inverter(self.fitted.predictors[key], self.free, Points(numbers, labels=labels))
+
+    def _marks(self, y: Floats, groups: Groups, rows: Integers, x: Floats) -> dict[str, Mask]:
+        """Which answers are below the limits of --calibration. So is a reading that lies beyond a blank's plateau."""
+        decision, quantitation = np.full((2, len(y)), np.nan)
+        is_past_blank = np.zeros(len(y), bool)
+        for key, own in groups:
+            predictor = self.fitted.predictors[key]
+            if predictor.limits and (limit := predictor.limits["decision_limit"]) is not None:
+                least = predictor.limits["quantitation_limit"]
+                decision[own], quantitation[own] = limit, np.inf if least is None else least
+                ends = Points({self.free: np.array([0, predictor.inputs[self.free][1]])})
+                blank, top = predictor.predict(ends, self.fitted.level)["fit"]
+                is_past_blank[own] = (y[own] - blank) * (top - blank) <= 0
+        is_undetected = np.where(np.isnan(x), is_past_blank[rows], x < decision[rows])
+        return {
+            "below_decision_limit": is_undetected,
+            "below_quantitation_limit": is_undetected | (x < quantitation[rows]),
+        }
 
     def result(
-        self, block: Block, columns: dict[str, Objects], groups: dict[str, Objects], notices: Sequence[Notice] = ()
+        self,
+        block: Block,
+        rows: Integers | slice,
+        columns: dict[str, Objects],
+        groups: dict[str, Objects],
+        notices: Sequence[Notice] = (),
     ) -> Predictions:
-        at = {} if self.inverse else {name: _column(block, name) for name in self.inputs}
+        """`rows` are those of the block that the answers belong to."""
+        at = {name: _column(block, name)[rows] for name in self.held}
         fitted = self.fitted
         return Predictions(at, columns, groups, self.inputs, fitted.y, fitted.level, fitted.clock, tuple(notices))
 
     def asked(self, at: Sequence[Mapping[str, str]], at_y: Sequence[float], groups: int, levels: Levels) -> Block:
-        """The points of --at or, for reading x from y, of --at-y. `levels` are those that any group has."""
-        if self.inverse:
-            return Block(np.arange(len(at_y)), {self.fitted.y: np.array(at_y, float)})
+        """The points of --at. For reading x from y, each of those with each of --at-y, or those alone.
+
+        `levels` are those that any group has.
+        """
+        if not self.inverse:
+            return self._points(at, groups, levels)
+        if self.held and not at:
+            example = ",".join(f"{name}={'LEVEL' if name in levels else 1}" for name in self.held)
+            raise UsageError(f"To read {self.free} from y, hold the other inputs, as in --at {example}.")
+        held = self._points(at, groups * len(at_y), levels) if at else Block(np.arange(1), {})
+        if len(held.places) > _MAX_HELD:
+            raise UsageError(f"With --at-y, --at may give at most {_MAX_HELD:,} points. Take a longer step.")
+        points, y = np.divmod(np.arange(len(held.places) * len(at_y)), len(at_y))
+        block = held.take(points)
+        return block._replace(numbers={**block.numbers, self.fitted.y: np.array(at_y, float)[y]}, literals={})
+
+    def _points(self, at: Sequence[Mapping[str, str]], groups: int, levels: Levels) -> Block:
         first, clock = self.fitted.first, self.fitted.clock
         # Where it is not known which columns hold dates, any may.
         clocks = self._clocks or (dict.fromkeys(first.inputs, clock) if clock and not clock.columns else {})
-        points = asked_points(at, Wanted(list(first.inputs), first.text_inputs, self.weight_columns, clocks))
+        clocks = {name: each for name, each in clocks.items() if name != self.free}
+        numbers = [name for name in first.inputs if name != self.free]
+        points = asked_points(at, Wanted(numbers, first.text_inputs, self.weight_columns, clocks))
         if len(points.places) > 1 and len(points.places) * groups > _MAX_ANSWERS:
             raise UsageError(f"--at asks for more than {_MAX_ANSWERS:,} predictions in all groups. Take fewer points.")
         if unknown := first_unknown(levels, points):
@@ -109,30 +177,34 @@ class Answerer:
         }
         remarks = self.remarks(block, groups, columns, rows)
         places = {remark: self._named(points, repeats[rows[flags]]) for remark, flags in remarks.items() if flags.any()}
-        return self.result(block, columns, cells, self.warnings(places))
+        return self.result(block, rows, columns, cells, self.warnings(places))
 
     def remarks(self, block: Block, groups: Groups, columns: Mapping[str, Objects], rows: Any) -> dict[str, Mask]:
         """Which answers call for each kind of warning. `rows` is what `answer` gave."""
         unanswered = ~np.isfinite(columns["x" if self.inverse else "fit"])
         side, is_open = np.zeros(len(block.places)), np.zeros(len(block.places), bool)
-        for key, among in groups if unanswered.any() else ():
-            if key not in self.fitted.predictors:
-                continue
-            if not self.inverse:
-                is_open[among] = self.fitted.predictors[key].undetermined(block.take(among))
-            elif self._inverter(key).is_determined:
-                side[among] = self._inverter(key).side(block.numbers[self.fitted.y][among])
+        known = [(key, own) for key, own in groups if key in self.fitted.predictors] if unanswered.any() else []
+        for key, own in [] if self.inverse else known:
+            is_open[own] = self.fitted.predictors[key].undetermined(block.take(own))
+        for inverter, own in self._inverters(block, known) if self.inverse else ():
+            if inverter.is_determined:
+                side[own] = inverter.side(block.numbers[self.fitted.y][own])
             else:
-                is_open[among] = True
+                is_open[own] = True
         chosen = slice(None) if rows is None else rows
         side, is_open = unanswered * side[chosen], unanswered & is_open[chosen]
-        return {
+        remarks = {
             "outside": columns["extrapolated"] & ~is_open,
             "above": side > 0,
             "below": side < 0,
             "undetermined": is_open,
             "unanswered": unanswered & (side == 0) & ~is_open,
         }
+        if (is_undetected := columns.get("below_decision_limit")) is None:
+            return remarks
+        # Of what is not detected, there is no more to say.
+        remarks["quantitation"] = columns["below_quantitation_limit"]
+        return {name: flags & ~is_undetected for name, flags in remarks.items()} | {"decision": is_undetected}
 
     def warnings(self, places: Mapping[str, str]) -> list[Notice]:
         """`places` names the points or lines that each kind of remark is about."""
@@ -147,12 +219,14 @@ class Answerer:
             seen = "" if len(self.fitted.predictors) > 1 else f" ({listing(ranges, most=5)})"
             where = f"{'the answer is ' * self.inverse}outside the range of the data{seen}"
             return Notice("extrapolation", f"{place}: {where}, where the model is untested.")
+        if remark in _BELOW:
+            return Notice("below-limit", f"{place}: below the {remark} limit, so {self.free} is {_BELOW[remark]}.")
         if remark == "undetermined":
-            what = self.inputs[0] if self.inverse else "the model there"
+            what = self.free or "the model there"
             why = "Fits that are equally good give different answers. Fit fewer terms, or add rows near that point."
             return Notice("undefined", f"{place}: the data does not determine {what}. {why}")
         if remark != "unanswered":
-            return Notice("no-solution", f"{place}: {remark} the whole curve, so no {self.inputs[0]} gives this value.")
+            return Notice("no-solution", f"{place}: {remark} the whole curve, so no {self.free} gives this value.")
         or_group = ", or the model has no such group" * bool(self.fitted.by)
         or_group += ", or its rows lacked that level" * bool(self.fitted.first.levels)
         if self.inverse:
@@ -160,7 +234,7 @@ class Answerer:
         return Notice("undefined", f"{place}: the model is undefined there, or overflows{or_group}.")
 
     def _named(self, points: Block, which: Integers) -> str:
-        distinct, names = np.unique(which), [self.fitted.y] if self.inverse else self.inputs
+        distinct, names = np.unique(which), [*self.held, *[self.fitted.y] * self.inverse]
         first = points.take(distinct[:_MOST_NAMED])
         cells = [[f"{name} = {self._spelled(name, value, 15)}" for value in _column(first, name)] for name in names]
         return listing(list(map(", ".join, zip(*cells, strict=True))), total=len(distinct))
@@ -175,8 +249,55 @@ def _column(block: Block, name: str) -> Objects:
     return block.numbers[name] if name in block.numbers else block.labels[name].texts()
 
 
+def _free_input(fitted: FittedModel, given: Collection[str]) -> str:
+    first = fitted.first
+    stepped = leaves("column", *map(category_node, first.levels))
+    numbers = [name for name in first.inputs if name not in stepped]
+    if not numbers:
+        raise UsageError(
+            f"x cannot be read from y here, since the model jumps with each level of {listing(list(first.levels))}. "
+            "Predict over a range with --at instead."
+        )
+    free = [name for name in numbers if name not in given or not numbers[1:]]
+    if len(free) != 1:
+        raise UsageError(
+            f"x is read from y for one input, and this model has {listing(numbers)}. Give the values of all but one, "
+            f"as in --at {','.join(f'{name}=1' for name in numbers[1:])} or as columns of the readings' file."
+        )
+    return free[0]
+
+
+class Question(NamedTuple):
+    """What --at or --at-y asks of every group."""
+
+    points: Block
+    inverse: bool
+    given: Collection[str]
+
+    def put_to(self, fitted: FittedModel) -> Predictions:
+        return Answerer(fitted, inverse=self.inverse, given=self.given).at(self.points)
+
+
+def questions(
+    fitted: FittedModel, at: Sequence[Mapping[str, str]], at_y: Sequence[float], groups: int, levels: Levels
+) -> list[Question]:
+    """--at and --at-y each ask their own, unless --at leaves out an input. It then holds the others for --at-y."""
+    inputs = [*fitted.first.inputs, *fitted.first.text_inputs]
+    given = {name for point in at for name in columns_named(point, inputs)}
+    is_holding = bool(at_y) and not given >= set(fitted.first.inputs)
+    if at_y and at and not is_holding and inputs[1:]:
+        raise UsageError(f"With --at-y, leave out of --at the input that is to be found. It gives {listing(inputs)}.")
+    found = []
+    for inverse, own in [(False, at)] * bool(at and not is_holding) + [(True, at if is_holding else ())] * bool(at_y):
+        points = Answerer(fitted, inverse=inverse, given=given).asked(own, at_y, groups, levels)
+        found.append(Question(points, inverse, given))
+    return found
+
+
 def at_points(fitted: FittedModel, at: Sequence[Mapping[str, str]], at_y: Sequence[float]) -> Predictions:
-    """Every group's answer for each of `at` or, without those, of `at_y`."""
-    answerer = Answerer(fitted, inverse=not at)
+    """Every group's answer for each of `at`, or of `at_y`."""
     levels = pooled(each.levels for each in fitted.predictors.values()) if fitted.first.levels else {}
-    return answerer.at(answerer.asked(at, at_y, len(fitted.predictors), levels))
+    question, *others = questions(fitted, at, at_y, len(fitted.predictors), levels)
+    if others:
+        raise UsageError("Give one of --at and --at-y: they go together only to hold a model's other inputs.")
+    return question.put_to(fitted)

@@ -44,10 +44,8 @@ class Clock(NamedTuple):
             return self.nanoseconds / 1e9 + value * TIME_UNITS[self.unit]
         from lsqfit.results.calendar import instants_at, within_reach
 
-        unit = TIME_UNITS["month"]
-        return (
-            float(instants_at(value, self.nanoseconds // 1000, unit)) / 1e6 if within_reach(value, unit) else math.nan
-        )
+        origin, unit = self.nanoseconds // 1000, TIME_UNITS["month"]
+        return float(instants_at(value, origin, unit)) / 1e6 if within_reach(value, unit) else math.nan
 
 
 class Input(NamedTuple):
@@ -78,6 +76,8 @@ class MadeBy(NamedTuple):
 
 def plain(value: Any) -> Any:
     """A value as JSON can hold it."""
+    if isinstance(value, tuple) and hasattr(value, "to_dict"):
+        return plain(value.to_dict())
     if isinstance(value, tuple | list):
         entries = [entry if type(entry) is float else plain(entry) for entry in value]
         return dict(zip(value._fields, entries, strict=True)) if hasattr(value, "_fields") else entries

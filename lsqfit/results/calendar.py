@@ -1,7 +1,7 @@
 """The calendar, on arrays: months as a unit of time, and the parts of a date.
 
-An instant is a whole number of microseconds since 1970. A month after a date is the same day and time of the next month,
-or that month's last day if it is too short. After a month's last day comes the next one's last, as in SQL's ADD_MONTHS.
+An instant is a whole number of microseconds since 1970. A month after a date is the same day and time of the next
+month, or that month's last day if it is too short. A month after a month's last day is the next one's last.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ _FARTHEST = 1e18  # from the origin: 30,000 years, which 64 bits hold with room 
 
 def instants_at(values: Any, origin: int, unit: float) -> Any:
     """From times since `origin`, in units of so many seconds. They must be `within_reach`."""
-    if 12 * unit != TIME_UNITS["year"]:
+    if unit != TIME_UNITS["month"]:
         return origin + _whole(values * (unit * _SECOND))
     months = np.floor(values).astype(np.int64)
     start, end = _months_after(origin, months), _months_after(origin, months + 1)

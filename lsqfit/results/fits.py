@@ -1,6 +1,6 @@
 """The parts of a fit's result."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lsqfit.results.base import Number
 
@@ -59,6 +59,16 @@ class Inverse(NamedTuple):
     high: float | None
     extrapolated: bool
     date: str | None = None  # x as a date, if it is one
+    at: dict[str, float | str | None] | None = None  # the other inputs, if there are any
+    n: int | None = None  # with --pool: y is the mean of so many readings
+    cv: float | None = None  # of those, in percent
+    below_decision_limit: bool | None = None  # with --calibration
+    below_quantitation_limit: bool | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Without what no option asked for, which --get could take for a parameter of the same name."""
+        unused = {name for name in self._fields[6:] if getattr(self, "n" if name == "cv" else name) is None}
+        return {name: value for name, value in self._asdict().items() if name not in unused}
 
 
 class Factor(NamedTuple):

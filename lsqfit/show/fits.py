@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from lsqfit.options.keywords import PlotKeywords, PredictKeywords
+    from lsqfit.results.calibration import Calibration
     from lsqfit.results.picture import Picture
     from lsqfit.show.predictions import Predictions
 
@@ -153,6 +154,7 @@ class Fit(FitMethods):
     factors: ByName[Factor] = NOTHING
     knots: tuple[float, ...] = ()
     derived: ByName[Coefficient] = NOTHING
+    calibration: Calibration | None = None
     predictions: tuple[Prediction, ...] = ()
     inverse: tuple[Inverse, ...] = ()
     discounted: tuple[Discounted, ...] = ()
@@ -174,6 +176,10 @@ class Fit(FitMethods):
 
     def to_columns(self) -> dict[str, list[Any]]:
         if not (self.predictions or self.inverse):
+            if self.calibration:
+                from lsqfit.show.calibration import calibration_rows
+
+                return columns_of(calibration_rows(self.calibration))
             return columns_of([each._asdict() for each in (*self.coefficients, *self.derived)])
         from lsqfit.show.predictions import answer_rows
 
@@ -192,6 +198,10 @@ class Fit(FitMethods):
             yield [coefficient_grid("derived", self.derived, self)]
         yield [Facts(_facts(self))]
         yield _about_conditioning(self)
+        if self.calibration:
+            from lsqfit.show.calibration import calibration_sections
+
+            yield from calibration_sections(self.inputs[0], self.level, (), [((), self.calibration)])
         yield from answer_sections(
             self, (), ([((), each) for each in kind] for kind in (self.predictions, self.inverse))
         )

@@ -103,6 +103,10 @@ class Groups(FitMethods):
         names = table.coefficient_names()
         totals: dict[str, Any] = {name: table.column(name) for name in _GROUP_FIGURES}
         totals["error"] = [table.failures.get(place) for place in range(len(table.keys))]
+        if table.batches and "calibration" in table.batches[0].figures:
+            from lsqfit.results.calibration import LIMITS
+
+            totals |= {name: [getattr(each, name, None) for each in table.column("calibration")] for name in LIMITS}
         codes = {
             "warnings": [" ".join(each.code for each in found) if found else "" for found in table.column("warnings")]
         }
@@ -142,6 +146,11 @@ class Groups(FitMethods):
         yield [_group_grid(self, example), *about_marks]
         if example.factors:
             yield [_factor_grid(self)]
+        if example.calibration:
+            from lsqfit.show.calibration import calibration_sections
+
+            found = [(key, each) for key, each in zip(table.keys, table.column("calibration"), strict=True) if each]
+            yield from calibration_sections(self.inputs[0], example.level, self.by, found)
         kinds = (zip(table.keys, table.column(kind), strict=True) for kind in ("predictions", "inverse"))
         yield from answer_sections(
             example, self.by, ([(key, each) for key, answers in kind for each in answers or ()] for kind in kinds)

@@ -25,7 +25,7 @@ _MOST_DISPLAYED = 200
 class Predictions(Result):
     """What `predict` gives: arrays by name, as in `result["fit"]`, with NaN where there is no value."""
 
-    at: Mapping[str, NDArray[Any]]  # the inputs; empty when x is read from y
+    at: Mapping[str, NDArray[Any]]  # the inputs; when x is read from y, those that were held
     columns: Mapping[str, NDArray[Any]]
     groups: Mapping[str, NDArray[Any]]
     x: tuple[str, ...]
@@ -45,29 +45,35 @@ class Predictions(Result):
         return replace(self, at=at, columns=columns, groups=groups)
 
     @property
+    def is_inverse(self) -> bool:
+        return "x" in self.columns
+
+    @property
     def predictions(self) -> tuple[Prediction, ...]:
-        points = (dict(zip(self.at, row, strict=True)) for row in _rows(self.at))
-        return tuple(Prediction(at, *row) for at, row in zip(points, self._answers(), strict=False))
+        return () if self.is_inverse else self._answers(Prediction)
 
     @property
     def inverse(self) -> tuple[Inverse, ...]:
-        return () if self.at else tuple(Inverse(*row) for row in self._answers())
+        return self._answers(Inverse) if self.is_inverse else ()
 
     def dates(self) -> dict[str, list[str | None]]:
         """A column `date` with each x as a date, if an input holds dates."""
         for name, clock in input_clocks(self.clock, self.x).items():
-            return {"date": list(map(clock.date, (self.at[name] if self.at else self.columns["x"]).tolist()))}
+            if not (self.is_inverse and name in self.at):
+                return {"date": list(map(clock.date, (self["x"] if self.is_inverse else self.at[name]).tolist()))}
         return {}
 
-    def _answers(self) -> list[tuple[Any, ...]]:
-        return _rows({**self.columns, **self.dates()})
+    def _answers(self, kind: Any) -> tuple[Any, ...]:
+        points = {"at": [dict(zip(self.at, row, strict=True)) for row in _rows(self.at)]} if self.at else {}
+        found, nothing = {**self.columns, **self.dates(), **points}, [None] * len(self["extrapolated"])
+        return tuple(map(kind._make, _rows({name: found.get(name, nothing) for name in kind._fields})))
 
     def to_document(self) -> dict[str, Any]:
         entries = plain(self.predictions or self.inverse)
         for entry, key in zip(entries, _rows(self.groups), strict=False):
             entry["group"] = dict(zip(self.groups, key, strict=True))
         others = {name: plain(getattr(self, name)) for name in ("level", "warnings", "made_by")}
-        return {"predictions" if self.at else "inverse": entries, **others}
+        return {"inverse" if self.is_inverse else "predictions": entries, **others}
 
     def to_sections(self) -> Iterator[Section]:
         head, more = self.head(_MOST_DISPLAYED), len(self["extrapolated"]) - _MOST_DISPLAYED
@@ -98,9 +104,10 @@ def answer_rows(
     """What --at and --at-y asked for takes the coefficients' place."""
 
     def figures(answer: Prediction | Inverse) -> dict[str, Any]:
-        return {name: value for name, value in answer._asdict().items() if name != "at" and (clock or name != "date")}
+        return {name: value for name, value in plain(answer).items() if name != "at" and (clock or name != "date")}
 
-    return [*(side_by_side(each.at, figures(each)) for each in predictions), *map(figures, inverse)]
+    answers: list[Prediction | Inverse] = [*predictions, *inverse]
+    return [side_by_side(each.at or {}, figures(each)) for each in answers]
 
 
 class About(NamedTuple):
@@ -114,11 +121,10 @@ def answer_grid(
     keys: Sequence[str], entries: Sequence[tuple[Sequence[str], Prediction | Inverse]], about: About
 ) -> Grid:
     """Each entry comes with its cells for the `keys` columns."""
-    is_forward = not entries or isinstance(entries[0][1], Prediction)
-    asked = list(getattr(entries[0][1], "at", [about.y])) if entries else about.x
-    rows = [[*key, *_question(each, about), *_answer(each, about)] for key, each in entries]
-    first = len(keys) + len(asked)
-    return Grid(_header([*keys, *asked], about, is_forward=is_forward), rows, keys=first, bound=[first + 1])
+    answers = [each for _, each in entries]
+    asked = [*(answers[0].at or ()), *[about.y] * isinstance(answers[0], Inverse)] if answers else about.x
+    grid = _grid([*keys, *asked], [[*key, *_question(each, about)] for key, each in entries], answers, about)
+    return grid._replace(keys=len(keys) + len(asked), bound=[len(keys) + len(asked) + 1])
 
 
 def missing_interval_note(entries: Sequence[Prediction | Inverse]) -> Section:
@@ -140,29 +146,49 @@ def annotated_section(result: Predictions, block: Annotated, titles: Sequence[st
     raw_cells = raw_cells if block.rows is None else [raw_cells[row] for row in block.rows.tolist()]
     about = _about(result)
     entries: Sequence[Prediction | Inverse] = result.predictions or result.inverse
-    rows = [[*cells, *_answer(each, about)] for cells, each in zip(raw_cells, entries, strict=True)]
-    grid = Grid(_header(titles, about, is_forward=bool(result.at)), rows, wraps=False)
-    return [grid, *missing_interval_note(entries)]
+    if "n" in result.columns:
+        titles = [*titles, "n", f"mean {about.y}", "CV"]
+        raw_cells = [(*cells, *_replicates(each)) for cells, each in zip(raw_cells, result.inverse, strict=True)]
+    return [_grid(titles, raw_cells, entries, about)._replace(wraps=False), *missing_interval_note(entries)]
+
+
+def _replicates(entry: Inverse) -> tuple[str, ...]:
+    return f"{entry.n:,}", shown(entry.y), "-" if entry.cv is None else f"{entry.cv:.1f}%"
 
 
 def _about(result: Predictions) -> About:
     return About(result.y, result.x, result.level, result.clock)
 
 
-def _header(before: Sequence[str], about: About, *, is_forward: bool) -> list[str]:
-    level, answer = percent(about.level), about.y if is_forward else about.x[0]
-    rest = ["std error", f"{level} confidence", f"{level} prediction"] if is_forward else [f"{level} interval"]
-    return [*before, f"fitted {answer}" if answer in before else answer, *rest]
+def _grid(
+    titles: Sequence[str], before: Sequence[Sequence[str]], entries: Sequence[Prediction | Inverse], about: About
+) -> Grid:
+    """Each answer, after its cells for the `titles`."""
+    level, first = percent(about.level), entries[0] if entries else None
+    if isinstance(first, Inverse):
+        answer, rest = next(name for name in about.x if name not in (first.at or ())), [f"{level} interval"]
+    else:
+        answer, rest = about.y, ["std error", f"{level} confidence", f"{level} prediction"]
+    header = [*titles, f"fitted {answer}" if answer in titles else answer, *rest]
+    rows = [[*cells, *_answer(each, about)] for cells, each in zip(before, entries, strict=True)]
+    if any(marks := list(map(_limit_mark, entries))):
+        return Grid([*header, "below"], [[*row, mark] for row, mark in zip(rows, marks, strict=True)])
+    return Grid(header, rows)
+
+
+def _limit_mark(entry: Prediction | Inverse) -> str:
+    if not isinstance(entry, Inverse) or not entry.below_quantitation_limit:
+        return ""
+    return "decision" if entry.below_decision_limit else "quantitation"
 
 
 def _question(entry: Prediction | Inverse, about: About) -> list[str]:
-    if isinstance(entry, Inverse):
-        return [shown(entry.y, 15)]
     clocks = input_clocks(about.clock, about.x)
-    return [
+    cells = [
         value if isinstance(value, str) else (name in clocks and clocks[name].date(value)) or shown(value, 15)
-        for name, value in entry.at.items()
+        for name, value in (entry.at or {}).items()
     ]
+    return [*cells, shown(entry.y, 15)] if isinstance(entry, Inverse) else cells
 
 
 def _answer(entry: Prediction | Inverse, about: About) -> list[str]:
