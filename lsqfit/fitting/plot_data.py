@@ -92,8 +92,6 @@ def picture_of(
         notes.append(f"Not drawn: {counted(missing, 'group')} that could not be fitted.")
     if (kept := sum(len(each.x) for each in dots)) < rows and not (means and "residuals" in spec.hide):
         notes.append(f"{kept:,} of {rows:,} {'residuals' if means else 'points'} drawn, outliers included.")
-    if any(np.isfinite(each.sigma).any() for each in means):
-        notes.append("Replicates are drawn as mean ± SD.")
     for flag, axis, values in (("x", across, [each.x for each in dots]), ("y", up, [each.y for each in dots])):
         if not any(axis.holds(each).any() for each in values):
             raise UsageError(f"--{flag}lim leaves out every point of {axis.label}.")

@@ -76,5 +76,10 @@ class Picture(NamedTuple):
     spec: Spec  # for the title, the level and the options of plots
 
     @property
+    def has_means(self) -> bool:
+        """Whether any replicates are drawn as their mean and SD."""
+        return self.spec.means and any((each.sigma >= 0).any() for each in self.data)
+
+    @property
     def is_comparison(self) -> bool:
         return len(self.lines) > len(self.dots)

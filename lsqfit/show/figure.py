@@ -33,6 +33,7 @@ import matplotlib.style
 from matplotlib import dates, ticker, transforms
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.spines import Spine
 from matplotlib.text import Text
 
 # The first six are Okabe and Ito's, which colour-blind readers can tell apart. Shapes serve in black and white.
@@ -41,6 +42,7 @@ _COLOURS = (
     *("#6A3D9A", "#8C564B", "#7F7F7F", "#999933", "#000000"),
 )
 _SHAPES = "os^Dv<>pPXh"
+_MEANS = "mean ± SD"
 _INK, _PALE = "#1A1A1A", "#8A8A8A"
 
 _FONTS = ("Arial", "Liberation Sans", "DejaVu Sans")
@@ -69,7 +71,7 @@ _SETTINGS = {  # whatever the user's own are
 _MOST_MARKS, _MOST_NAMED_MARKS = 60, 4  # of a longer range some stand for all; the band shows the rest
 _SPARSE = 40  # up to this many points are drawn large, and over the curve
 _DENSE = 250  # more points than this on one panel are drawn small, and without error bars
-_MOST_OVERLAID, _MOST_PANELS = 6, 384  # groups; beyond a large plate's wells they share one panel again, without names
+_MOST_OVERLAID, _MOST_PANELS = 6, 120  # groups; beyond that, unless they are wells, they share one panel again
 _MOST_OVERLAP = 0.2  # the share of the bands' area that two of them may cover, before they turn to mud
 _LONGEST_EQUATION = 100  # at the usual width
 
@@ -126,8 +128,9 @@ class _Panel(NamedTuple):
             "markeredgewidth": 0.4,
             "zorder": layer,
         }
-        if is_dense:  # small and pale, under the curve, and as a bitmap
-            style = {"markersize": 2.5, "markeredgewidth": 0, "alpha": 0.5, "rasterized": True, "zorder": 1}
+        if is_dense:  # small and pale, under the curve
+            style = {"markersize": 2.5, "markeredgewidth": 0, "alpha": 0.5, "zorder": 1}
+            style["rasterized"] = len(x) > _DENSE  # a bitmap, to keep SVG and PDF small
         elif np.isfinite(dots.sigma).any():
             low, high = (self.y.clipped(dots.y + side * dots.sigma) for side in (-1, 1))
             self.axes.vlines(x, low, high, color=colour, linewidth=0.9, zorder=3)
@@ -141,14 +144,14 @@ class _Panel(NamedTuple):
             drawn += self.axes.plot(x[~kept], y[~kept], "x", color=_PALE, markersize=6, zorder=4, **whole)
         return drawn
 
-    def draw_curve(self, line: Trace, colour: str, width: float = 1.8) -> Any:
+    def draw_curve(self, line: Trace, colour: str, width: float = 1.8, *, has_edge: bool = True) -> Any:
         """Dashed beyond the data."""
         x, y, is_inside = self._along(line, self.y.traced(line.y), line.is_inside)
         style: dict[str, Any] = {"color": colour, "linewidth": width, "zorder": 3}
         if not is_inside.all():
             is_outer = np.convolve(~is_inside, [1, 1, 1], "same") > 0
             self.axes.plot(x, np.where(is_outer, y, np.nan), linestyle=(0, (4, 2)), **style)
-        if width > 1:  # a white edge lifts it off dense points
+        if has_edge and width > 1:  # a white edge lifts it off dense points
             self.axes.plot(
                 x, np.where(is_inside, y, np.nan), color="white", linewidth=width + 1.4, alpha=0.6, zorder=1.5
             )
@@ -232,8 +235,9 @@ def figure_of(picture: Picture, equation: str | None = None) -> Figure:
     """The equation stands above a single curve, unless there is a title."""
     with _house_style():
         figure = Figure(layout="constrained")
-        if _most_overlaid(picture) < len(picture.dots) <= _MOST_PANELS and picture.lines:
-            _draw_panels(figure, picture)
+        count, wells = len(picture.dots), _plate_places([each.label for each in picture.dots])
+        if picture.lines and count > _most_overlaid(picture) and (wells or count <= _MOST_PANELS):
+            _draw_panels(figure, picture, wells or _grid_places(count, picture.spec.size))
         else:
             _draw_together(figure, picture, equation)
         return figure
@@ -260,11 +264,11 @@ def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> No
         _draw_residuals(axes[1], across, picture)
         figure.align_ylabels()
 
-    points = _draw_dots(main, picture.data, has_caps=picture.spec.means)
+    points = _draw_dots(main, picture.data, has_caps=picture.has_means)
     if len(picture.dots) > 1:
         keys = _draw_groups(main, picture, [each[0] for each in points])
     else:
-        keys = list(zip(points[0], ("data", "outlier"), strict=False))
+        keys = list(zip(points[0], (_MEANS if picture.has_means else "data", "outlier"), strict=False))
         if picture.lines:
             keys += _draw_candidates(main, picture) if picture.is_comparison else _draw_one_fit(main, picture)
     if not picture.lines:
@@ -284,11 +288,14 @@ def _zoom(share: float) -> float:
 
 def _shrink(figure: Figure, zoom: float) -> None:
     """A small figure, such as one for a journal's column, gets smaller letters and signs."""
-    for each in figure.findobj(lambda artist: isinstance(artist, Text | Line2D)) if zoom < 1 else ():
+    for each in figure.findobj() if zoom < 1 else ():
         if isinstance(each, Text):
             each.set_fontsize(zoom * float(each.get_fontsize()))
         elif isinstance(each, Line2D):
             each.set(markersize=zoom * each.get_markersize(), linewidth=zoom * each.get_linewidth())
+            each.set_markeredgewidth(zoom * each.get_markeredgewidth())
+        elif isinstance(each, Spine):
+            each.set_linewidth(zoom * each.get_linewidth())
 
 
 def _draw_residuals(axes: Axes, across: Scale, picture: Picture) -> None:
@@ -372,10 +379,9 @@ def _overlap(panel: _Panel, lines: list[Trace]) -> float:
     return np.count_nonzero(layers > 1) / max(np.count_nonzero(layers), 1)
 
 
-def _draw_panels(figure: Figure, picture: Picture) -> None:
+def _draw_panels(figure: Figure, picture: Picture, places: list[tuple[int, int]]) -> None:
     """All on the same scales, so that they can be compared."""
     spec, labels = picture.spec, [each.label for each in picture.dots]
-    places = _plate_places(labels) or _grid_places(len(labels), spec.size)
     rows, columns = (max(each) + 1 for each in zip(*places, strict=True))
     each_width, each_height = _PANEL if columns <= _MOST_OVERLAID else _SMALL_PANEL
     width, height = spec.size or (_MARGIN + each_width * columns, _MARGIN + each_height * rows)
@@ -397,16 +403,16 @@ def _draw_panels(figure: Figure, picture: Picture) -> None:
             axis.get_offset_text().set(fontsize=10, visible=is_labelled)
         title = dots.label if are_names else f"{picture.told_apart_by} {dots.label}"
         panel.axes.set_title(escape_for_terminal(title), size=11, pad=3, y=1)
-        is_dense = len(dots.x) > _SPARSE * each_width / _PANEL[0] and not spec.means
+        is_dense = len(dots.x) > _DENSE / 4 and not spec.means
         panel.draw_dots(dots, _INK, "o", is_dense=is_dense, has_caps=spec.means)
-        panel.draw_curve(line, _COLOURS[0], 1.5)
+        panel.draw_curve(line, _COLOURS[0], 1.5, has_edge=False)
         if "band" not in spec.hide:
             panel.draw_band(line, line.confidence, _COLOURS[0], 0.2)
         panel.draw_peaks(line, None)
         for marks in line.marks:
             panel.draw_marks(marks, _COLOURS[1], is_named=True)
     _shrink(figure, _zoom(each_width / _PANEL[0]))
-    size, notes = 12 * _zoom(width / _WIDTH), () if "legend" in spec.hide else picture.notes
+    size, notes = 12 * _zoom(width / _WIDTH), () if "legend" in spec.hide else _notes(picture)
     figure.supxlabel("\n".join(map(escape_for_terminal, [picture.x.label, *notes])), fontsize=size)
     figure.supylabel(escape_for_terminal(picture.y.label), fontsize=size)
     if spec.title:
@@ -415,7 +421,11 @@ def _draw_panels(figure: Figure, picture: Picture) -> None:
 
 def _plate_places(labels: list[str]) -> list[tuple[int, int]] | None:
     """Wells, such as B7, lie as on their plate, if they fill most of some rows and columns of it."""
-    wells = [(well[1], int(well[2])) for label in labels if (well := re.fullmatch(r"([A-P])(\d\d?)( \(.*)?", label))]
+    wells = [
+        (well[1], int(well[2]))
+        for label in labels
+        if (well := re.fullmatch(r"([A-P])([01]?\d|2[0-4])( \(no fit\))?", label))
+    ]
     rows, columns = (sorted({well[side] for well in wells}) for side in (0, 1))
     if len(set(wells)) < len(labels) or min(len(rows), len(columns)) < 2 or len(rows) * len(columns) > 1.5 * len(wells):
         return None
@@ -429,9 +439,14 @@ def _grid_places(count: int, size: tuple[float, float] | None) -> list[tuple[int
     return [divmod(number, math.ceil(count / rows)) for number in range(count)]
 
 
+def _notes(picture: Picture) -> list[str]:
+    """The legend of several groups has their names, and no place for what a bar is."""
+    return [*[f"Points are {_MEANS}."] * (picture.has_means and len(picture.dots) > 1), *picture.notes]
+
+
 def _add_legend(figure: Figure, picture: Picture, keys: list[_Key], zoom: float) -> None:
     """Names of groups and models stand at the side, if there is room; what signs mean, and any notes, below."""
-    handles, notes = [handle for handle, _ in keys], list(map(escape_for_terminal, picture.notes))
+    handles, notes = [handle for handle, _ in keys], list(map(escape_for_terminal, _notes(picture)))
     # matplotlib would skip a label that starts with an underscore.
     labels = [escape_for_terminal(f" {label}" if label.startswith("_") else label) for _, label in keys]
     title = escape_for_terminal(picture.told_apart_by) if len(keys) >= len(picture.dots) > 1 else ""

@@ -82,7 +82,7 @@ def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[list[tup
     curves = [_Glyphs(sign, line.x, line.y) for sign, line in zip(strokes, lines, strict=True)][::-1]
     data = [_Glyphs(sign, each.x, each.y) for sign, each in zip(_DOT_SIGNS, dots, strict=False)]
     asked = [_Glyphs(_ASKED_SIGN, marks.x, marks.y) for line in lines for marks in line.marks]
-    bars = [_bars(each) for each in dots if spec.means]
+    bars = [_bars(each) for each in dots if picture.has_means]
     if spec.title:
         yield [(escape_for_terminal(spec.title), "bold")]
     yield from panel(
@@ -102,6 +102,7 @@ def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[list[tup
     else:
         named = zip(_DOT_SIGNS, dots, strict=False) if picture.told_apart_by else ()
         keys = {sign: f"{picture.told_apart_by} = {each.label}" for sign, each in named}
+    keys |= {"|": "one SD of the replicates, either side of their mean"} if bars else {}
     for sign, label in (keys | ({_ASKED_SIGN: "asked for"} if asked else {})).items():
         yield [(escape_for_terminal(f"{sign.translate(shown)} {label}"), colours.get(sign, ""))]
     more = max(len(picture.dots), len(picture.lines)) - len(_COLOURS)
