@@ -1,7 +1,7 @@
 """A fit linearised at some rows. Residuals, leverages, checks, plots and scores read nothing else of it."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from lsqfit.design.problem import Problem
 from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import Node, column, parameter, substituted
 from lsqfit.expressions.write import write
-from lsqfit.linalg.arrays import Floats, lengths
+from lsqfit.linalg.arrays import Floats, Integers, lengths
 from lsqfit.model.curves import Curve
 from lsqfit.model.predictor import Predictor
 from lsqfit.model.response import Response
@@ -59,6 +59,37 @@ class Linearisation(NamedTuple):
         return predictor.response.inverse(
             predictor.curve.evaluate(observations.block).value if is_moved else self.fitted
         )
+
+
+class StackedLinearisation(NamedTuple):
+    """Of many groups, which are the first axis of each array. A short one repeats its last row, without influence."""
+
+    sizes: Integers
+    block: Block
+    y: Floats
+    fitted: Floats
+    sqrt_weights: Floats
+    influence: Floats  # (group, rank, row)
+
+    @staticmethod
+    def of_one(rows: Linearisation) -> "StackedLinearisation":
+        alone = StackedLinearisation(np.array([len(rows.y)]), *rows[:4], rows.influence)
+        return alone.mapped(lambda values: values[None])
+
+    @staticmethod
+    def joined(parts: Sequence["StackedLinearisation"]) -> "StackedLinearisation":
+        sizes, blocks, *arrays = zip(*parts, strict=True)
+        return StackedLinearisation(np.concatenate(sizes), Block.joined(blocks), *map(np.concatenate, arrays))
+
+    def mapped(self, function: Callable[[Any], Any]) -> "StackedLinearisation":
+        """With `function` applied to each array of the rows."""
+        return StackedLinearisation(self.sizes, self.block.mapped(function), *map(function, self[2:]))
+
+    def of_groups(self, places: Integers) -> "StackedLinearisation":
+        """`places` are in order."""
+        if len(places) == len(self.sizes):
+            return self
+        return self.mapped(lambda values: values[places])._replace(sizes=self.sizes[places])
 
 
 def linearise(

@@ -29,7 +29,7 @@ from lsqfit.results.base import Key, Notice
 
 if TYPE_CHECKING:
     from lsqfit.core.kept_rows import KeptRows
-    from lsqfit.core.linearisation import Linearisation
+    from lsqfit.core.linearisation import StackedLinearisation
     from lsqfit.optimize.problem import Objective
     from lsqfit.optimize.shared import JointFit
 
@@ -97,6 +97,14 @@ class Errors(NamedTuple):
     intervals: Callable[[Sequence[Node]], tuple[Numbers, Numbers]] | None = None
 
 
+class Suspects(NamedTuple):
+    """Groups of a stack that the quick tests have not cleared, and that have one length."""
+
+    size: int
+    places: Integers  # in their batch
+    rows: "Callable[[], StackedLinearisation]"
+
+
 class Batch(NamedTuple):
     """The fits of some groups to one model."""
 
@@ -117,8 +125,8 @@ class Batch(NamedTuple):
     bits: int  # the precision for its wide numbers
     gram: Gram | None = None  # of a linear fit's own rows, for --share
     kept_rows: "KeptRows | None" = None  # of a single group, for the checks
-    # The same for many groups: the places of those that have one length, and their rows, one group after another.
-    stacked_rows: "Callable[[], Iterable[tuple[Integers, Linearisation]]] | None" = None
+    check_figures: Floats | None = None  # of stacked groups, which took the quick tests while their rows were at hand
+    suspects: Sequence[Suspects] = ()
     objective: "Callable[[], Objective] | None" = None  # of a non-linear fit whose rows fit in memory, for profiles
     joint_fit: "JointFit | None" = None  # the same for all groups, where a formula shares some parameters
     in_y_units: Sums | None = None  # if y was fitted on another scale
@@ -279,7 +287,7 @@ class _Predictors(Mapping[Key, Predictor]):
             batch._replace(
                 errors=batch.errors._replace(checks={}, intervals=None),
                 kept_rows=None,
-                stacked_rows=None,
+                suspects=(),
                 objective=None,
                 joint_fit=None,
                 figures={},

@@ -1,21 +1,23 @@
 """Least squares on a stack of groups: QR in float64 for all at once, with a bound on what rounding has cost each."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import arb_mat
 
-from lsqfit.core.linearisation import Linearisation
+from lsqfit.core.linearisation import StackedLinearisation
 from lsqfit.core.observations import Observations
-from lsqfit.core.solution import Batch, ConditionNumbers, Estimates, FittedCurve, Parameters
+from lsqfit.core.solution import Batch, ConditionNumbers, Estimates, FittedCurve, Parameters, Suspects
 from lsqfit.core.statistics import Sums, variance_inflation
 from lsqfit.design.forms import Linear
 from lsqfit.design.problem import Problem
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.tree import Node, column
+from lsqfit.inference.screening import screened
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask
 from lsqfit.linalg.bases import Frame, chebyshev_in_powers
 from lsqfit.linalg.batched import BatchedQR, inverse_of_triangle
@@ -36,6 +38,7 @@ from lsqfit.results.base import Key
 
 _CURVE_BITS = 512  # for a group's curve, whose change of basis may cancel many digits
 _ACCURACY = 1e-9  # the relative error that rounding may leave in a figure of a group that stays in the batch
+_BY_GROUP = ("keys", "parameters", "rank", "sums", "likelihood", "conditioning", "equations", "errors", "check_figures")
 
 
 class StackedRows(NamedTuple):
@@ -58,12 +61,16 @@ class Stack(NamedTuple):
     def arrays(self, names: Sequence[str]) -> StackedRows:
         block, y, sqrt_weights = self.observations
         steps = np.arange(self.sizes[-1])
-        rows = self.order[self.starts[:, None] + np.minimum(steps, self.sizes[:, None] - 1)]
-        is_real = steps < self.sizes[:, None]
-        numbers = {name: block.numbers[name][rows] for name in names}
-        return StackedRows(
-            numbers, y[rows], is_real.astype(float) if sqrt_weights is None else sqrt_weights[rows] * is_real, rows
-        )
+        rows = self.order.take(self.starts[:, None] + np.minimum(steps, self.sizes[:, None] - 1))
+        weights = (steps < self.sizes[:, None]) * (1.0 if sqrt_weights is None else sqrt_weights.take(rows))
+        return StackedRows({name: block.numbers[name].take(rows) for name in names}, y.take(rows), weights, rows)
+
+    def padded(self, values: Floats) -> Floats:
+        """With the value at each group's last row in its padding too."""
+        if self.sizes[0] == self.sizes[-1]:
+            return values
+        last = values[np.arange(len(values)), self.sizes - 1]
+        return np.where(np.arange(self.sizes[-1]) < self.sizes[:, None], values, last[:, None])
 
 
 class FoundCurves(NamedTuple):
@@ -180,7 +187,7 @@ def batch_of_stack(
     kept = np.flatnonzero(found.is_accurate & is_sound)
     if not len(kept):
         return None
-    names = [name for name in problem.model.names if name in found.names]
+    names = tuple(name for name in problem.model.names if name in found.names)
     reported = [found.names.index(name) for name in names]
     upper = (qr.inverse if found.change is None else found.change @ qr.inverse)[kept]
     factor = upper[:, reported]
@@ -202,32 +209,62 @@ def batch_of_stack(
     batch = Batch.of(problem, keys, problem.model, solution, curves, found.equations(kept))
     if problem.spec.errors == "classical":
         return batch
-    return batch._replace(stacked_rows=_spilled(stack, rows, qr, found.fitted, kept))
+    linearised = _linearised(stack, rows, qr, found.fitted).of_groups(kept)
+    figures, is_suspect = screened(problem, batch, linearised)
+    suspects = _spilled(stack.spill, linearised.of_groups(np.flatnonzero(is_suspect)), np.flatnonzero(is_suspect))
+    return batch._replace(check_figures=figures, suspects=list(suspects))
 
 
-def _spilled(
-    stack: Stack, rows: StackedRows, qr: BatchedQR, fitted: Floats, kept: Integers
-) -> Callable[[], Iterator[tuple[Integers, Linearisation]]]:
-    """For the checks, which take one length of group at a time, without padding."""
-    block, sizes, rank = stack.observations.block, stack.sizes[kept], len(qr.basis)
-    names, times = list(rows.numbers), list(block.optional)
-    columns = [*rows.numbers.values(), *(values[rows.chosen] for values in block.optional.values())]
-    own = [block.places[rows.chosen], rows.y, fitted, rows.sqrt_weights]
-    spilled = stack.spill.put(np.stack([*own, *qr.basis, *columns], axis=1)[kept])
+def _linearised(stack: Stack, rows: StackedRows, qr: BatchedQR, fitted: Floats) -> StackedLinearisation:
+    block, sqrt_weights = stack.observations.block, stack.padded(rows.sqrt_weights)
+    times = {name: values.take(rows.chosen) for name, values in block.optional.items()}
+    block = Block(block.places.take(rows.chosen), rows.numbers, optional=times)
+    return StackedLinearisation(stack.sizes, block, rows.y, stack.padded(fitted), sqrt_weights, np.stack(qr.basis, 1))
 
-    def each_length() -> Iterator[tuple[Integers, Linearisation]]:
-        for start, end in pairwise([0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(sizes)]):
-            arrays = spilled[start:end][:, :, : sizes[start]].swapaxes(0, 1)
-            arrays = arrays.reshape(len(arrays), -1)
-            (places, y, fitted, sqrt_weights), basis, columns = np.split(arrays, [4, 4 + rank])
-            numbers, optional = (
-                dict(zip(names, columns, strict=False)),
-                dict(zip(times, columns[len(names) :], strict=True)),
-            )
-            block = Block(places, numbers, optional=optional)
-            yield np.arange(start, end), Linearisation(block, y, fitted, sqrt_weights, basis / sqrt_weights)
 
-    return each_length
+def _spilled(spill: SpillFile, rows: StackedLinearisation, places: Integers) -> Iterator[Suspects]:
+    """For the full checks, which take one length of group at a time, without padding."""
+    spilled = rows.mapped(spill.put)
+
+    def read(groups: slice, size: int) -> StackedLinearisation:
+        return spilled.mapped(lambda values: values[groups][..., :size])._replace(sizes=spilled.sizes[groups])
+
+    for start, end in pairwise(np.flatnonzero(np.diff(rows.sizes, prepend=0, append=0))):
+        size = int(rows.sizes[start])
+        yield Suspects(size, places[start:end], partial(read, slice(start, end), size))
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Those of several stacks as one, since each later step takes a fixed time for each batch."""
+    starts, curves = [0, *accumulate(len(each.keys) for each in batches[:-1])], [each.curves for each in batches]
+
+    def curve(place: int) -> FittedCurve:
+        stack = bisect_right(starts, place) - 1
+        return curves[stack](place - starts[stack])
+
+    by_group = {name: _concatenated([getattr(each, name) for each in batches]) for name in _BY_GROUP}
+    placed = list(zip(starts, batches, strict=True))
+    return batches[0]._replace(
+        **by_group,
+        textbook=by_group["errors"],
+        curves=curve,
+        notices={start + place: found for start, each in placed for place, found in each.notices.items()},
+        suspects=[own._replace(places=start + own.places) for start, each in placed for own in each.suspects],
+    )
+
+
+def _concatenated(parts: Sequence[Any]) -> Any:
+    """Arrays, lists, functions that give arrays, or named tuples of those. Anything else is the same in all parts."""
+    first = parts[0]
+    if isinstance(first, np.ndarray | list):
+        return list(chain(*parts)) if isinstance(first, list) else np.concatenate(parts)
+    if callable(first):
+        return partial(_called_and_concatenated, parts)
+    return first._make(map(_concatenated, zip(*parts, strict=True))) if hasattr(first, "_make") else first
+
+
+def _called_and_concatenated(parts: Sequence[Callable[[], Floats]]) -> Floats:
+    return np.concatenate([part() for part in parts])
 
 
 def _fitted_curve(

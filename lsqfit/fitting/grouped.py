@@ -5,7 +5,6 @@ Both paths are needed: the method's wide arithmetic is right at any conditioning
 share what comes before, in core/observations.py, and all that comes after `Batch.of`.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -18,10 +17,10 @@ from lsqfit.core.solution import Batch, Method, Solved
 from lsqfit.design.faults import BadRowsError
 from lsqfit.design.forms import Formula
 from lsqfit.design.problem import Problem
-from lsqfit.fitting.batched import Stack, solve_linear_stack
+from lsqfit.fitting.batched import Stack, joined, solve_linear_stack
 from lsqfit.linalg.arrays import Integers
 from lsqfit.read.dataset import Tally
-from lsqfit.read.groups import Gathered, Grouper, Run, size_of
+from lsqfit.read.groups import Gathered, Run
 from lsqfit.read.spill import SpillFile
 from lsqfit.read.table import Block, Labels
 from lsqfit.read.threads import in_order
@@ -29,8 +28,6 @@ from lsqfit.results.base import Key
 
 # How many groups make arrays worth it. Exact arithmetic is kept for as many as it does in a moment.
 _LEAST_GROUPS, _LEAST_EXACT_GROUPS = 8, 200
-_MOST_STREAMED = 250  # so few groups are cheaper to stream one by one, if they are long
-_LOOK_AHEAD = 2_000_000  # numbers that are read to judge that
 _LONGEST_GROUP = 16_384
 _CELLS = 1 << 16  # in a stack, so that its arrays stay in the cache
 _MOST_PADDING = 1.5
@@ -38,21 +35,20 @@ _GROUP = ""  # no column has this name
 
 
 def fit_grouped(passes: Passes, method: Method) -> Solved:
-    problem, blocks = passes.problem, passes.blocks()
-    first, has_many_groups = _looked_ahead(problem, blocks)
-    rows = chain((first.popleft() for _ in range(len(first))), blocks)
-    if not has_many_groups:
-        unread = [rows]  # the method's first pass goes on from the blocks that were looked at
+    problem, blocks, spill = passes.problem, passes.blocks(), SpillFile()
+    gathered = Gathered(blocks, problem.group_columns, spill, partial(_are_many_and_short, problem))
+    if not _are_many_and_short(problem, gathered.sizes):
+        # The method's first pass takes the rows that were gathered, and goes on from there.
+        unread = [chain(gathered.blocks(gathered.sizes > 0), blocks)]
+        del gathered, spill
         return method(passes.replaying(lambda: unread.pop() if unread else passes.blocks()))
 
-    spill = SpillFile()
-    gathered = Gathered(rows, problem.group_columns, spill)
     stacked = _in_stacks(passes, gathered, spill)
     if sum(len(batch.keys) for batch in stacked.batches) == len(stacked.dropped):
         return stacked
     done, endings = {key for batch in stacked.batches for key in batch.keys}, _endings(problem)
     is_left = np.array([any(key + ending not in done for ending in endings) for key in gathered.keys])
-    streamed = method(passes.replaying(partial(gathered.blocks, is_left & (gathered.sizes > 0))))
+    streamed = method(passes.replaying(partial(gathered.blocks, is_left)))
     return Solved(
         [*stacked.batches, *(batch for batch in streamed.batches if batch.keys[0] not in done)],
         {key: error for key, error in streamed.failures.items() if key not in done},
@@ -60,37 +56,29 @@ def fit_grouped(passes: Passes, method: Method) -> Solved:
     )
 
 
+def _are_many_and_short(problem: Problem, sizes: Integers) -> bool:
+    least = _LEAST_EXACT_GROUPS if problem.request.exact else _LEAST_GROUPS
+    return len(sizes) >= least and sizes.mean() <= _LONGEST_GROUP
+
+
 def _in_stacks(passes: Passes, gathered: Gathered, spill: SpillFile) -> Solved:
     """A group that the arrays did not solve is in no batch, and has not failed either."""
-    problem, jobs, dropped = passes.problem, passes.dataset.reading.jobs, dict[Key, Tally]()
-    solve = partial(_solver(problem, jobs), problem)
-    stacks = chain.from_iterable(
-        _stacks_of(passes, gathered.keys, *share, dropped, spill) for share in gathered.shares(_LONGEST_GROUP)
-    )
-    batches = list(filter(None, in_order((partial(solve, stack) for stack in stacks), jobs)))
-    present, endings = np.flatnonzero(gathered.sizes), _endings(problem)
-    present = present[np.argsort(gathered.first_places[present])].tolist()
-    every = dict.fromkeys((gathered.keys[group] + ending for group in present for ending in endings), Tally())
-    return Solved(batches, {}, every | dropped)
+    problem, jobs, endings = passes.problem, passes.dataset.reading.jobs, _endings(passes.problem)
+    dropped = dict.fromkeys((key + ending for key in gathered.keys for ending in endings), Tally())
+    solve = _solver(problem, jobs)
+
+    def solved(share: range) -> list[Batch]:
+        stacks = _stacks_of(passes, gathered.keys[share.start : share.stop], *gathered.rows(share), dropped, spill)
+        return [batch for stack in stacks if (batch := solve(problem, stack))]
+
+    tasks = (partial(solved, share) for share in gathered.shares(gathered.sizes <= _LONGEST_GROUP))
+    batches = list(chain.from_iterable(in_order(tasks, jobs)))
+    return Solved(batches if len(batches) < 2 or batches[0].objective else [joined(batches)], {}, dropped)
 
 
 def _endings(problem: Problem) -> list[Key]:
     """With several y, a group has a fit for each, whose key ends in its name."""
     return [(y.label,) for y in problem.series] or [()]
-
-
-def _looked_ahead(problem: Problem, blocks: Iterator[Block]) -> tuple[deque[Block], bool]:
-    """The first blocks, and whether they promise many short groups."""
-    grouper, first, met = Grouper(problem.group_columns), deque[Block](), set[int]()
-    least = _LEAST_EXACT_GROUPS if problem.request.exact else _LEAST_GROUPS
-    numbers = 0
-    for block in blocks:
-        first.append(block)
-        numbers, known = numbers + size_of(block), len(met)
-        met.update(np.flatnonzero(np.bincount(grouper.codes(block))).tolist())
-        if len(met) > _MOST_STREAMED or numbers > _LOOK_AHEAD:
-            return first, len(met) >= least and len(met) > known  # new groups are still coming
-    return first, len(met) >= least
 
 
 def _solver(problem: Problem, jobs: int | None) -> Callable[[Problem, Stack], Batch | None]:

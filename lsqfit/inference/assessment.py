@@ -1,37 +1,37 @@
 """Run the diagnostics on linearised fits, and reach a diagnosis for each that fails one.
 
-Every fit gets the quick tests, and only the suspects are modelled. Unequal noise is taken out before the verdict,
-because a few rows of large noise can pass for any other pattern.
+Every fit gets the quick tests of screening.py, and only the suspects are modelled. Unequal noise is taken out before
+the verdict, because a few rows of large noise can pass for any other pattern.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch
-from lsqfit.expressions.write import write
 from lsqfit.inference import diagnostics
-from lsqfit.inference.diagnostics import Autocorrelation, Curvature, LackOfFit
-from lsqfit.inference.residuals import (
-    Covariates,
-    Residuals,
-    contrasts_of,
-    dot,
-    leverages,
-    of_like_size,
-    reordered,
-    taken,
-)
+from lsqfit.inference.diagnostics import Autocorrelation
+from lsqfit.inference.residuals import Residuals, dot, leverages, of_like_size, reordered, taken
 from lsqfit.inference.rows import FitRows, RowArranger, rows_of
-from lsqfit.inference.series import NO_AXIS, Alignment, AxisTests, BinnedRows, Correlated, HeldRows, Series
+from lsqfit.inference.screening import (
+    CURVE,
+    FEWEST_DOF,
+    LACK_OF_FIT,
+    OTHER,
+    CheckFigures,
+    Fits,
+    Tests,
+    are_alike,
+    is_in_file_order,
+    is_scattered,
+)
+from lsqfit.inference.series import NO_AXIS, Alignment, BinnedRows, Correlated, Series
 from lsqfit.linalg.arrays import Floats, Integers, Mask
-from lsqfit.linalg.distributions import f_ps
 from lsqfit.model.predictor import Noise
 from lsqfit.results.base import Notice
 
@@ -39,18 +39,11 @@ if TYPE_CHECKING:
     from lsqfit.inference.heteroscedasticity import NoiseTable, VarianceFit
     from lsqfit.inference.messages import Cause, Wording
 
-# The significance level of each test. With the test of unequal noise, they fail 2 or 3 clean fits in 100.
-_CURVE, _LACK_OF_FIT, _NEIGHBOURS, _SCATTER = 0.003, 0.005, 0.01, 0.008
-_WITH_DRIFT = 0.006  # for neighbours and for drift alike, where there are enough rows to test both
-_OTHER = 0.002  # for an outlier, White's test, a trend or shared noise in time, and likeness in file order
-_IN_A_LONG_FIT = 4  # divides them all: a real pattern is plain there, and a false one would be multiplied
-
-FEWEST_DOF = 3
-_FEW_ROWS, _WORTH_A_LOOK = 24, 0.05  # below either, a fit's noise is modelled, to see whether it is unequal
+_IN_A_LONG_FIT = 4  # divides every limit: a real pattern is plain there, and a false one would be multiplied
 _ROWS_TO_SPARE_ONE = 100  # from here, unequal noise is plain without its largest residual
 _CURVE_DESPITE_NOISE = 1e-4  # strict, because the noise has been fitted to the same residuals
 _PLAIN_CURVE = 0.8  # a term that removes this share of the SSE is no accident of correlated noise
-_MATERIAL_VARIANCE, _MATERIAL_ERROR = 1.1, 1.3  # factors below which a sure finding is not worth acting on, or a word
+_MATERIAL_ERROR = 1.3  # a factor below which a sure finding is not worth a word
 _DOMINANT = 0.75  # a few rows that hold this share of the SSE are named for that alone
 
 
@@ -67,31 +60,6 @@ class Diagnosis:
         return any(cause.kind == kind for cause in self.causes)
 
 
-class _Suspects(NamedTuple):
-    """Fits of one size, on the rows that are evidence of a pattern."""
-
-    groups: Integers
-    residuals: Residuals
-    covariates: Covariates
-    settings: Integers
-    trial_columns: Floats
-    is_positive: Mask  # by fit and driver: in every row, also in the blanks
-
-
-class _Tests(NamedTuple):
-    curve: Curvature
-    lack_of_fit: LackOfFit
-    along: AxisTests
-
-    @staticmethod
-    def of(fits: _Suspects, alignment: Alignment) -> _Tests:
-        return _Tests(
-            diagnostics.curvature(fits.residuals, fits.trial_columns),
-            diagnostics.lack_of_fit(fits.residuals, fits.settings),
-            AxisTests.of(len(fits.groups), alignment.each_series(fits.residuals)),
-        )
-
-
 class Assessment:
     """Of the fits of one batch. `strictness` divides every limit, where many fits must pass as one."""
 
@@ -100,30 +68,30 @@ class Assessment:
         self.diagnoses: dict[int, Diagnosis] = defaultdict(Diagnosis)  # by place in the batch
         self.scatter = np.full((2, len(batch.keys)), np.nan)  # the SSE and its degrees of freedom, without blanks
         self.variances = self.scatter.copy()  # about a fit to just these rows, with their degrees of freedom
-        self._arranger, self._figures = RowArranger.of(passes.problem, batch), _Figures(len(batch.keys))
+        self._arranger, figures = RowArranger.of(passes.problem, batch), batch.check_figures
+        self._figures = CheckFigures.blank(len(batch.keys)) if figures is None else CheckFigures(figures.copy())
         self._strictness = self._least_strictness = strictness
-        self.contrasts = contrasts_of(batch.parameters.factor())
+        self.contrasts = self._arranger.contrasts
         for rows in self.each_rows():
             self._check(rows)
 
     def each_rows(self) -> Iterator[FitRows]:
-        """Of the fits that have residuals."""
+        """Of the fits that have residuals, unless the quick tests have cleared them already."""
         for rows in rows_of(self.batch, self._arranger) if self.batch.rank[0] else ():
             if (is_resolved := self._arranger.is_resolved(rows)).any():
                 yield taken(rows, is_resolved)
 
     def checked_batch(self) -> Batch:
         """With the checks' figures, and the warnings that change no other figure."""
-        batch = self.batch._replace(errors=self.batch.errors._replace(checks=self._figures.columns()))
+        batch = self.batch._replace(errors=self.batch.errors._replace(checks=self._figures.columns(self._arranger)))
         return batch.with_notices({place: each.notices for place, each in self.diagnoses.items()})
 
     def _check(self, rows: FitRows) -> None:
         self._strictness = self._least_strictness * (_IN_A_LONG_FIT if rows.long else 1)
         response, (y, fitted, sqrt_weights, *_) = self.batch.model.response, rows.covariates
         leverage = leverages(rows.influence)
-        # A blank, where the curve is 0 whatever its parameters, is no evidence; nor is a bin that expects no count.
-        is_informative = leverage > 1e-24 * leverage.max(axis=1, keepdims=True)
-        if self._problem.weighs_by_fit and self._problem.spec.sigma:
+        is_informative = diagnostics.is_informative(leverage)
+        if self._problem.weighs_by_fit and self._problem.spec.sigma:  # nor is a bin that expects no count
             is_informative &= np.abs(response.inverse(fitted) * sqrt_weights / response.slope(fitted)) >= 1
         counts = rows.counts * is_informative
         sse, dof = self.scatter[:, rows.groups] = dot(rows.values**2, counts), dot(1 - leverage, counts)
@@ -136,7 +104,7 @@ class Assessment:
         values = rows.values / np.sqrt(sse / dof)[:, None]
         squares = diagnostics.own_variances(leverage, values) * (counts > 0)
         # A typo can pass for a curve or for unequal noise, so the patterns are sought without it.
-        limit = _OTHER / self._strictness
+        limit = OTHER / self._strictness
         is_outlier, share = diagnostics.outliers(rows.influence, leverage, values, counts, dof, limit)
         is_apart = is_outlier & self._stands_apart(rows, is_outlier, share)[:, None]
         is_used = (counts > 0) & rows.is_random & ~is_apart & (1 - share > diagnostics.NO_NOISE)[:, None]
@@ -149,9 +117,8 @@ class Assessment:
             if is_apart[fit].any() or (known and known.has("unequal")):
                 own = taken(rows, np.array([fit]))
                 self._name_outliers(own, loads[fit], squares[fit], dof[fit], is_apart[fit], share[fit])
-        ratios, p = diagnostics.white_test(loads, squares, counts)
-        p = np.where(ratios > _MATERIAL_VARIANCE, p, 1).T
-        for fit in np.flatnonzero(self._fails(diagnostics.bonferroni(p), _OTHER)).tolist():
+        p = diagnostics.white_test(loads, squares, counts)
+        for fit in np.flatnonzero(self._fails(diagnostics.bonferroni(p), OTHER)).tolist():
             diagnosis = self.diagnoses[int(rows.groups[fit])]
             if not diagnosis.causes:
                 diagnosis.causes.append(self._wording.noisy_rows(int(np.nanargmin(p[:, fit]))))
@@ -159,8 +126,7 @@ class Assessment:
     def is_scattered(self) -> Mask:
         """Whether each fit's residuals are larger than its σ allow."""
         sse, dof = self.scatter
-        p = diagnostics.chi2_tail(sse / dof * self._arranger.sd**2, np.where(dof > 0.5, dof, np.nan))
-        return np.asarray((p < _SCATTER) & (self._arranger.sd > 1) & self._problem.has_absolute_errors)
+        return is_scattered(self._problem, self._arranger.sd, sse / dof, dof)
 
     @property
     def _wording(self) -> Wording:
@@ -202,32 +168,21 @@ class Assessment:
         rows_per_sampled = float(rows.counts.sum()) / values.shape[1] if rows.long else 1.0
         residuals = Residuals.of(influence * rows_per_sampled**0.5, values, covariates.sqrt_weights)
         self.variances[:, rows.groups] = dot(residuals.values, residuals.values) / residuals.dof, residuals.dof
-        settings = diagnostics.settings_of(covariates.inputs)
-        trial_columns = self._trial_columns(residuals, covariates, settings)
-        is_positive = np.column_stack([each.min(axis=1) > 0 for each in diagnostics.drivers_of(rows.covariates)])
-        fits = _Suspects(rows.groups, residuals, covariates, settings, trial_columns, is_positive)
+        fits = Fits.of(self._arranger, self.batch, rows.groups, residuals, covariates)
         alignment = self._aligned(rows, fits, sse, dof)
-        tests, glejser_p = _Tests.of(fits, alignment), diagnostics.glejser_p(residuals, covariates)
-        self._figures.record(rows.groups, tests, glejser_p, alignment, list(map(write, self._arranger.axes.nodes)))
-        is_left = ~self._judged_as_unequal(fits, alignment, tests, glejser_p)
+        tests, glejser_p = Tests.of(self._arranger, fits, alignment), diagnostics.glejser_p(residuals, covariates)
+        self._figures.record(rows.groups, tests, glejser_p, alignment)
+        is_left = ~self._judged_as_unequal(rows, fits, alignment, tests, glejser_p)
         if is_left.any():
             self._judge(taken(fits, is_left), alignment.take(is_left), taken(tests, is_left))
         if not self._problem.cluster:
             self._look_along_the_file(rows, fits, alignment, rows_per_sampled)
 
-    def _trial_columns(self, residuals: Residuals, covariates: Covariates, settings: Integers) -> Floats:
-        """With one input, the next two degrees of a polynomial. For another curve, they are in the input's ranks."""
-        regressors, model = self._arranger.regressors, self.batch.model
-        if len(regressors.nodes) > 1:
-            return diagnostics.trial_products(covariates, len(regressors.numeric))
-        x = covariates.inputs[:, 0] if model.degree is not None else settings.astype(float)
-        return diagnostics.chebyshev_columns(x, range(residuals.rank, residuals.rank + 2))
-
-    def _aligned(self, rows: FitRows, fits: _Suspects, sse: Floats, dof: Floats) -> Alignment:
-        axes, is_only_input = self._arranger.axes, len(self._arranger.regressors.nodes) == 1
+    def _aligned(self, rows: FitRows, fits: Fits, sse: Floats, dof: Floats) -> Alignment:
+        axes = self._arranger.axes
 
         def aligned(may_use_x: Mask | bool) -> Alignment:
-            held = HeldRows.of(axes, fits.covariates.positions, may_use_x, fits.settings if is_only_input else None)
+            held = fits.aligned(self._arranger, may_use_x)
             if not rows.long or held.axis[0] == NO_AXIS:
                 return held
             if bins := rows.long.bins_along(axes.nodes[held.axis[0]]):
@@ -239,22 +194,19 @@ class Assessment:
             return aligned((found.axis != NO_AXIS) & (~found.is_uneven | found.shows_memory(fits.residuals)))
         return found
 
-    def _judged_as_unequal(self, fits: _Suspects, alignment: Alignment, tests: _Tests, glejser_p: Floats) -> Mask:
+    def _judged_as_unequal(
+        self, rows: FitRows, fits: Fits, alignment: Alignment, tests: Tests, glejser_p: Floats
+    ) -> Mask:
         """Find the fits whose noise is unequal, and judge those on their whitened residuals."""
         inputs, is_unequal = fits.covariates.inputs.shape[1], np.zeros(len(fits.groups), bool)
-        if (is_curved := self._is_curved(tests)).any():  # a bend makes the residuals large at its ends
+        if (is_curved := tests.is_curved(self._strictness)).any():  # a bend makes the residuals large at its ends
             curved = _about_the_bend(taken(fits, is_curved), tests.curve.term[is_curved])
             glejser_p = glejser_p.copy()
             glejser_p[is_curved] = diagnostics.glejser_p(curved, taken(fits.covariates, is_curved))
-        is_suspect = np.fmin.reduce(glejser_p, axis=1) < _WORTH_A_LOOK / inputs
-        if fits.residuals.rows >= _FEW_ROWS and not is_suspect.any():
+        if not len(chosen := np.flatnonzero(fits.may_be_unequal(glejser_p))):
             return is_unequal
-        from lsqfit.inference.heteroscedasticity import has_a_hint, tempering_of
+        from lsqfit.inference.heteroscedasticity import tempering_of
 
-        if fits.residuals.rows < _FEW_ROWS:
-            is_suspect |= has_a_hint(fits.residuals, fits.covariates, glejser_p)
-        if not len(chosen := np.flatnonzero(is_suspect)):
-            return is_unequal
         model = self._variance_fit(taken(fits, chosen), taken(tests, chosen), glejser_p[chosen])
         is_likely = model.is_convincing(1.0, inputs * self._strictness)
         if not is_likely.any():
@@ -262,23 +214,23 @@ class Assessment:
         chosen, model = chosen[is_likely], taken(model, is_likely)
         fits, alignment, variances = taken(fits, chosen), alignment.take(chosen), model.variances()
         whitened = fits._replace(residuals=fits.residuals.whitened(variances))
-        tests = _Tests.of(whitened, alignment)
-        memory = np.where(self._follows(tests.along.autocorrelation), tests.along.autocorrelation.excess, 0)
-        memory = np.fmax(memory, self._is_curved(tests) * tests.curve.share)
+        tests = Tests.of(self._arranger, whitened, alignment)
+        memory = np.where(tests.is_autocorrelated(self._strictness), tests.along.autocorrelation.excess, 0)
+        memory = np.fmax(memory, tests.is_curved(self._strictness) * tests.curve.share)
         tempering = tempering_of(whitened.residuals, memory, glejser_p[chosen])
         if (is_real := model.is_convincing(tempering, inputs * self._strictness)).any():
             table = taken(model, is_real).table(taken(fits.residuals, is_real), variances[is_real], tempering[is_real])
-            self._note_unequal(taken(fits, is_real), table)
+            self._note_unequal(taken(rows, chosen[is_real]), taken(fits, is_real), table)
             self._judge(taken(whitened, is_real), alignment.take(is_real), taken(tests, is_real))
         is_unequal[chosen[is_real]] = True
         return is_unequal
 
-    def _variance_fit(self, fits: _Suspects, tests: _Tests, glejser_p: Floats) -> VarianceFit:
+    def _variance_fit(self, fits: Fits, tests: Tests, glejser_p: Floats) -> VarianceFit:
         """A missed curve and unequal noise can each pass for the other. Where both show, both are fitted."""
         from lsqfit.inference.heteroscedasticity import VarianceFit
 
         found = VarianceFit.of(fits.residuals, fits.covariates, glejser_p)
-        if len(places := np.flatnonzero(self._is_curved(tests))):
+        if len(places := np.flatnonzero(tests.is_curved(self._strictness))):
             curved = taken(fits, places)
             beside = VarianceFit.of(
                 _about_the_bend(curved, tests.curve.term[places]), curved.covariates, glejser_p[places]
@@ -288,31 +240,19 @@ class Assessment:
             found.put(places[is_real], taken(beside, is_real))
         return found
 
-    def _note_unequal(self, fits: _Suspects, table: NoiseTable) -> None:
+    def _note_unequal(self, rows: FitRows, fits: Fits, table: NoiseTable) -> None:
+        is_positive = np.column_stack([each.min(axis=1) > 0 for each in diagnostics.drivers_of(rows.covariates)])
         wording, drivers = self._wording, diagnostics.drivers_of(fits.covariates)
         for fit, (group, driver, at, sd, dof) in enumerate(zip(fits.groups.tolist(), *table, strict=True)):
             diagnosis = self.diagnoses[group]
             diagnosis.noise = Noise(wording.drivers[driver], at, sd, max(round(dof), 1))
-            diagnosis.causes.append(
-                wording.unequal(diagnosis.noise, [each[fit] for each in drivers], fits.is_positive[fit])
-            )
+            diagnosis.causes.append(wording.unequal(diagnosis.noise, [each[fit] for each in drivers], is_positive[fit]))
 
-    def _is_curved(self, tests: _Tests) -> Mask:
-        is_tested_twice = np.isfinite(tests.along.autocorrelation.drift_p)  # a bend is a drift too
-        return self._fails(tests.curve.p * np.where(is_tested_twice, 3, 1), _CURVE)
-
-    def _follows(self, found: Autocorrelation) -> Mask:
-        limit = np.where(np.isnan(found.drift_p), _NEIGHBOURS, _WITH_DRIFT)
-        return self._fails(found.p, limit) | self._fails(found.drift_p, _WITH_DRIFT)
-
-    def _judge(self, fits: _Suspects, alignment: Alignment, tests: _Tests) -> None:
+    def _judge(self, fits: Fits, alignment: Alignment, tests: Tests) -> None:
         """The rule: rows are a series if they have an axis, and their residuals follow each other or bend along it."""
         axes, along = self._arranger.axes, tests.along
-        is_curved, lacks_fit = self._is_curved(tests), self._fails(tests.lack_of_fit.p, _LACK_OF_FIT)
-        is_along_x = np.array([node is axes.x for node in axes.nodes] + [False])[alignment.axis]
-        is_along_x &= not self._arranger.regressors.indicators
-        follows = self._follows(along.autocorrelation) | self._fails(along.shared_p, _OTHER)
-        follows |= np.where(is_along_x, is_curved, self._fails(along.trend_p, _OTHER))
+        is_curved, lacks_fit = tests.is_curved(self._strictness), tests.lacks_fit(self._strictness)
+        follows = tests.follows(self._strictness) | (is_curved & self._arranger.is_along_x(alignment.axis))
         is_series = (follows | bool(axes.file)) & np.isfinite(along.autocorrelation.durbin_watson)
         if len(doubtful := np.flatnonzero(is_series & alignment.is_uneven)):
             is_series[doubtful] = alignment.take(doubtful).shows_memory(taken(fits.residuals, doubtful))
@@ -344,7 +284,7 @@ class Assessment:
         diagnosis.series = found
         diagnosis.noise = noise._replace(factors=noise.factors * factor, dof=min(dof, noise.dof or dof))
 
-    def _note_replicates(self, diagnosis: Diagnosis, tests: _Tests, *, is_curved: bool) -> None:
+    def _note_replicates(self, diagnosis: Diagnosis, tests: Tests, *, is_curved: bool) -> None:
         f, _, between_dof, within_dof, share = (float(each[0]) for each in tests.lack_of_fit)
         if not is_curved:
             diagnosis.notices.append(self._wording.lack_of_fit(f))
@@ -355,21 +295,16 @@ class Assessment:
             return
         p = diagnostics.beta_tail(np.array([left / (left + 1 - share)]), left_dof / 2, within_dof / 2)
         factor = (left / left_dof * (between_dof + within_dof)) ** 0.5
-        if self._fails(p, _LACK_OF_FIT)[0] and factor >= _MATERIAL_ERROR:
+        if self._fails(p, LACK_OF_FIT)[0] and factor >= _MATERIAL_ERROR:
             diagnosis.notices.append(self._wording.rows_alike("Replicates", factor, has_axis=False))
 
-    def _look_along_the_file(
-        self, rows: FitRows, fits: _Suspects, alignment: Alignment, rows_per_sampled: float
-    ) -> None:
+    def _look_along_the_file(self, rows: FitRows, fits: Fits, alignment: Alignment, rows_per_sampled: float) -> None:
         """Likeness here changes no figure, since the file may merely have been sorted."""
-        steps = np.diff(fits.covariates.positions)
-        is_sorted = (steps > 0).all(axis=2) | (steps < 0).all(axis=2)
-        is_new = ~np.column_stack([is_sorted, np.zeros(len(steps), bool)])[np.arange(len(steps)), alignment.axis]
-        if not is_new.any():  # the file's order is that of the axis
+        if not (is_new := ~is_in_file_order(fits, alignment)).any():
             return
         fits, is_new = taken(fits, is_new), np.flatnonzero(is_new)
         has_axis = ((alignment.axis != NO_AXIS) & ~alignment.is_uneven)[is_new].tolist()
-        is_fair = ~diagnostics.is_sorted_by_y(fits.covariates)
+        is_fair = ~diagnostics.is_sorted_by_y(fits.covariates, fits.residuals.sizes)
         found = diagnostics.autocorrelation(fits.residuals)
         factors = self._factors_if_correlated(fits.groups, fits.residuals, found, is_fair, rows_per_sampled)
         if rows.long and is_fair[0]:
@@ -379,8 +314,7 @@ class Assessment:
             of_first = diagnostics.autocorrelation(first)
             factors = np.fmax(factors, self._factors_if_correlated(fits.groups, first, of_first, is_fair, 1))
             found = of_first._replace(drift_p=found.drift_p)  # a sample shows a drift, but has no neighbours
-        has_no_axis = is_fair & (alignment.axis[is_new] == NO_AXIS)
-        self._figures.record_along(fits.groups[has_no_axis], taken(found, has_no_axis), "file")
+        self._figures.record_along_file(fits.groups, found, is_fair & (alignment.axis[is_new] == NO_AXIS))
         for fit in np.flatnonzero(factors >= _MATERIAL_ERROR).tolist():
             diagnosis, steps = self.diagnoses[int(fits.groups[fit])], np.diff(fits.covariates.inputs[fit])
             # In a file that is sorted by an input, neighbours are alike through any misfit that has been named.
@@ -395,7 +329,7 @@ class Assessment:
     ) -> Floats:
         """By how much an error would grow, at most. A sample's rows share their noise with those left out of it."""
         factors = np.ones(len(groups))
-        is_alike = is_fair & self._fails(diagnostics.bonferroni(np.array([found.p, found.drift_p])), _OTHER)
+        is_alike = is_fair & are_alike(found, self._strictness)
         if is_alike.any():
             residuals = taken(residuals, is_alike)
             contrasts, influence = self.contrasts[groups[is_alike]], residuals.influence
@@ -415,7 +349,7 @@ class Assessment:
             driver = diagnostics.drivers_of(rows.covariates)[self._wording.drivers.index(known.noise.driver)][0]
             variances = np.maximum(np.interp(driver, known.noise.at, known.noise.factors) ** 2, 1)
         found = np.flatnonzero(squares / variances > np.minimum(9, dof / 2))
-        found = found[self._fails(diagnostics.outlier_p(squares[found] / variances[found], dof, counts.sum()), _OTHER)]
+        found = found[self._fails(diagnostics.outlier_p(squares[found] / variances[found], dof, counts.sum()), OTHER)]
         share_found = squares[found].sum() / dof
         if is_apart.sum() > 1:
             found, share_found = np.flatnonzero(is_apart), share
@@ -433,49 +367,17 @@ class Assessment:
             self.diagnoses[group] = known
 
 
-def _about_the_bend(fits: _Suspects, terms: Integers) -> Residuals:
+def _about_the_bend(fits: Fits, terms: Integers) -> Residuals:
     return fits.residuals.with_column(fits.trial_columns[np.arange(len(terms)), terms])
 
 
-def _stands_out(tests: _Tests, lacks_fit: Mask) -> Mask:
+def _stands_out(tests: Tests, lacks_fit: Mask) -> Mask:
     """Correlated noise bends too. In a series, a curve is named only if it stands out from what it leaves."""
     share, dof = np.minimum(tests.curve.share / tests.along.share, 0.999), tests.along.dof
     left = np.clip((tests.along.autocorrelation.excess - share) / (1 - share), 0, 0.999)
     f = (dof - 1) * share / (1 - share) * (1 - left) / (1 + left)
     # Neighbours understate a slow drift under white noise, so with any correlation left the limit is far stricter.
-    is_clear = diagnostics.beta_tail(f / (f + dof), 0.5, dof / 2) < np.where(left > 2 / dof**0.5, 1e-6, _CURVE)
+    is_clear = diagnostics.beta_tail(f / (f + dof), 0.5, dof / 2) < np.where(left > 2 / dof**0.5, 1e-6, CURVE)
     return np.asarray(
         is_clear | (lacks_fit & (tests.curve.share > tests.lack_of_fit.share / 2)) | (share > _PLAIN_CURVE)
     )
-
-
-class _Figures:
-    """The `checks` section, as columns with an entry for each fit. A figure is NaN until its check has been made."""
-
-    def __init__(self, fits: int) -> None:
-        self._curve, self._replicates, self._along = (np.full((count, fits), np.nan) for count in (2, 3, 3))
-        self._unequal_p, self._orders = np.full(fits, np.nan), np.full(fits, None, object)
-
-    def record(
-        self, groups: Integers, tests: _Tests, glejser_p: Floats, alignment: Alignment, names: list[str]
-    ) -> None:
-        self._curve[:, groups] = tests.curve[:2]
-        self._replicates[:, groups] = tests.lack_of_fit.f, *tests.lack_of_fit[2:4]
-        orders = np.array([*names, None], object)[alignment.axis]
-        self.record_along(groups, alignment.of_neighbours(tests.along.autocorrelation), orders)
-        # The fitted value follows the inputs, and does not count as another test.
-        count = np.maximum(np.isfinite(glejser_p).sum(axis=1) - 1, 1)
-        self._unequal_p[groups] = np.minimum(np.fmin.reduce(glejser_p, axis=1) * count, 1)
-
-    def record_along(self, groups: Integers, found: Autocorrelation, order: Any) -> None:
-        self._along[:, groups] = found[:3]
-        self._orders[groups] = np.where(np.isfinite(found[:3]).any(axis=0), order, np.array(None))
-
-    def columns(self) -> dict[str, Any]:
-        return {
-            "curve": {"f": self._curve[0], "p": self._curve[1]},
-            "lack_of_fit": {"f": self._replicates[0], "p": partial(f_ps, *self._replicates)},
-            "correlation": {"durbin_watson": self._along[0], "p": self._along[1], "order": self._orders},
-            "drift": {"p": self._along[2]},
-            "unequal_noise": {"p": self._unequal_p},
-        }

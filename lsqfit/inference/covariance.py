@@ -17,12 +17,13 @@ from lsqfit.core.solution import Batch, Solved, Widening
 from lsqfit.design.faults import BadRowsError
 from lsqfit.design.problem import Problem
 from lsqfit.errors import DataError, quoted
-from lsqfit.inference.assessment import FEWEST_DOF, Assessment, Diagnosis
+from lsqfit.inference.assessment import Assessment, Diagnosis
 from lsqfit.inference.delta import DeltaMethod, standard_errors
 from lsqfit.inference.messages import Cause, errors_notice, one_cluster, scatter, unmet_request
 from lsqfit.inference.noise import raised, upper_bound
 from lsqfit.inference.residuals import contrasts_of, dot, taken
 from lsqfit.inference.sandwich import ClusterRows, Sandwich
+from lsqfit.inference.screening import FEWEST_DOF
 from lsqfit.inference.series import Correlated
 from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.generic import sandwich

@@ -16,6 +16,7 @@ from lsqfit.inference.residuals import (
     Residuals,
     dense_ranks,
     dot,
+    flat_places,
     leverages,
     reordered,
     sums_by,
@@ -26,6 +27,7 @@ from lsqfit.linalg.arrays import Floats, Integers, Mask
 
 _SHORTEST_STRETCH, _FEWEST_STRETCHES = 7, 8
 _MOST_INPUTS_MULTIPLIED = 5
+_MATERIAL_VARIANCE = 1.1  # a factor below which a sure finding is not worth acting on
 MOST_OUTLIERS = 3
 NO_NOISE = 1e-14  # a share of the SSE that may be mere rounding
 _TOO_MANY_TO_MASK = 100  # among so many rows, a few gross ones cannot hide each other
@@ -140,7 +142,7 @@ def settings_of(inputs: Floats) -> Integers:
 def lack_of_fit(residuals: Residuals, settings: Integers) -> LackOfFit:
     """The F test of the replicates' means against the curve, beside their scatter among themselves."""
     count, roots = settings.max(axis=1) + 1, residuals.sqrt_weights
-    within_dof = residuals.rows - count.astype(float)
+    within_dof = residuals.sizes - count.astype(float)
     between_dof = residuals.dof - within_dof
     applies = (between_dof > 0) & (within_dof > 0)
     if not applies.any():
@@ -157,24 +159,37 @@ def lack_of_fit(residuals: Residuals, settings: Integers) -> LackOfFit:
 def autocorrelation(residuals: Residuals) -> Autocorrelation:
     """Of the rows as they stand: Durbin and Watson's test, and that of the means of ever shorter stretches."""
     _, basis, values, _, dof = residuals
-    rows, sse, steps = residuals.rows, dot(values, values), np.diff(values)
+    sizes, sse = residuals.sizes, dot(values, values)
+    steps = _steps(values, sizes)
     durbin_watson = dot(steps, steps) / sse
-    trace, trace_of_square = _durbin_watson_traces(basis)
+    trace, trace_of_square = _durbin_watson_traces(_steps(basis, sizes), sizes)
     forms: list[tuple[Floats, ...]] = [(1 - durbin_watson / 4, dof - trace / 4, dof - trace / 2 + trace_of_square / 16)]
     count = _FEWEST_STRETCHES
-    while rows >= count * _SHORTEST_STRETCH:
-        edges = np.arange(count + 1) * rows // count
-        sums, basis_sums = (np.add.reduceat(each, edges[:-1], -1) / np.diff(edges) ** 0.5 for each in (values, basis))
-        forms.append((dot(sums, sums) / sse, *traces_of_means(basis_sums)))
+    while (is_long := sizes >= count * _SHORTEST_STRETCH).any():
+        edges = np.arange(count + 1) * sizes[:, None] // count
+        sums, basis_sums = (_sums_of_stretches(each, edges) for each in (values[:, None], basis))
+        forms.append((np.where(is_long, dot(sums, sums)[:, 0] / sse, np.nan), *traces_of_means(basis_sums)))
         count *= 4
     shares, traces, traces_of_squares = np.array(forms).swapaxes(0, 1)
     p = share_p(shares, traces, traces_of_squares, dof)
     return Autocorrelation(durbin_watson, p[0], bonferroni(p[1:]), (trace / dof - durbin_watson) / 2)
 
 
-def _durbin_watson_traces(basis: Floats) -> tuple[Floats, Floats]:
-    """Their exact formulas, for the matrix that gives the sum of squared steps."""
-    rows, steps = basis.shape[2], np.diff(basis)
+def _steps(values: Floats, sizes: Integers) -> Floats:
+    """From each row to the next, but for the one into the padding."""
+    steps, padded = np.diff(values), np.flatnonzero(sizes < values.shape[-1])
+    steps[padded, ..., sizes[padded] - 1] = 0
+    return steps
+
+
+def _sums_of_stretches(columns: Floats, edges: Integers) -> Floats:
+    """Each over the root of its length."""
+    starts = flat_places(columns.shape, edges[:, :-1])
+    return np.add.reduceat(columns.ravel(), starts.ravel()).reshape(starts.shape) / np.diff(edges)[:, None] ** 0.5
+
+
+def _durbin_watson_traces(steps: Floats, rows: Integers) -> tuple[Floats, Floats]:
+    """Their exact formulas, for the matrix that gives the sum of squared steps, from those of the basis."""
     products, bends = steps @ steps.mT, np.diff(steps)
     bent = (dot(bends, bends) + steps[..., 0] ** 2 + steps[..., -1] ** 2).sum(axis=1)
     return 2 * (rows - 1) - products.trace(0, 1, 2), 6 * rows - 8 - 2 * bent + (products**2).sum(axis=(1, 2))
@@ -187,12 +202,13 @@ def traces_of_means(basis_sums: Floats) -> tuple[Floats, Floats]:
     return trace, 2 * trace - count + (products**2).sum(axis=(1, 2))
 
 
-def is_sorted_by_y(covariates: Covariates) -> Mask:
+def is_sorted_by_y(covariates: Covariates, sizes: Integers) -> Mask:
     """Such rows have similar neighbours by construction. y then turns back far less often than the curve does."""
     steps, fitted_steps = np.diff(covariates.y), np.diff(covariates.fitted)
     rises, falls = (steps > 0).sum(axis=1), (steps < 0).sum(axis=1)
     turns, direction = np.minimum(rises, falls), np.where(rises > falls, 1, -1)[:, None]
-    fitted_turns = (fitted_steps * direction < 0).sum(axis=1) + (fitted_steps == 0).sum(axis=1) / 2
+    level = sizes - 1 - np.count_nonzero(fitted_steps, axis=1)
+    fitted_turns = (fitted_steps * direction < 0).sum(axis=1) + level / 2
     return np.asarray((turns <= 0.15 * (rises + falls)) & (turns < fitted_turns / 2))
 
 
@@ -204,15 +220,18 @@ def drivers_of(covariates: Covariates) -> list[Floats]:
 def glejser_p(residuals: Residuals, covariates: Covariates) -> Floats:
     """By fit and driver: do the residuals' sizes follow a line or a parabola in it?"""
     # The second term keeps the test true under skewed noise (Im, 2000; Machado and Santos Silva, 2000).
-    sizes = np.abs(residuals.values) - residuals.values * np.sign(residuals.values.round(9)).mean(axis=1, keepdims=True)
-    sizes -= sizes.mean(axis=1, keepdims=True)
-    rows, total, drivers = residuals.rows, dot(sizes, sizes), drivers_of(covariates)
+    values, rows, is_real = residuals.values, residuals.sizes, (residuals.sqrt_weights > 0).astype(float)
+
+    def centred(column: Floats) -> Floats:
+        return np.asarray((column - (dot(column, is_real) / rows)[:, None]) * is_real)
+
+    sizes = centred(np.abs(values) - values * (np.sign(values.round(9)).sum(axis=1) / rows)[:, None])
+    total, drivers = dot(sizes, sizes), drivers_of(covariates)
     found = np.full((len(sizes), len(drivers)), np.nan)
     for number, driver in enumerate(drivers):
         if not (driver != driver[:, :1]).any():
             continue
-        line = unit_range(driver)
-        line -= line.mean(axis=1, keepdims=True)
+        line = centred(unit_range(driver))
         line /= np.sqrt(dot(line, line))[:, None]
         square = line * line
         skew, along_line = dot(square, line), dot(sizes, line)
@@ -222,8 +241,8 @@ def glejser_p(residuals: Residuals, covariates: Covariates) -> Floats:
     return found
 
 
-def white_test(loads: Floats, squares: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """By fit and estimate: the sandwich's variance over the textbook's, and the chance of so large a ratio.
+def white_test(loads: Floats, squares: Floats, counts: Floats) -> Floats:
+    """By estimate and fit: the chance that the sandwich's variance exceeds the textbook's by so much, if that matters.
 
     `loads` are the rows' squared influences on each estimate, and `squares` their e²/(1 - h). This is White's (1980)
     comparison of the two covariances, studentized as by Koenker (1981) so that heavy tails alone do not fail it.
@@ -236,7 +255,13 @@ def white_test(loads: Floats, squares: Floats, counts: Floats) -> tuple[Floats, 
     twice, mean = (counts * counts)[:, None], totals / counts.sum(axis=1, keepdims=True)
     spread = dot(loads * loads, twice) - 2 * mean * dot(loads, twice) + mean**2 * twice.sum(axis=2)
     variance = np.maximum(dot(squares * squares, shares) - 1, 2)[:, None] * spread / totals**2
-    return ratios, chi2_tail(ratios, 2 / np.where(variance > 1e-12, variance, np.nan))
+    p = chi2_tail(ratios, 2 / np.where(variance > 1e-12, variance, np.nan))
+    return np.where(ratios > _MATERIAL_VARIANCE, p, 1).T
+
+
+def is_informative(leverage: Floats) -> Mask:
+    """A blank, where the curve is 0 whatever its parameters, is no evidence."""
+    return np.asarray(leverage > 1e-24 * leverage.max(axis=1, keepdims=True))
 
 
 def own_variances(leverage: Floats, values: Floats) -> Floats:
@@ -259,7 +284,8 @@ def outliers(
     """
     fits, rows = np.arange(len(values)), counts.sum(axis=1)
     is_deleted, found, share = np.zeros(values.shape, bool), np.zeros(values.shape, bool), np.zeros(len(values))
-    steps = MOST_OUTLIERS if values.shape[1] < _TOO_MANY_TO_MASK else 1
+    may_mask = rows < _TOO_MANY_TO_MASK
+    steps = MOST_OUTLIERS if may_mask.any() else 1
     for step in range(steps):
         squares = own_variances(leverage, values) * ((counts > 0) & ~is_deleted & (leverage < ALL_LEVERAGE))
         worst = fits, squares.argmax(axis=1)
@@ -272,7 +298,7 @@ def outliers(
         sse = rest + squares[worst]
         # Each deletion has picked the rows that remain for their good fit, so each further test is stricter.
         fails = outlier_p(squares[worst] / sse * (dof - step), dof - step, rows) * 5**step < limit
-        fails &= (sse > NO_NOISE * dof) & (dof > 2 * step + 2)
+        fails &= (sse > NO_NOISE * dof) & (dof > 2 * step + 2) & (may_mask | (step == 0))
         found[fails], share[fails] = is_deleted[fails], 1 - (rest / dof)[fails]
         if step + 1 < steps:
             influence, leverage = np.concatenate([influence, column], axis=1), leverage + leverages(column)

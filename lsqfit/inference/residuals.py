@@ -1,7 +1,12 @@
-"""What the diagnostics look at: many linearised fits of one size. The first axis is the fit, the last the row."""
+"""What the diagnostics look at: many linearised fits. The first axis is the fit, the last the row.
+
+The quick tests take fits of several sizes at once. A short one is then padded: with zeros in its `Residuals`, and with
+its last row in its `Covariates`.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,12 +41,23 @@ class Residuals(NamedTuple):
         if not np.abs(products - np.eye(products.shape[1])).max(initial=0) < 1e-9:
             basis = symmetric_power(products, -0.5) @ influence
             rank = np.rint(dot(basis, basis).sum(axis=1))
+        found = Residuals.of_whole_fits(influence, unexplained(basis, values[:, None])[:, 0], sqrt_weights)
+        return found._replace(basis=basis, dof=values.shape[1] - rank)
+
+    @staticmethod
+    def of_whole_fits(influence: Floats, values: Floats, sqrt_weights: Floats) -> Residuals:
+        """Of fits of full rank, on all their rows."""
         relative = sqrt_weights / sqrt_weights.max(axis=1, keepdims=True)
-        return Residuals(influence, basis, unexplained(basis, values[:, None])[:, 0], relative, values.shape[1] - rank)
+        return Residuals(influence, influence, values, relative, _sizes(sqrt_weights) - float(influence.shape[1]))
 
     @property
     def rows(self) -> int:
+        """With the padding."""
         return int(self.values.shape[1])
+
+    @property
+    def sizes(self) -> Integers:
+        return _sizes(self.sqrt_weights)
 
     @property
     def rank(self) -> int:
@@ -50,6 +66,10 @@ class Residuals(NamedTuple):
     def on_rows(self, rows: Integers) -> Residuals:
         """Each fit on some of its rows."""
         return Residuals.of(*(reordered(each, rows) for each in (self.influence, self.values, self.sqrt_weights)))
+
+    def first_rows(self, count: int) -> Residuals:
+        """Without the padding after them."""
+        return Residuals._make([*(each[..., :count] for each in self[:4]), self.dof])
 
     def with_column(self, column: Floats) -> Residuals:
         """As if the model had one more."""
@@ -65,6 +85,12 @@ class Residuals(NamedTuple):
         return refitted._replace(influence=self.influence)
 
 
+def _sizes(sqrt_weights: Floats) -> Integers:
+    if sqrt_weights[:, -1].all():
+        return np.full(len(sqrt_weights), sqrt_weights.shape[1])
+    return np.asarray(sqrt_weights.shape[1] - (sqrt_weights[:, ::-1] > 0).argmax(axis=1))
+
+
 class Covariates(NamedTuple):
     """All else that is known of the rows, in the same layout."""
 
@@ -77,6 +103,9 @@ class Covariates(NamedTuple):
 
     def on_rows(self, rows: Integers) -> Covariates:
         return Covariates(*(reordered(part, rows) for part in self))
+
+    def first_rows(self, count: int) -> Covariates:
+        return Covariates(*(part[..., :count] for part in self))
 
 
 def taken(record: _Record, fits: Mask | Integers) -> _Record:
@@ -123,27 +152,30 @@ def reordered(values: Objects, rows: Integers) -> Objects:
     """Each fit's values at its own rows. Flat indices are several times as quick as `take_along_axis`."""
     if len(values) == 1:
         return np.asarray(values.take(rows[0], axis=-1))
-    starts = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
-    return values.take(starts + (rows if values.ndim == 2 else rows[:, None]))
+    return values.take(flat_places(values.shape, rows))
+
+
+def flat_places(shape: tuple[int, ...], rows: Integers) -> Integers:
+    """Where each fit's own rows stand in a flattened array of this shape."""
+    starts = np.arange(0, math.prod(shape), shape[-1]).reshape(*shape[:-1], 1)
+    return starts + (rows if len(shape) == 2 else rows[:, None])
 
 
 def dense_ranks(keys: Floats) -> Integers:
     """For each row, how many distinct keys are below its own."""
     if (keys[:, 1:] > keys[:, :-1]).all():
         return np.broadcast_to(np.arange(keys.shape[1]), keys.shape)
-    order = np.argsort(keys)
-    in_order, counted, ranks = reordered(keys, order), *np.zeros((2, *keys.shape), np.int64)
+    order = flat_places(keys.shape, np.argsort(keys))
+    in_order, counted, ranks = keys.take(order), *np.zeros((2, *keys.shape), np.int64)
     np.cumsum(in_order[:, 1:] != in_order[:, :-1], axis=1, out=counted[:, 1:])
-    np.put_along_axis(ranks, order, counted, axis=1)
+    ranks.ravel()[order] = counted
     return np.asarray(ranks)
 
 
 def sums_by(codes: Integers, values: Floats, count: int) -> Floats:
     """For each fit, the sum of the values that have each code from 0 up to `count`."""
     shape = (*values.shape[:-1], count)
-    starts = np.arange(0, np.prod(shape), count).reshape(*shape[:-1], 1)
-    places = starts + (codes if values.ndim == 2 else codes[:, None])
-    return np.asarray(np.bincount(places.ravel(), values.ravel(), int(np.prod(shape))).reshape(shape))
+    return np.asarray(np.bincount(flat_places(shape, codes).ravel(), values.ravel(), math.prod(shape)).reshape(shape))
 
 
 def of_like_size(sizes: Integers) -> Iterator[tuple[int, Integers]]:

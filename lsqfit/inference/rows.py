@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from lsqfit.core.kept_rows import Axes, AxisSummary, Binning, KeptRows, Regressors, positions_on
-from lsqfit.core.linearisation import Linearisation, working_rows
+from lsqfit.core.linearisation import Linearisation, StackedLinearisation, working_rows
 from lsqfit.core.observations import Observations
 from lsqfit.core.passes import Passes
-from lsqfit.core.solution import Batch
+from lsqfit.core.solution import Batch, Suspects
 from lsqfit.design.problem import Problem
 from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import Node, leaves
-from lsqfit.inference.residuals import Covariates, Residuals
+from lsqfit.inference.residuals import Covariates, Residuals, contrasts_of
 from lsqfit.inference.series import Bins, bin_numbers, means_of_bins
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask
 from lsqfit.model.curves import Curve, LinearCurve
@@ -24,16 +25,17 @@ from lsqfit.results.base import Key
 
 _TESTED_ROWS = 4096  # of a sample, in which a pattern that matters is plain; the sandwich takes all
 _FEWEST_IN_WINDOWS = 256
+_ROWS_AT_ONCE = 1 << 15  # of suspects
 
 
 class FitRows(NamedTuple):
-    """Linearised fits with one number of rows, in the layout and units of `Residuals`, and in file order."""
+    """Linearised fits, in the layout and units of `Residuals`, and in file order."""
 
     groups: Integers  # their places in the batch
     influence: Floats
     values: Floats
     covariates: Covariates
-    counts: Floats  # how many rows each stands for
+    counts: Floats  # how many rows each stands for; 0 in padding
     is_random: Mask  # see Drawn
     long: LongRows | None = None  # of a single fit, whose rows here are only a sample
 
@@ -51,25 +53,36 @@ class RowArranger(NamedTuple):
     regressors: Regressors
     axes: Axes
     sd: Floats  # the residual SD of each group
+    contrasts: Floats  # see contrasts_of
 
     @staticmethod
     def of(problem: Problem, batch: Batch) -> RowArranger:
         regressors = Regressors.of(problem, batch.model)
-        return RowArranger(regressors, Axes.of(problem, regressors), batch.residual_sd())
+        contrasts = contrasts_of(batch.parameters.factor())
+        return RowArranger(regressors, Axes.of(problem, regressors), batch.residual_sd(), contrasts)
 
-    def arrays(self, groups: Integers, rows: Linearisation) -> FitRows:
-        """`rows` has those of each group in turn."""
+    def arrays(self, groups: Integers, rows: StackedLinearisation) -> FitRows:
+        sizes, block, y, fitted, sqrt_weights, influence = rows
 
-        def by_group(columns: Sequence[Floats] | Floats) -> Floats:
-            return np.reshape(columns, (len(columns), len(groups), len(rows.y) // len(groups))).swapaxes(0, 1)
+        def by_group(columns: Sequence[Floats]) -> Floats:
+            stacked = columns[0] if len(columns) == 1 else np.array(columns)  # a single one is not copied
+            return stacked.reshape(len(columns), *y.shape).swapaxes(0, 1)
 
-        own = (each.reshape(len(groups), -1) for each in (rows.y, rows.fitted, rows.sqrt_weights, rows.block.places))
-        inputs = float_columns(self.regressors.nodes, rows.block) or [np.zeros(len(rows.y))]
-        positions = [positions_on(axis, rows.block) for axis in self.axes.nodes]
-        covariates = Covariates._make([*own, by_group(inputs), by_group(positions)])
-        values = rows.residuals.reshape(len(groups), -1) / self.sd[groups, None]
-        ones = np.broadcast_to(1.0, values.shape)
-        return FitRows(groups, by_group(rows.influence), values, covariates, ones, np.broadcast_to(True, values.shape))
+        flat = block.mapped(np.ravel)
+        inputs = float_columns(self.regressors.nodes, flat) or [np.zeros(y.size)]
+        positions = [positions_on(axis, flat) for axis in self.axes.nodes]
+        covariates = Covariates(y, fitted, sqrt_weights, block.places, by_group(inputs), by_group(positions))
+        values, is_real = (y - fitted) * sqrt_weights / self.sd[groups, None], np.arange(y.shape[1]) < sizes[:, None]
+        counts = is_real.astype(float)
+        return FitRows(groups, influence, values * counts, covariates, counts, is_real)
+
+    def of_one(self, curve: Curve, rows: Observations) -> FitRows:
+        return self.arrays(np.zeros(1, int), StackedLinearisation.of_one(Linearisation.at(curve, rows)))
+
+    def is_along_x(self, axis: Integers) -> Mask:
+        """Whether each fit's axis, given by its place, is the only regressor."""
+        is_x = [node is self.axes.x and not self.regressors.indicators for node in self.axes.nodes]
+        return np.asarray(np.array([*is_x, False])[axis])
 
     def is_resolved(self, rows: FitRows) -> Mask:
         """Whether there are residuals, and float64 has them to a few digits."""
@@ -80,16 +93,30 @@ class RowArranger(NamedTuple):
 
 def rows_of(batch: Batch, arranger: RowArranger) -> Iterator[FitRows]:
     """Of a batch that has been through `with_kept_rows`."""
-    if batch.stacked_rows:
-        yield from (arranger.arrays(*each) for each in batch.stacked_rows())
-    elif kept := batch.kept_rows:
-        curve, alone = batch.curves(0).curve, np.zeros(1, int)
+    for alike in _by_length(batch.suspects):
+        places = np.concatenate([each.places for each in alike])
+        yield arranger.arrays(places, StackedLinearisation.joined([each.rows() for each in alike]))
+    if kept := batch.kept_rows:
+        curve = batch.curves(0).curve
         sampled, counts, is_random = kept.sample.drawn(leaves("column", *arranger.regressors.nodes), _TESTED_ROWS)
-        rows = arranger.arrays(alone, Linearisation.at(curve, sampled))
+        rows = arranger.of_one(curve, sampled)
         if not kept.sample.is_whole:
-            first_rows = arranger.arrays(alone, Linearisation.at(curve, kept.first_rows))
+            first_rows = arranger.of_one(curve, kept.first_rows)
             rows = rows._replace(long=LongRows(first_rows, partial(_bins_along, curve, kept, float(arranger.sd[0]))))
         yield rows._replace(counts=counts[None], is_random=is_random[None])
+
+
+def _by_length(suspects: Sequence[Suspects]) -> Iterator[list[Suspects]]:
+    """Those of several stacks together, as far as their rows stay in the cache."""
+    for size, of_one_length in groupby(sorted(suspects, key=lambda each: each.size), lambda each: each.size):
+        alike, rows = [], 0
+        for each in of_one_length:
+            if rows >= _ROWS_AT_ONCE:
+                yield alike
+                alike, rows = [], 0
+            alike.append(each)
+            rows += size * len(each.places)
+        yield alike
 
 
 def with_kept_rows(passes: Passes, batches: Sequence[Batch]) -> list[Batch]:
@@ -98,7 +125,7 @@ def with_kept_rows(passes: Passes, batches: Sequence[Batch]) -> list[Batch]:
     fits = {
         batch.keys[0]: (batch.predictor(textbook=True), Regressors.of(problem, batch.model))
         for batch in batches
-        if not (batch.stacked_rows or ((own := batch.kept_rows) and (own.binning or own.sample.is_whole)))
+        if batch.check_figures is None and not ((own := batch.kept_rows) and (own.binning or own.sample.is_whole))
     }
 
     def kept(key: Key, observations: Observations) -> KeptRows | None:

@@ -25,6 +25,7 @@ from lsqfit.inference.residuals import (
     Residuals,
     dense_ranks,
     dot,
+    flat_places,
     of_like_size,
     reordered,
     sums_by,
@@ -61,14 +62,22 @@ class Series(NamedTuple):
         return Series(residuals, np.full(fits, np.nan), np.zeros((fits, rank, rank)), 1, np.zeros(fits))
 
     @staticmethod
+    def in_order(residuals: Residuals, ranks: Integers) -> Series:
+        """Of rows that each have a time of their own."""
+        if (ranks[:, 1:] >= ranks[:, :-1]).all():
+            return Series.of_rows(residuals)
+        influence, basis, values, sqrt_weights, dof = residuals
+        order, rows = np.empty(ranks.shape, int), np.arange(residuals.rows)
+        order.ravel()[flat_places(ranks.shape, np.where(rows < residuals.sizes[:, None], ranks, rows))] = rows
+        in_order = reordered(basis, order)
+        influence = in_order if influence is basis else reordered(influence, order)
+        return Series.of_rows(
+            Residuals(influence, in_order, reordered(values, order), reordered(sqrt_weights, order), dof)
+        )
+
+    @staticmethod
     def at_times(residuals: Residuals, ranks: Integers, times: int) -> Series:
         influence, basis, values, sqrt_weights, dof = residuals
-        if times == residuals.rows:
-            if (np.diff(ranks) > 0).all():
-                return Series.of_rows(residuals)
-            order = np.empty_like(ranks)
-            np.put_along_axis(order, ranks, np.arange(times), axis=1)
-            return Series.of_rows(Residuals._make([*(reordered(each, order) for each in residuals[:4]), dof]))
         totals = np.sqrt(sums_by(ranks, sqrt_weights**2, times))
         shares = (sqrt_weights / reordered(totals, ranks))[:, None]
         columns = np.concatenate([influence, values[:, None]], axis=1)
@@ -129,11 +138,13 @@ class AxisTests(NamedTuple):
     dof: Floats  # of those means
 
     @staticmethod
-    def of(fits: int, each_series: Iterator[tuple[Integers, Series]]) -> AxisTests:
-        found = np.full((8, fits), np.nan)
+    def of(each_series: Iterator[tuple[Integers, Series]], may_trend: Mask) -> AxisTests:
+        found = np.full((8, len(may_trend)), np.nan)
         for own, (means, shared_p, _, share_of_rows, within_variance) in each_series:
-            steps = np.broadcast_to(np.arange(float(means.rows)), means.values.shape)
-            trend_p = curvature(means, chebyshev_columns(steps, range(1, 4))).p
+            trend_p = np.full(len(own), np.nan)
+            if may_trend[own].any():
+                steps = np.minimum(np.arange(float(means.rows)), means.sizes[:, None] - 1)
+                trend_p = np.where(may_trend[own], curvature(means, chebyshev_columns(steps, range(1, 4))).p, np.nan)
             between = dot(means.values, means.values)
             share = between / (between + within_variance * means.rows / share_of_rows)
             has_noise = (means.dof >= 3) & (between > 1e-16)
@@ -168,15 +179,17 @@ class HeldRows(NamedTuple):
     """The alignment of fits whose rows are all at hand."""
 
     axis: Integers
-    is_uneven: Mask
+    is_x: Mask  # and not a time
     ranks: Integers
     positions: Floats
 
     @staticmethod
-    def of(axes: Axes, positions: Floats, may_use_x: Mask | bool, ranks_of_x: Integers | None) -> HeldRows:
+    def of(
+        axes: Axes, positions: Floats, sizes: Integers, may_use_x: Mask | bool, ranks_of_x: Integers | None
+    ) -> HeldRows:
         """`ranks_of_x` spares a sort, if they are known."""
         fits, _, rows = positions.shape
-        axis, is_uneven, most = np.full(fits, NO_AXIS), np.zeros(fits, bool), np.zeros(fits, int)
+        axis, uses_x, most = np.full(fits, NO_AXIS), np.zeros(fits, bool), np.zeros(fits, int)
         ranks, chosen = np.zeros((fits, rows), np.int64), np.zeros((fits, rows))
         for place, node in enumerate(axes.nodes):
             values = positions[:, place]
@@ -184,21 +197,33 @@ class HeldRows(NamedTuple):
             own = ranks_of_x if node is axes.x else None
             own = dense_ranks(np.where(is_missing, np.inf, values)) if own is None else own
             distinct = own.max(axis=1) + 1
-            is_time = (distinct >= min(rows, _FEWEST_TIMES)) & (is_missing.mean(axis=1) <= _MOST_MISSING)
-            is_time &= (node in axes.times) & (distinct > most)
-            is_x = (node is axes.x) & (distinct >= _NEARLY_ALL * rows) & (most == 0) & ~is_time & may_use_x
+            is_time = (node in axes.times) & (distinct >= np.minimum(sizes, _FEWEST_TIMES)) & (distinct > most)
+            if is_missing.any():
+                is_time &= (is_missing.sum(axis=1) - is_missing[:, -1] * (rows - sizes)) / sizes <= _MOST_MISSING
+            is_x = (node is axes.x) & (distinct >= _NEARLY_ALL * sizes) & (most == 0) & ~is_time & may_use_x
             is_chosen = is_time | is_x | ((node is axes.file) & (axis == NO_AXIS))
-            axis[is_chosen], ranks[is_chosen], chosen[is_chosen] = place, own[is_chosen], values[is_chosen]
-            most[is_time], is_uneven[is_time], is_uneven[is_x] = distinct[is_time], False, ~_is_grid(values[is_x])
-        return HeldRows(axis, is_uneven, ranks, chosen)
+            if is_chosen.all():
+                ranks, chosen = own, values
+            else:
+                ranks, chosen = np.where(is_chosen[:, None], own, ranks), np.where(is_chosen[:, None], values, chosen)
+            axis[is_chosen], most[is_time], uses_x[is_chosen] = place, distinct[is_time], is_x[is_chosen]
+        return HeldRows(axis, uses_x, ranks, chosen)
+
+    @property
+    def is_uneven(self) -> Mask:
+        return self.is_x & ~_is_grid(self.positions) if self.is_x.any() else self.is_x
 
     def take(self, fits: Mask | Integers) -> HeldRows:
         return taken(self, fits)
 
     def each_series(self, residuals: Residuals) -> Iterator[tuple[Integers, Series]]:
-        for times, fits in of_like_size(self.ranks.max(axis=1) + 1):
-            if times > 3:
-                yield fits, Series.at_times(taken(residuals, fits), self.take(fits).ranks, times)
+        times = self.ranks.max(axis=1) + 1
+        has_ties = times < residuals.sizes
+        if len(fits := np.flatnonzero(~has_ties & (times > 3))):
+            yield fits, Series.in_order(taken(residuals, fits), self.take(fits).ranks)
+        for count, fits in of_like_size(times * has_ties):
+            if count > 3:
+                yield fits, Series.at_times(taken(residuals, fits), self.take(fits).ranks, count)
 
     def correlated(self, residuals: Residuals) -> Iterator[tuple[Integers, Correlated]]:
         return ((fits, Correlated.of(series)) for fits, series in self.each_series(residuals))
