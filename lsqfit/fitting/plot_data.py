@@ -72,7 +72,7 @@ def picture_of(
     categories = [name for name in columns if name not in problem.by]
     gathered = _gathered(passes, drawn, x, across, categories, outliers)
     # Candidates share a plot only if they read the same numbers, and no category.
-    rivals = {
+    rivals: dict[str, Predictor | None] = {
         name: each
         for name, each in (curves or {}).items()
         if each.inputs.keys() == first.inputs.keys() and not (categories or each.text_inputs)
@@ -92,10 +92,7 @@ def picture_of(
         notes.append(f"Not drawn: {counted(missing, 'group')} that could not be fitted.")
     if (kept := sum(len(each.x) for each in dots)) < rows and not (means and "residuals" in spec.hide):
         notes.append(f"{kept:,} of {rows:,} {'residuals' if means else 'points'} drawn, outliers included.")
-    for flag, axis, values in (("x", across, [each.x for each in dots]), ("y", up, [each.y for each in dots])):
-        if not any(axis.holds(each).any() for each in values):
-            raise UsageError(f"--{flag}lim leaves out every point of {axis.label}.")
-        notes += _left_off(axis, f"--log{flag}", values)
+    notes += _left_off(across, "x", [each.x for each in dots]) + _left_off(up, "y", [each.y for each in dots])
     apart = (*problem.by, *categories)
     is_family = bool(apart) and set(apart) <= set(first.inputs) - set(first.levels)
     return Picture(
@@ -277,12 +274,14 @@ def _limits(ends: Sequence[float | str], flag: str, clock: Clock | None, *, is_l
     return low, high
 
 
-def _left_off(axis: Axis, flag: str, values: list[Floats]) -> list[str]:
+def _left_off(axis: Axis, side: str, values: list[Floats]) -> list[str]:
     """Zero is drawn beside a log axis; a negative value has no place."""
+    if not any(axis.holds(each).any() for each in values):
+        raise UsageError(f"--{side}lim leaves out every point of {axis.label}.")
     if not axis.is_log:
         return []
     if not any((each > 0).any() for each in values):
-        raise UsageError(f"{flag} needs values above 0, and {axis.label} has none.")
+        raise UsageError(f"--log{side} needs values above 0, and {axis.label} has none.")
     count = sum(int((each < 0).sum()) for each in values)
     return [f"Not drawn: {counted(count, 'point')} with {axis.label} below 0."] * bool(count)
 

@@ -8,14 +8,14 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import IO, Any, Literal, NamedTuple, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from lsqfit.errors import UsageError
-from lsqfit.results.picture import MOST_IN_A_FAMILY, Axis, Dots, Marks, Picture, Trace
-from lsqfit.show.layout import beside_error, date_beside, escape_for_terminal, percent
-from lsqfit.show.scales import Scale, as_dates, x_scale, y_scale
+from lsqfit.results.picture import MOST_IN_A_FAMILY, Axis, Dots, Picture, Trace
+from lsqfit.show.layout import escape_for_terminal, percent
+from lsqfit.show.scales import Scale, x_scale, y_scale
 
 # A notebook names its backend for the programs that it starts, and matplotlib refuses to load where that one is not
 # installed. We use no backend; the host's choice is put back for its own plots.
@@ -30,20 +30,15 @@ if "matplotlib" not in sys.modules and (_backend := os.environ.pop("MPLBACKEND",
 import matplotlib.figure
 import matplotlib.font_manager
 import matplotlib.style
-from matplotlib import dates, ticker, transforms
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.spines import Spine
 from matplotlib.text import Text
 
-# The first six are Okabe and Ito's, which colour-blind readers can tell apart. Shapes serve in black and white.
-_COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
-    *("#6A3D9A", "#8C564B", "#7F7F7F", "#999933", "#000000"),
-)
-_SHAPES = "os^Dv<>pPXh"
+from lsqfit.show.panel import COLOURS, DENSE, INK, Panel, set_axis
+
+_SHAPES = "os^Dv<>pPXh"  # one for each colour, to serve in black and white
 _MEANS = "mean ± SD"
-_INK, _PALE = "#1A1A1A", "#8A8A8A"
 
 _FONTS = ("Arial", "Liberation Sans", "DejaVu Sans")
 _CJK_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Droid Sans Fallback")
@@ -68,9 +63,6 @@ _SETTINGS = {  # whatever the user's own are
     "legend.handlelength": 1.6,
 }
 
-_MOST_MARKS, _MOST_NAMED_MARKS = 60, 4  # of a longer range some stand for all; the band shows the rest
-_SPARSE = 40  # up to this many points are drawn large, and over the curve
-_DENSE = 250  # more points than this on one panel are drawn small, and without error bars
 _MOST_OVERLAID, _MOST_PANELS = 6, 120  # groups; beyond that, unless they are wells, they share one panel again
 _MOST_OVERLAP = 0.2  # the share of the bands' area that two of them may cover, before they turn to mud
 _LONGEST_EQUATION = 100  # at the usual width
@@ -80,9 +72,6 @@ _WIDTH, _HEIGHT, _HEIGHT_OF_RESIDUALS = 6.6, 4.2, 1.0
 _PANEL, _SMALL_PANEL, _SMALLEST_PANEL, _MARGIN = (1.9, 1.6), (1.15, 1.05), 0.35, 0.8
 _NARROW = 5  # below this width a legend does not stand at the side
 _LEAST_ZOOM = 0.72  # which leaves the numbers on the axes 8 points high
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-# What ticks of years, months, days and so on leave unsaid, and is written once beside them.
-_DATE_OFFSETS = ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d %H:%M"]
 
 _Key: TypeAlias = tuple[Any, str]  # something drawn, and its name in the legend
 
@@ -107,122 +96,6 @@ class Figure(matplotlib.figure.Figure):
         image = io.BytesIO()
         self.savefig(image, format="png", dpi=110)
         return image.getvalue()
-
-
-class _Panel(NamedTuple):
-    axes: Axes
-    x: Scale
-    y: Scale
-
-    def draw_dots(self, dots: Dots, colour: str, shape: str, *, is_dense: bool, has_caps: bool = False) -> list[Any]:
-        """The result is what a legend shows for them, and for outliers if there are any."""
-        x, kept = _positions(self.x, dots.x), ~dots.is_outlier
-        # Drawn whole or not at all, since the edge of the plot would cut a point that lies on it in half.
-        y = np.where(self.y.shows(dots.y), self.y.placed(dots.y), np.nan)
-        whole: dict[str, Any] = {"clip_on": False, "in_layout": False}
-        size, layer = (5.5, 4) if len(x) <= _SPARSE else (4, 2.8)  # many points would hide the curve
-        size *= 1.2 if shape in "^v<>" else 1  # a triangle looks smaller
-        style: dict[str, Any] = {
-            "markersize": size,
-            "markeredgecolor": "white",
-            "markeredgewidth": 0.4,
-            "zorder": layer,
-        }
-        if is_dense:  # small and pale, under the curve
-            style = {"markersize": 2.5, "markeredgewidth": 0, "alpha": 0.5, "zorder": 1}
-            style["rasterized"] = len(x) > _DENSE  # a bitmap, to keep SVG and PDF small
-        elif np.isfinite(dots.sigma).any():
-            low, high = (self.y.clipped(dots.y + side * dots.sigma) for side in (-1, 1))
-            self.axes.vlines(x, low, high, color=colour, linewidth=0.9, zorder=3)
-            if has_caps:
-                self.axes.plot([*x, *x], [*low, *high], "_", color=colour, markersize=6, markeredgewidth=0.9, zorder=3)
-            if np.isfinite(dots.sigma_x).all():
-                ends = (_positions(self.x, np.maximum(dots.x + side * dots.sigma_x, self.x.floor)) for side in (-1, 1))
-                self.axes.hlines(y, *ends, color=colour, linewidth=0.9, zorder=3)
-        drawn = self.axes.plot(x[kept], y[kept], shape, color=colour, **style, **whole)
-        if dots.is_outlier.any():
-            drawn += self.axes.plot(x[~kept], y[~kept], "x", color=_PALE, markersize=6, zorder=4, **whole)
-        return drawn
-
-    def draw_curve(self, line: Trace, colour: str, width: float = 1.8, *, has_edge: bool = True) -> Any:
-        """Dashed beyond the data."""
-        x, y, is_inside = self._along(line, self.y.traced(line.y), line.is_inside)
-        style: dict[str, Any] = {"color": colour, "linewidth": width, "zorder": 3}
-        if not is_inside.all():
-            is_outer = np.convolve(~is_inside, [1, 1, 1], "same") > 0
-            self.axes.plot(x, np.where(is_outer, y, np.nan), linestyle=(0, (4, 2)), **style)
-        if has_edge and width > 1:  # a white edge lifts it off dense points
-            self.axes.plot(
-                x, np.where(is_inside, y, np.nan), color="white", linewidth=width + 1.4, alpha=0.6, zorder=1.5
-            )
-        return self.axes.plot(x, np.where(is_inside, y, np.nan), **style)[0]
-
-    def draw_band(self, line: Trace, ends: tuple[Any, Any], colour: str, alpha: float) -> Any:
-        if not np.isfinite(ends[0]).any():
-            return None
-        x, low, high = self._along(line, *map(self.y.clipped, ends))
-        return self.axes.fill_between(x, low, high, color=colour, alpha=alpha, linewidth=0, zorder=2)
-
-    def draw_peaks(self, line: Trace, colour: str | None) -> None:
-        """Each in a colour of its own, unless one is given."""
-        if line.parts:
-            x, baseline, *peaks = self._along(line, *map(self.y.traced, line.parts))
-            self.axes.plot(x, baseline, color=colour or _PALE, linewidth=0.9, linestyle=":", zorder=2.5)
-            for number, peak in enumerate(peaks):
-                own = colour or _COLOURS[(number + 2) % len(_COLOURS)]
-                self.axes.fill_between(x, baseline, peak, color=own, alpha=0.25, linewidth=0, zorder=0.5)
-                is_visible = np.abs(peak - baseline) > 0.005 * np.nanmax(np.abs(peak - baseline))
-                self.axes.plot(x, np.where(is_visible, peak, np.nan), color=own, linewidth=1, zorder=2.5)
-
-    def draw_marks(self, marks: Marks, colour: str, *, is_named: bool) -> Any:
-        """Each with its interval. A few also get lines to the axes and, if `is_named`, their values."""
-        found = np.flatnonzero(np.isfinite(marks.x) & np.isfinite(marks.y))
-        if not len(found):
-            return None
-        found = found[np.unique(np.linspace(0, len(found) - 1, _MOST_MARKS).round().astype(int))]
-        across, up, low, high = (each[found] for each in marks[:4])
-        x, y = _positions(self.x, across), self.y.placed(up)
-        if marks.is_reading:  # an open end runs out of the plot
-            has_ends = np.isfinite(low) | np.isfinite(high)
-            ends = (np.fmax(low, max(self.x.low, self.x.floor)), np.fmin(high, self.x.high))
-            self.axes.hlines(y[has_ends], *(_positions(self.x, end[has_ends]) for end in ends), color=colour, zorder=5)
-        else:
-            self.axes.vlines(x, self.y.clipped(low), self.y.clipped(high), color=colour, linewidth=1.2, zorder=5)
-        if len(x) <= _MOST_NAMED_MARKS:
-            guide: dict[str, Any] = {"color": colour, "linewidth": 0.8, "linestyle": ":", "zorder": 2}
-            self.axes.hlines(y, self.axes.get_xlim()[0], x, **guide)
-            self.axes.vlines(x, self.y.low, y, **guide)
-            for place, *values in zip(zip(x, y, strict=True), across, up, low, high, strict=True) if is_named else ():
-                self._name(place, self._answer(*values, is_reading=marks.is_reading), is_reading=marks.is_reading)
-        size, layer = (6, 6) if len(x) <= _MOST_NAMED_MARKS else (3.5, 3.5)
-        style: dict[str, Any] = {
-            "markersize": size,
-            "markerfacecolor": "white",
-            "markeredgewidth": 1.2,
-            "zorder": layer,
-        }
-        return self.axes.plot(x, y, "D" if marks.is_reading else "o", color=colour, **style)[0]
-
-    def _answer(self, x: float, y: float, low: float, high: float, *, is_reading: bool) -> str:
-        error, clock = float(high - low) / 4, self.x.axis.clock
-        if is_reading and clock:
-            return (date_beside(clock, x, error) or "").rsplit(":", 1)[0]  # to the minute at most
-        return beside_error(float(x if is_reading else y), 10 * error if error > 0 else None, 3)
-
-    def _name(self, place: tuple[float, float], text: str, *, is_reading: bool) -> None:
-        """Where its guide meets the axis on which it is read."""
-        axes, (x, y) = self.axes, place
-        is_right = axes.transAxes.inverted().transform(axes.transData.transform(place))[0] > 0.5
-        if is_reading:
-            where = {"xy": (x, self.y.low), "xytext": (-4 if is_right else 4, 4), "ha": "right" if is_right else "left"}
-        else:
-            where = {"xy": (axes.get_xlim()[0], y), "xytext": (4, 3)}
-        axes.annotate(text, textcoords="offset points", fontsize=9, color=_INK, in_layout=False, zorder=7, **where)  # type: ignore[arg-type]
-
-    def _along(self, line: Trace, *values: Any) -> list[Any]:
-        """Only the points that have a place on the x axis."""
-        x = _positions(self.x, line.x)
-        return [each[np.isfinite(x)] for each in (x, *values)]
 
 
 def draw(picture: Picture, equation: str | None, stream: IO[bytes], file_format: str) -> None:
@@ -254,10 +127,10 @@ def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> No
     zoom = _zoom(math.sqrt(width / _WIDTH * height / _HEIGHT))
     axes = figure.subplots(2, sharex=True, height_ratios=[3.6, 1]) if has_residuals else [figure.subplots()]
     across = x_scale(picture.x, picture.data, picture.lines)
-    main = _Panel(axes[0], across, y_scale(picture.y, picture.data, picture.lines))
+    main = Panel(axes[0], across, y_scale(picture.y, picture.data, picture.lines))
     for each in axes:
-        _set_axis(each, "x", across, most_ticks=8 if width >= _NARROW else 6)
-    _set_axis(main.axes, "y", main.y, most_ticks=7)
+        set_axis(each, "x", across, most_ticks=8 if width >= _NARROW else 6)
+    set_axis(main.axes, "y", main.y, most_ticks=7)
     main.axes.set_ylabel(escape_for_terminal(picture.y.label))
     axes[-1].set_xlabel(escape_for_terminal(picture.x.label))
     if has_residuals:
@@ -273,7 +146,7 @@ def _draw_together(figure: Figure, picture: Picture, equation: str | None) -> No
             keys += _draw_candidates(main, picture) if picture.is_comparison else _draw_one_fit(main, picture)
     if not picture.lines:
         ends = np.array([max(across.low, across.floor), across.high])
-        keys.append((main.axes.plot(ends, ends, color=_INK, linewidth=1)[0], "observed = fitted"))
+        keys.append((main.axes.plot(ends, ends, color=INK, linewidth=1)[0], "observed = fitted"))
     _add_title(
         main.axes, picture, equation, room=int(_LONGEST_EQUATION * (width - _MARGIN) / (_WIDTH - _MARGIN) / zoom)
     )
@@ -302,55 +175,55 @@ def _draw_residuals(axes: Axes, across: Scale, picture: Picture) -> None:
     """Of every row, also under --means."""
     dots = [each._replace(y=each.residuals, sigma=np.nan * each.y, sigma_x=np.nan * each.y) for each in picture.dots]
     both_ways = [side * each.y for each in dots for side in (-1.1, 1.1)]
-    panel = _Panel(axes, across, Scale.around(Axis(picture.residual_label), both_ways))
-    _set_axis(axes, "y", panel.y, most_ticks=4)
+    panel = Panel(axes, across, Scale.around(Axis(picture.residual_label), both_ways))
+    set_axis(axes, "y", panel.y, most_ticks=4)
     axes.set_ylabel(picture.residual_label.replace("weighted ", "weighted\n"), fontsize=10)
-    axes.axhline(0, color=_INK, linewidth=0.8)
+    axes.axhline(0, color=INK, linewidth=0.8)
     _draw_dots(panel, dots)
 
 
-def _draw_dots(panel: _Panel, dots: list[Dots], *, has_caps: bool = False) -> list[list[Any]]:
-    is_dense = sum(len(each.x) for each in dots) > _DENSE and not has_caps
+def _draw_dots(panel: Panel, dots: list[Dots], *, has_caps: bool = False) -> list[list[Any]]:
+    is_dense = sum(len(each.x) for each in dots) > DENSE and not has_caps
     if len(dots) == 1:
-        return [panel.draw_dots(dots[0], "#A0A0A0" if is_dense else _INK, "o", is_dense=is_dense, has_caps=has_caps)]
+        return [panel.draw_dots(dots[0], "#A0A0A0" if is_dense else INK, "o", is_dense=is_dense, has_caps=has_caps)]
     # Past the number of colours, the groups that share one are drawn in one go.
-    shares = [dots[first :: len(_COLOURS)] for first in range(min(len(dots), len(_COLOURS)))]
+    shares = [dots[first :: len(COLOURS)] for first in range(min(len(dots), len(COLOURS)))]
     joined = [Dots("", *map(np.concatenate, zip(*(each[1:] for each in share), strict=True))) for share in shares]
-    styled = zip(joined, _COLOURS, _SHAPES, strict=False)
+    styled = zip(joined, COLOURS, _SHAPES, strict=False)
     return [panel.draw_dots(*each, is_dense=is_dense, has_caps=has_caps) for each in styled]
 
 
-def _draw_one_fit(panel: _Panel, picture: Picture) -> list[_Key]:
+def _draw_one_fit(panel: Panel, picture: Picture) -> list[_Key]:
     (line,), level, hidden = picture.lines, percent(picture.spec.level), picture.spec.hide
     panel.draw_peaks(line, None)
-    keys = [(panel.draw_curve(line, _COLOURS[0]), "fit")]
+    keys = [(panel.draw_curve(line, COLOURS[0]), "fit")]
     if "band" not in hidden:
-        keys.append((panel.draw_band(line, line.confidence, _COLOURS[0], 0.25), f"{level} confidence"))
+        keys.append((panel.draw_band(line, line.confidence, COLOURS[0], 0.25), f"{level} confidence"))
     if not ("band" in hidden or "prediction" in hidden or line.parts):
-        keys.append((panel.draw_band(line, line.prediction, _COLOURS[0], 0.1), f"{level} prediction"))
+        keys.append((panel.draw_band(line, line.prediction, COLOURS[0], 0.1), f"{level} prediction"))
     for marks in line.marks:
         keys.append(
-            (panel.draw_marks(marks, _COLOURS[1], is_named=True), "read off" if marks.is_reading else "predicted")
+            (panel.draw_marks(marks, COLOURS[1], is_named=True), "read off" if marks.is_reading else "predicted")
         )
     return [(handle, label) for handle, label in keys if handle]
 
 
-def _draw_candidates(panel: _Panel, picture: Picture) -> list[_Key]:
+def _draw_candidates(panel: Panel, picture: Picture) -> list[_Key]:
     """The best comes first, and is drawn last and bold."""
     numbered = reversed(list(enumerate(picture.lines)))
     keys = [
-        (panel.draw_curve(line, _COLOURS[number % len(_COLOURS)], 1 if number else 2.4), line.label)
+        (panel.draw_curve(line, COLOURS[number % len(COLOURS)], 1 if number else 2.4), line.label)
         for number, line in numbered
     ]
     return keys[::-1]
 
 
-def _draw_groups(panel: _Panel, picture: Picture, points: list[Any]) -> list[_Key]:
+def _draw_groups(panel: Panel, picture: Picture, points: list[Any]) -> list[_Key]:
     """They are named as long as each has a colour of its own."""
     curves, is_few, spec = [], len(picture.lines) <= _most_overlaid(picture), picture.spec
     has_bands = is_few and "band" not in spec.hide and (spec.bands or _overlap(panel, picture.lines) <= _MOST_OVERLAP)
     for number, line in enumerate(picture.lines):
-        colour = _COLOURS[number % len(_COLOURS)]
+        colour = COLOURS[number % len(COLOURS)]
         curves.append(panel.draw_curve(line, colour, 1.8 if is_few else 0.6))
         if has_bands:
             panel.draw_band(line, line.confidence, colour, 0.15)
@@ -358,7 +231,7 @@ def _draw_groups(panel: _Panel, picture: Picture, points: list[Any]) -> list[_Ke
             panel.draw_peaks(line, colour)
             for marks in line.marks:
                 panel.draw_marks(marks, colour, is_named=False)
-    if len(picture.dots) > len(_COLOURS):
+    if len(picture.dots) > len(COLOURS):
         return []
     signs = [
         (curve, dot) if len(curve.get_xdata()) else dot for curve, dot in zip(curves, points, strict=False)
@@ -366,7 +239,7 @@ def _draw_groups(panel: _Panel, picture: Picture, points: list[Any]) -> list[_Ke
     return list(zip(signs, (each.label for each in picture.dots), strict=True))
 
 
-def _overlap(panel: _Panel, lines: list[Trace]) -> float:
+def _overlap(panel: Panel, lines: list[Trace]) -> float:
     """The share of the confidence bands' area that two or more of them cover, counted on a grid over the plot."""
     across, up = (
         (np.geomspace if scale.axis.is_log else np.linspace)(max(scale.low, scale.floor), scale.high, count)
@@ -376,7 +249,7 @@ def _overlap(panel: _Panel, lines: list[Trace]) -> float:
     for line in (line for line in lines if len(line.x)):
         low, high = (np.interp(across, line.x, end, np.nan, np.nan) for end in line.confidence)
         layers += (up[:, None] >= low) & (up[:, None] <= high)
-    return np.count_nonzero(layers > 1) / max(np.count_nonzero(layers), 1)
+    return float((layers > 1).sum() / ((layers > 0).sum() or 1))
 
 
 def _draw_panels(figure: Figure, picture: Picture, places: list[tuple[int, int]]) -> None:
@@ -393,9 +266,9 @@ def _draw_panels(figure: Figure, picture: Picture, places: list[tuple[int, int]]
     are_names = all(label[:1].isalpha() and len(label) > 1 for label in labels)
     grid = figure.add_gridspec(rows, columns)
     for (row, column), dots, line in zip(places, picture.data, picture.lines, strict=True):
-        panel = _Panel(figure.add_subplot(grid[row, column]), across, up)
-        _set_axis(panel.axes, "x", across, most_ticks=4 if each_width > 1 else 3)
-        _set_axis(panel.axes, "y", up, most_ticks=4 if each_height > 0.8 else 3)
+        panel = Panel(figure.add_subplot(grid[row, column]), across, up)
+        set_axis(panel.axes, "x", across, most_ticks=4 if each_width > 1 else 3)
+        set_axis(panel.axes, "y", up, most_ticks=4 if each_height > 0.8 else 3)
         is_first = all((row, other) not in places for other in range(column))
         is_last = all((other, column) not in places for other in range(row + 1, rows))
         panel.axes.tick_params(labelsize=10, labelleft=is_first, labelbottom=is_last)
@@ -403,14 +276,14 @@ def _draw_panels(figure: Figure, picture: Picture, places: list[tuple[int, int]]
             axis.get_offset_text().set(fontsize=10, visible=is_labelled)
         title = dots.label if are_names else f"{picture.told_apart_by} {dots.label}"
         panel.axes.set_title(escape_for_terminal(title), size=11, pad=3, y=1)
-        is_dense = len(dots.x) > _DENSE / 4 and not spec.means
-        panel.draw_dots(dots, _INK, "o", is_dense=is_dense, has_caps=spec.means)
-        panel.draw_curve(line, _COLOURS[0], 1.5, has_edge=False)
+        is_dense = len(dots.x) > DENSE / 4 and not spec.means
+        panel.draw_dots(dots, INK, "o", is_dense=is_dense, has_caps=spec.means)
+        panel.draw_curve(line, COLOURS[0], 1.5, has_edge=False)
         if "band" not in spec.hide:
-            panel.draw_band(line, line.confidence, _COLOURS[0], 0.2)
+            panel.draw_band(line, line.confidence, COLOURS[0], 0.2)
         panel.draw_peaks(line, None)
         for marks in line.marks:
-            panel.draw_marks(marks, _COLOURS[1], is_named=True)
+            panel.draw_marks(marks, COLOURS[1], is_named=True)
     _shrink(figure, _zoom(each_width / _PANEL[0]))
     size, notes = 12 * _zoom(width / _WIDTH), () if "legend" in spec.hide else _notes(picture)
     figure.supxlabel("\n".join(map(escape_for_terminal, [picture.x.label, *notes])), fontsize=size)
@@ -478,63 +351,3 @@ def _add_title(axes: Axes, picture: Picture, equation: str | None, room: int) ->
     ):
         text = escape_for_terminal(f"{picture.y.label} = {equation.replace('`', '')}")
         axes.set_title(text, fontsize=9, loc="right", color="#555555")
-
-
-def _positions(scale: Scale, values: Any) -> Any:
-    """In matplotlib's coordinates."""
-    clock = scale.axis.clock
-    return dates.date2num(as_dates(clock, values)) if clock else scale.placed(values)  # type: ignore[no-untyped-call]
-
-
-def _set_axis(axes: Axes, side: Literal["x", "y"], scale: Scale, *, most_ticks: int = 8) -> None:
-    axis, limits = axes.xaxis if side == "x" else axes.yaxis, np.array([scale.low, scale.high])
-    if scale.axis.is_log:
-        axes.set(**{f"{side}scale": "log"})
-        major, minor = _log_ticks(scale, most_ticks)
-        axis.set_ticks([*filter(None, [scale.zero]), *major], ["0"] * bool(scale.zero) + _log_labels(major))
-        axis.set_ticks(minor, [""] * len(minor), minor=True)
-    elif scale.axis.clock:
-        limits = _positions(scale, limits)
-        locator = dates.AutoDateLocator(minticks=max(2, most_ticks // 2 - 1), maxticks=most_ticks + 1)  # type: ignore[no-untyped-call]
-        axis.set_major_locator(locator)
-        has_days = "-" in scale.axis.clock.origin
-        formatter = dates.ConciseDateFormatter(locator, show_offset=has_days, offset_formats=_DATE_OFFSETS)  # type: ignore[no-untyped-call]
-        axis.set_major_formatter(formatter)
-    else:
-        axis.set_major_locator(ticker.MaxNLocator(most_ticks, steps=[1, 2, 5, 10]))
-    axes.set(**{f"{side}lim": limits})
-    if scale.gap:
-        _draw_break(axes, side, scale.gap)
-
-
-def _log_ticks(scale: Scale, most: int) -> tuple[list[float], list[float]]:
-    low, high = scale.floor, scale.high
-    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-
-    def multiples(factors: Any, stride: int = 1) -> list[float]:
-        values = (float(f"{factor}e{decade}") for decade in decades if decade % stride == 0 for factor in factors)
-        return [value for value in values if low <= value <= high]
-
-    stride = math.ceil(len(multiples([1])) / most) or 1
-    even = [each for each in ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= each <= high]
-    major = next((each for each in (multiples([1], stride), multiples([1, 2, 5])) if len(each) >= 3), even)
-    return major, multiples(range(1, 10) if len(decades) <= 12 else [1])
-
-
-def _log_labels(ticks: list[float]) -> list[str]:
-    exponents = [math.log10(each) for each in ticks]
-    if all(abs(each - round(each)) < 1e-9 for each in exponents) and not all(-4 < each < 5 for each in exponents):
-        return ["10" + str(round(each)).translate(_SUPERSCRIPTS) for each in exponents]
-    return [f"{each:g}" for each in ticks]
-
-
-def _draw_break(axes: Axes, side: Literal["x", "y"], place: float) -> None:
-    """Two slashes across the axis, with a gap between them."""
-    point, along = ((place, 0), axes.get_xaxis_transform()) if side == "x" else ((0, place), axes.get_yaxis_transform())
-    style: dict[str, Any] = {"clip_on": False, "zorder": 10, "scalex": False, "scaley": False}
-    axes.plot(*point, marker="s", markersize=3.5, color="white", transform=along, **style)
-    for points in (-2.2, 2.2):
-        shift = {side: points}
-        moved = transforms.offset_copy(along, axes.get_figure(), units="points", **shift)  # type: ignore[arg-type]
-        slash = [(-0.4, -1), (0.4, 1)] if side == "x" else [(-1, -0.4), (1, 0.4)]
-        axes.plot(*point, marker=slash, markersize=9, color=_INK, markeredgewidth=1.1, transform=moved, **style)

@@ -124,7 +124,11 @@ def answer_grid(
     answers = [each for _, each in entries]
     asked = [*(answers[0].at or ()), *[about.y] * isinstance(answers[0], Inverse)] if answers else about.x
     grid = _grid([*keys, *asked], [[*key, *_question(each, about)] for key, each in entries], answers, about)
-    return grid._replace(keys=len(keys) + len(asked), bound=[len(keys) + len(asked) + 1])
+    first = len(keys) + len(asked)
+    spare = (
+        [first + 1] if answers and isinstance(answers[0], Prediction) else []
+    )  # the standard error
+    return grid._replace(keys=first, bound=[first + 1], spare=spare)
 
 
 def missing_interval_note(entries: Sequence[Prediction | Inverse]) -> Section:
