@@ -13,7 +13,7 @@ from lsqfit.expressions.evaluate import Points, float_columns, some_rows
 from lsqfit.expressions.tree import Node, negative, summands
 from lsqfit.linalg.arrays import Floats
 from lsqfit.model.predictor import Predictor
-from lsqfit.predicting.points import Answerer
+from lsqfit.predicting.points import questions
 from lsqfit.results.picture import Axis, Marks, Trace
 
 _POINTS, _FEWEST_POINTS = 2000, 80
@@ -114,30 +114,29 @@ def _answers(problem: Problem, predictor: Predictor, abscissa: Abscissa, span: S
         across = float_columns([x], points)[0]
         return Span.of(np.where(np.isfinite(across), across, span.low.x), points)
 
-    if spec.at:
-        answerer = Answerer(model, inverse=False)
-        asked = answerer.asked(spec.at, (), 1, {})
-        is_ours = np.ones(len(asked.places), bool)
-        for name in predictor.inputs.keys() - set(varying):
+    for question in questions(model, spec.at, spec.at_y, 1, {}):
+        asked, held = question.points, predictor.inputs.keys() - set(varying)
+        is_ours = np.full(len(asked.places), held <= asked.numbers.keys())
+        for name in held & asked.numbers.keys():
             is_ours &= asked.numbers[name] == own.numbers[name]
         for name, texts in asked.labels.items():
             is_ours &= texts.texts() == own.labels[name].values[own.labels[name].codes[0]]
-        if is_ours.any():
-            found = answerer.at(asked := asked.take(is_ours))
-            points = on_curve({name: asked.numbers[name] for name in varying})
+        if not is_ours.any():
+            continue
+        found = question._replace(points=asked.take(is_ours)).put_to(model)
+        if question.inverse:
+            points = on_curve({varying[0]: np.concatenate([found["x"], found["low"], found["high"]])})
+            across, *ends = float_columns([x], points)[0].reshape(3, -1)
+            low, high = np.where(ends[0] > ends[1], ends[::-1], ends)  # an x such as 1/T turns the interval round
+            yield Marks(across, found["y"], low, high, is_reading=True), reach(points)
+        else:
+            points = on_curve({name: found.at[name] for name in varying})
             has_prediction = np.isfinite(found["prediction_low"])
             low, high = (
                 np.where(has_prediction, found[f"prediction_{end}"], found[f"confidence_{end}"])
                 for end in ("low", "high")
             )
             yield Marks(float_columns([x], points)[0], found["fit"], low, high, is_reading=False), reach(points)
-    if spec.at_y:
-        answerer = Answerer(model, inverse=True)
-        found = answerer.at(answerer.asked((), spec.at_y, 1, {}))
-        points = on_curve({varying[0]: np.concatenate([found["x"], found["low"], found["high"]])})
-        across, *ends = float_columns([x], points)[0].reshape(3, -1)
-        low, high = np.where(ends[0] > ends[1], ends[::-1], ends)  # an x such as 1/T turns the interval round
-        yield Marks(across, found["y"], low, high, is_reading=True), reach(points)
 
 
 def _peaks(equation: Node, points: Points, total: Floats) -> list[Floats]:
