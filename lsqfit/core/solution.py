@@ -44,6 +44,7 @@ class Parameters(NamedTuple):
     inverse: Numbers  # (AᵀA)⁻¹, which gives leverages whatever errors are in use
     factor: Callable[[], Numbers]  # F with F·Fᵀ = inverse, whose columns are those of the curve's `directions`
     null_vectors: Sequence[Sequence[Any]] = ()  # directions in which the data says nothing; only for a group alone
+    constants: Mapping[Node, Numbers] = {}  # by group, the columns that --derive uses
 
 
 class ConditionNumbers(NamedTuple):

@@ -83,6 +83,7 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     return problem._replace(
         request=request._replace(levels=tuple(name for name in factors if name in request.numbers)),
         missing_texts=missing_levels(dataset.reading) if problem.text_inputs or cluster else frozenset(),
+        derive_columns=_derive_columns(spec, chooser, problem.model),
         notices=_left_out(chooser, [*groups, *used]) if spec.all_x else (),
     )
 
@@ -151,6 +152,11 @@ def _time_columns(spec: Spec, chooser: Chooser, ys: Sequence[Choice]) -> tuple[s
         and each.name not in in_y
         and (each.kind == "date" or (each.kind in ("number", "margin") and each.bare_name in _TIME_NAMES))
     )
+
+
+def _derive_columns(spec: Spec, chooser: Chooser, model: Linear | Formula) -> tuple[str, ...]:
+    names = leaves("column", *(parse(text, "--derive") for text in spec.derive.values()))
+    return tuple(name for name in names if chooser.kinds.get(name) not in (None, "date") and name not in model.names)
 
 
 def _left_out(chooser: Chooser, used: Sequence[str]) -> tuple[Notice, ...]:

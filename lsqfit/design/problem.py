@@ -32,6 +32,7 @@ class Problem(NamedTuple):
     times: tuple[str, ...] = ()  # the table's time columns, in the model or not
     missing_texts: frozenset[str] = frozenset()  # the cells that leave a text input without a value
     notices: tuple[Notice, ...] = ()  # about the choice of columns
+    derive_columns: tuple[str, ...] = ()  # those that --derive names, unless a coefficient turns out to be meant
     rival_texts: tuple[str, ...] = ()  # the text columns that the other candidates of a comparison read
     weightings: Mapping[Key, Weighting | None] = {}  # each group's own, if the weighting uses its fitted curve
     complements: Mapping[Key, Gram] = {}  # with --share, what the other groups add to each Gram (fitting/shared.py)

@@ -46,10 +46,19 @@ def _run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, 
     _check_options(problem)
     if rereads_itself := not _takes_one_pass(problem):
         dataset.keep_blocks()
-    passes = Passes(dataset, problem, rereads=rereads or rereads_itself)
+    passes = Passes(dataset, problem, rereads=rereads or rereads_itself or bool(problem.derive_columns))
     solved = estimate(passes)
     passes = passes.for_problem(solved.problem or problem)
-    return passes, _with_requests(passes, _with_final_errors(passes, solved))
+    if problem.derive_columns:
+        from lsqfit.fitting.constants import with_constants
+
+        solved = with_constants(passes, solved)
+    solved = _with_requests(passes, _with_final_errors(passes, solved))
+    if problem.spec.reference:
+        from lsqfit.fitting.reference import with_reference
+
+        solved = with_reference(passes, solved)
+    return passes, solved
 
 
 def _check_options(problem: Problem) -> None:
@@ -66,6 +75,10 @@ def _check_options(problem: Problem) -> None:
         from lsqfit.inference.derived import check_derived
 
         check_derived(problem)
+    if problem.spec.reference:
+        from lsqfit.fitting.reference import check_reference
+
+        check_reference(problem)
 
 
 def _takes_one_pass(problem: Problem) -> bool:

@@ -37,11 +37,15 @@ class DeltaMethod(NamedTuple):
             ]
             return DeltaMethod(parameters.values, None, ~np.array(is_free, bool))
         derivatives = [slopes.get(leaf, ZERO) for slopes in map(_gradient, expressions) for leaf in leaves]
-        found = _values([*expressions, *derivatives], leaves, parameters.values)
+        found = _values([*expressions, *derivatives], leaves, parameters)
         slopes = found[:, len(expressions) :].reshape(len(found), len(expressions), len(leaves))
         is_fixed = np.reshape([each is ZERO for each in derivatives], slopes.shape[1:]).all(axis=1)
         is_free = [not all(_cancels(row, vector) for vector in parameters.null_vectors) for row in slopes[0]]
         return DeltaMethod(without_noise(found[:, : len(expressions)]), slopes, ~np.logical_or(is_fixed, is_free))
+
+    def all_slopes(self) -> Numbers:
+        groups, count = self.values.shape
+        return np.broadcast_to(np.eye(count), (groups, count, count)) if self.slopes is None else self.slopes
 
     def covariance(self, of_parameters: Numbers) -> Numbers:
         carried = of_parameters if self.slopes is None else sandwich(self.slopes, of_parameters)
@@ -149,10 +153,11 @@ def _gradient(expression: Node) -> dict[Node, Node]:
     return slopes
 
 
-def _values(nodes: Sequence[Node], leaves: Sequence[Node], values: Numbers) -> Numbers:
+def _values(nodes: Sequence[Node], leaves: Sequence[Node], parameters: Parameters) -> Numbers:
     """By group and node."""
-    is_wide = values.dtype == object
-    results = (evaluate_wide if is_wide else evaluate)(nodes, dict(zip(leaves, values.T, strict=True)))
+    values = parameters.values
+    known = {**parameters.constants, **dict(zip(leaves, values.T, strict=True))}
+    results = (evaluate_wide if values.dtype == object else evaluate)(nodes, known)
     found = np.empty((len(values), len(nodes)), values.dtype)
     for place, result in enumerate(results):
         found[:, place] = result

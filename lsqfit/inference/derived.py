@@ -17,7 +17,7 @@ from lsqfit.linalg.generic import Numbers, rounded
 from lsqfit.results.base import Notice
 from lsqfit.results.figures import Entries
 
-_RESIDUAL_SD = parameter("residual SD")  # no coefficient of a formula can have this name
+RESIDUAL_SD = parameter("residual SD")  # no coefficient of a formula can have this name
 
 
 def check_derived(problem: Problem) -> None:
@@ -57,7 +57,7 @@ def with_derived(problem: Problem, batch: Batch) -> Batch:
             del expressions[name]
     if not expressions:
         return batch
-    source = _with_residual_sd(batch, problem.spec.level) if _RESIDUAL_SD in in_order(*expressions.values()) else batch
+    source = able_to_evaluate(batch, list(expressions.values()), problem.spec.level)
     table = coefficient_table(source, expressions, problem.spec.level)
     if batch.model.response.exponentiated:
         _take_ends_from_the_rate(table, batch, expressions, own, problem.spec.level)
@@ -80,22 +80,28 @@ def _take_ends_from_the_rate(
 
 
 def _expressions(problem: Problem, model: Linear | Formula) -> dict[str, Node]:
-    """In terms of the coefficients. Each that is asked for may use the shape's figures, and those before it."""
-    known = {"residual_sd": _RESIDUAL_SD, **model.figures}
+    """In terms of the coefficients. One that is asked for may use the shape's figures, those before it, and columns."""
+    known = {"residual_sd": RESIDUAL_SD, **model.figures}
     if model.degree == 1:
         known["slope"] = parameter(model.names[-1])
     known |= {name: parameter(name) for name in model.names}
     found = {}
     for name, text in problem.spec.derive.items():
         node = substituted(parse(text, "--derive"), {column(word): meaning for word, meaning in known.items()})
-        if unknown := leaves("column", node) or leaves("text", node):
-            raise UsageError(f"--derive: there is no coefficient {quoted(unknown[0])}. It knows {listing([*known])}.")
+        strange = [word for word in leaves("column", node) if word not in problem.derive_columns]
+        if unknown := strange or leaves("text", node):
+            raise UsageError(
+                f"--derive: there is no coefficient {quoted(unknown[0])}. It knows {listing([*known])}, "
+                "and any column of numbers that is constant in each group."
+            )
         found[name] = known[name] = node
     return found | {name: node for name, node in model.figures.items() if name not in found}
 
 
-def _with_residual_sd(batch: Batch, level: float) -> Batch:
-    """The residual SD as one more parameter. It is independent of the others, with a variance of s²/(2·dof)."""
+def able_to_evaluate(batch: Batch, nodes: Sequence[Node], level: float = 0.95) -> Batch:
+    """If they use the residual SD, that is one more parameter: independent, with a variance of s²/(2·dof)."""
+    if RESIDUAL_SD not in in_order(*nodes):
+        return batch
     sd, parameters = batch.reported_sums.residual_sd(batch.dof), batch.parameters
     inflation = batch.conditioning.inflation
 
@@ -107,7 +113,7 @@ def _with_residual_sd(batch: Batch, level: float) -> Batch:
 
     larger = batch._replace(
         parameters=parameters._replace(
-            names=[*parameters.names, _RESIDUAL_SD.text],
+            names=[*parameters.names, RESIDUAL_SD.text],
             values=np.column_stack([parameters.values, sd]),
             null_vectors=[[*vector, arb(0)] for vector in parameters.null_vectors],
         ),
@@ -119,7 +125,7 @@ def _with_residual_sd(batch: Batch, level: float) -> Batch:
     def intervals(nodes: Sequence[Node]) -> tuple[Numbers, Numbers]:
         """Expressions without the residual SD keep the intervals that they would have had."""
         low, high = linearised_intervals(larger, nodes, level)
-        others = [place for place, node in enumerate(nodes) if _RESIDUAL_SD not in in_order(node)]
+        others = [place for place, node in enumerate(nodes) if RESIDUAL_SD not in in_order(node)]
         if batch.errors.intervals and others:
             low[:, others], high[:, others] = batch.errors.intervals([nodes[place] for place in others])
         return low, high

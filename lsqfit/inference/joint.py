@@ -26,7 +26,7 @@ from lsqfit.inference.diagnostics import chi2_tail
 from lsqfit.inference.messages import Cause, in_groups, noisy_groups, scatter
 from lsqfit.inference.residuals import dot
 from lsqfit.inference.rows import with_kept_rows
-from lsqfit.inference.sandwich import ClusterRows
+from lsqfit.inference.sandwich import ClusterRows, Sandwich
 from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.conditioning import cholesky
 from lsqfit.linalg.distributions import chi2_p, f_p
@@ -69,7 +69,7 @@ def with_joint_errors(
         return batches, []
     joint: Sequence[RobustCovariance | None] = [None] * len(batches)
     if problem.cluster:
-        found = _cr2(passes, assessments, _shared_directions(batches, shared))
+        found = _cr2(passes, assessments, shared_directions(batches, shared))
         joint = found if np.isfinite(sse).any() else joint
     else:
         parts = [each.get(0) for each in covariances_of(passes, assessments)]
@@ -125,7 +125,7 @@ def _places(batch: Batch, names: Sequence[str]) -> list[int]:
     return [list(batch.parameters.names).index(name) for name in names]
 
 
-def _shared_directions(batches: Sequence[Batch], shared: Sequence[str]) -> list[Floats]:
+def shared_directions(batches: Sequence[Batch], shared: Sequence[str]) -> list[Floats]:
     """For each group, the same independent errors of the shared parameters, as orthonormal rows in its own basis."""
     with Precision(max(batch.bits for batch in batches)):
         places = _places(batches[0], shared)
@@ -143,7 +143,7 @@ def _combined(
 ) -> list[RobustCovariance]:
     """A group without a part of its own has the `usual` variance. Degrees of freedom are Satterthwaite's."""
     batches = [each.batch for each in assessments]
-    views, pooled_dof = _shared_directions(batches, shared), float(batches[0].dof[0])
+    views, pooled_dof = shared_directions(batches, shared), float(batches[0].dof[0])
     methods = {part.method for part in parts if part}
     method = next((each for each in ("HC3", "AR(1)", "HC2", "Welch") if each in methods), "scaled")
     excesses = [part.matrix - usual * own if part else 0 * own for part, own in zip(parts, informations, strict=True)]
@@ -173,25 +173,36 @@ def _combined(
     return found
 
 
-def _cr2(passes: Passes, assessments: Sequence[Assessment], views: Sequence[Floats]) -> list[RobustCovariance]:
-    """A cluster may reach across groups, so rows are put in one basis: the shared directions, then each group's."""
-    batches, shared = [each.batch for each in assessments], len(views[0])
+def joint_sandwich(groups: Sequence[ClusterRows], views: Sequence[Floats]) -> tuple[Sandwich, list[Floats]]:
+    """A cluster may reach across groups, so rows are put in one basis: the shared directions, then each group's.
+
+    Beside the sandwich come the matrices that take each group's basis into that one.
+    """
+    shared, embeddings, parts = len(views[0]), [], []
     ends = np.cumsum([shared, *(view.shape[1] - shared for view in views)])
-    if ends[-1] > _MOST_CLUSTERED:
+    for group, (rows, view) in enumerate(zip(map(ClusterRows.rotated, groups), views, strict=True)):
+        embedding = np.zeros((view.shape[1], ends[-1]))
+        embedding[:, :shared], embedding[:, ends[group] : ends[group + 1]] = view.T, np.linalg.svd(view)[2][shared:].T
+        embeddings.append(embedding)
+        parts.append(rows._replace(influence=rows.influence @ embedding))
+    return ClusterRows.joined(parts).sandwich(), embeddings
+
+
+def _cr2(passes: Passes, assessments: Sequence[Assessment], views: Sequence[Floats]) -> list[RobustCovariance]:
+    batches, shared = [each.batch for each in assessments], len(views[0])
+    if (count := shared + sum(view.shape[1] - shared for view in views)) > _MOST_CLUSTERED:
         raise UsageError(
-            f"--cluster with --share takes at most {_MOST_CLUSTERED:,} parameters, and these are {ends[-1]:,}."
+            f"--cluster with --share takes at most {_MOST_CLUSTERED:,} parameters, and these are {count:,}."
         )
     found = cluster_rows(passes, batches)
     for error in (found.failures.get(batch.keys[0]) for batch in batches):
         if error:
             raise error
-    embeddings, parts = [], []
-    for group, (batch, view) in enumerate(zip(batches, views, strict=True)):
-        embedding, rows = np.zeros((view.shape[1], ends[-1])), found.values[batch.keys[0]].rotated()
-        embedding[:, :shared], embedding[:, ends[group] : ends[group + 1]] = view.T, np.linalg.svd(view)[2][shared:].T
-        embeddings.append(embedding)
-        parts.append(rows._replace(influence=rows.influence @ embedding))
-    robust = several_clusters(passes.problem.cluster or "", ClusterRows.joined(parts)).sandwich()
+    rows = [found.values[batch.keys[0]] for batch in batches]
+    several_clusters(
+        passes.problem.cluster or "", rows[0]._replace(clusters=np.hstack([each.clusters for each in rows]))
+    )
+    robust, embeddings = joint_sandwich(rows, views)
     contrasts = [each.contrasts[0] @ embedding for each, embedding in zip(assessments, embeddings, strict=True)]
     dof = robust.dof(np.concatenate(contrasts)[None], batches[0].dof * 1.0)[0]
     (covariance,), each_dof = robust.covariance(), np.split(dof, np.cumsum([len(each) for each in contrasts])[:-1])

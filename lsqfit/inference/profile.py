@@ -5,8 +5,8 @@ that has no profile keeps its linearised interval.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from flint import arb
@@ -16,10 +16,24 @@ from lsqfit.core.solution import Batch, Solved
 from lsqfit.design.problem import Problem, terms_of
 from lsqfit.errors import listing
 from lsqfit.expressions.calculus import step_parameters
-from lsqfit.expressions.tree import Node, factors, parameter
+from lsqfit.expressions.evaluate import evaluate
+from lsqfit.expressions.tree import (
+    ONE,
+    ZERO,
+    Node,
+    column,
+    constant,
+    factors,
+    leaves,
+    minus,
+    over,
+    parameter,
+    substituted,
+    times,
+)
 from lsqfit.inference.delta import DeltaMethod, linearised_intervals, standard_errors
 from lsqfit.inference.derived import derived_expressions
-from lsqfit.linalg.arrays import Floats, Mask
+from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.linalg.distributions import critical_value, critical_values
 from lsqfit.linalg.generic import Numbers
 from lsqfit.linalg.precision import Precision
@@ -29,10 +43,14 @@ from lsqfit.optimize.profile import profile_intervals
 from lsqfit.optimize.reparameterize import logarithm
 from lsqfit.results.base import Notice
 
+if TYPE_CHECKING:
+    from lsqfit.inference.pairs import Pairs
+    from lsqfit.optimize.shared_profile import JointProfiles
+
 _HUGE = 1e100
 
-# From quantities, and the rise that each may cause in each group as a share of the SSE, to `profile_intervals`.
-_Profiler = Callable[[Sequence[Node], Floats], Floats]
+# From some groups, quantities, and the rise that each may cause as a share of the SSE, to `profile_intervals`.
+_Profiler = Callable[[Integers, Sequence[Node], Floats], Floats]
 
 
 class _Interval(NamedTuple):
@@ -48,13 +66,13 @@ def with_profiles(passes: Passes, solved: Solved) -> Solved:
 
 
 def _with_profiles(problem: Problem, batch: Batch) -> Batch:
-    def profiler(quantities: Sequence[Node], rises: Floats) -> Floats:
+    def profiler(groups: Integers, quantities: Sequence[Node], rises: Floats) -> Floats:
         # A fit that is too long for memory is linear enough. Jumps that several parameters place cannot be walked,
         # and their errors already span the places that fit.
         if batch.objective is None or joint_switches((objective := batch.objective()).model):
             return np.full((*rises.shape, 3), np.nan)
         order = [list(batch.parameters.names).index(each.text) for each in objective.model.parameters]
-        optimum = batch.parameters.values[:, order].astype(float)
+        objective, optimum = objective.of_groups(groups), batch.parameters.values[groups][:, order].astype(float)
         rises = rises * squares(objective.residuals(optimum))[:, None]
         return profile_intervals(objective, optimum, quantities, rises, _may_split(problem, objective.model, optimum))
 
@@ -65,15 +83,10 @@ def _with_profiles(problem: Problem, batch: Batch) -> Batch:
 
 def with_joint_profiles(problem: Problem, batches: Sequence[Batch]) -> tuple[list[Batch], list[Notice]]:
     """For --share. The warnings about the shared parameters are given once, beside the batches."""
-    from lsqfit.optimize.shared_profile import JointProfiles
-
-    common, fit = batches[0], batches[0].joint_fit
-    assert fit
-    may_split = bool(_may_split(problem, fit.problem.model, fit.minimum.parameters).any())
-    profiles, sse = JointProfiles(fit, may_split=may_split), fit.minimum.sse.sum()
+    common, (profiles, sse) = batches[0], _joint_profiles(problem, batches[0])
     values = {name: node for name, node in _reported(problem, common).items() if profiles.is_common(node)}
     nodes = list(dict.fromkeys(values.values()))
-    (of_all,) = _intervals(problem, [common], nodes, lambda nodes, rises: profiles.of_common(nodes, rises * sse))
+    (of_all,) = _intervals(problem, [common], nodes, lambda _, nodes, rises: profiles.of_common(nodes, rises * sse))
 
     # Groups with one origin report the same expressions, and are profiled together.
     alike: dict[tuple[Node, ...], list[int]] = {}
@@ -83,8 +96,8 @@ def with_joint_profiles(problem: Problem, batches: Sequence[Batch]) -> tuple[lis
     for groups in alike.values():
         own = {name: node for name, node in _reported(problem, batches[groups[0]]).items() if name not in values}
 
-        def profiler(quantities: Sequence[Node], rises: Floats, groups: Sequence[int] = groups) -> Floats:
-            return profiles.of_groups(np.array(groups), quantities, rises * sse)
+        def profiler(some: Integers, quantities: Sequence[Node], rises: Floats, groups: list[int] = groups) -> Floats:
+            return profiles.of_groups(np.array(groups)[some], quantities, rises * sse)
 
         each = _intervals(problem, [batches[group] for group in groups], list(dict.fromkeys(own.values())), profiler)
         for group, intervals in zip(groups, each, strict=True):
@@ -92,11 +105,56 @@ def with_joint_profiles(problem: Problem, batches: Sequence[Batch]) -> tuple[lis
     return found, [*_with_intervals(common._replace(notices={}), values, of_all).notices.get(0, ())]
 
 
+def contrast_profiles(problem: Problem, pairs: "Pairs", limits: Floats) -> Floats:
+    """For --share. `limits` are the t at the ends, by difference or ratio, pair and name. The result has both ends."""
+    batches, first = pairs.batches, pairs.batches[0]
+    assert first.joint_fit
+    (profiles, sse), found = _joint_profiles(problem, first), np.full((2, *limits.shape), np.nan)
+    rises = limits**2 * sse / _sse_over_variance(problem, first)
+
+    @cache
+    def nodes_of(group: int) -> tuple[Node, ...]:
+        known = {leaf: own[0] for leaf, own in _constants_of([batches[group]]).items()}
+        return tuple(_filled(node, known) if _has_profile(first, node) else ZERO for node in pairs.nodes[group])
+
+    alike: dict[tuple[tuple[Node, ...], ...], list[int]] = {}
+    for pair in np.flatnonzero(~first.joint_fit.is_loose[pairs.groups].any(axis=1)).tolist():
+        alike.setdefault(tuple(map(nodes_of, pairs.groups[pair].tolist())), []).append(pair)
+    for sides, chosen in alike.items():
+        own, other = map(profiles.of_member, (0, 1), sides)
+        # Once for values that are the same, as c and ec50 are.
+        places = {
+            both: place for place, both in enumerate(zip(own, other, strict=True)) if all(map(parameters_in, both))
+        }
+        if places:
+            quantities = [combined(*both) for combined in (minus, over) for both in places]
+            wanted = np.hstack(list(rises[:, chosen][..., list(places.values())]))
+            ends = profiles.of_pairs(pairs.groups[chosen], quantities, wanted).reshape(len(chosen), 2, len(places), 3)
+            ends[~np.isnan(ends[..., 2])] = -np.inf, np.inf, np.nan  # values on both sides of infinity fit
+            for name, both in enumerate(zip(own, other, strict=True)):
+                if both in places:
+                    found[:, :, chosen, name] = ends[:, :, list(places).index(both), :2].transpose(1, 2, 0)
+    return found
+
+
+def _joint_profiles(problem: Problem, batch: Batch) -> "tuple[JointProfiles, float]":
+    """With the joint SSE, in their units."""
+    from lsqfit.optimize.shared_profile import JointProfiles
+
+    fit = batch.joint_fit
+    assert fit
+    may_split = bool(_may_split(problem, fit.problem.model, fit.minimum.parameters).any())
+    return JointProfiles(fit, may_split=may_split), float(fit.minimum.sse.sum())
+
+
+def _has_profile(batch: Batch, node: Node) -> bool:
+    """What uses the residual SD has none."""
+    return set(batch.parameters.names).issuperset(leaves("parameter", node))
+
+
 def _reported(problem: Problem, batch: Batch) -> dict[str, Node]:
-    """The values that the report has, but for those of the residual SD."""
-    values, own = {**batch.coefficients, **derived_expressions(problem, batch)}, map(parameter, batch.parameters.names)
-    known = set(own)
-    return {name: node for name, node in values.items() if parameters_in(node) <= known}
+    values = {**batch.coefficients, **derived_expressions(problem, batch)}
+    return {name: node for name, node in values.items() if _has_profile(batch, node)}
 
 
 def _may_split(problem: Problem, model: SeparableModel, optimum: Floats) -> Mask:
@@ -120,7 +178,8 @@ def _intervals(
     is_exponential = [any(factor.op in ("exp", "^") for _, factor in factors(node)) for node in nodes]
     is_logged = ((sizes > _HUGE) | (sizes < 1 / _HUGE)).any(axis=0) & is_exponential
     quantities = [logarithm(node) if logged else node for node, logged in zip(nodes, is_logged, strict=True)]
-    profiled = np.split(profiler(quantities, np.concatenate(rises)), np.cumsum([len(each) for each in rises])[:-1])
+    of_all = _profiled(profiler, quantities, np.concatenate(rises), _constants_of(batches))
+    profiled = np.split(of_all, np.cumsum([len(each) for each in rises])[:-1])
 
     found = []
     for batch, ends, value, profile in zip(batches, linearised, values, profiled, strict=True):
@@ -134,6 +193,45 @@ def _intervals(
     return found
 
 
+def _constants_of(batches: Sequence[Batch]) -> dict[Node, Floats]:
+    of_each = [batch.parameters.constants for batch in batches]
+    return {leaf: np.concatenate([each[leaf] for each in of_each]).astype(float) for leaf in of_each[0]}
+
+
+def _filled(node: Node, constants: Mapping[Node, float]) -> Node:
+    """A constant that is missing leaves the value without an error, so any number will do for it."""
+    return substituted(
+        node, {leaf: constant(1.0 if np.isnan(each) else float(each)) for leaf, each in constants.items()}
+    )
+
+
+def _profiled(
+    profiler: _Profiler, quantities: Sequence[Node], rises: Floats, constants: Mapping[Node, Floats]
+) -> Floats:
+    """Groups are profiled together if their quantities are the same but for a factor, as dose/clearance is."""
+    if not leaves("column", *quantities):
+        return profiler(np.arange(len(rises)), quantities, rises)
+    scales, rests = zip(*map(_with_constant_factor_apart, quantities), strict=True)
+    used = [column(name) for name in leaves("column", *rests)]
+    keys = np.nan_to_num(np.reshape([constants[leaf] for leaf in used], (len(used), len(rises))).T, nan=1)
+    distinct, classes = np.unique(keys, axis=0, return_inverse=True)
+    found = np.empty((*rises.shape, 3))
+    for number, values in enumerate(distinct):
+        groups, known = np.flatnonzero(classes == number), dict(zip(used, values, strict=True))
+        found[groups] = profiler(groups, [_filled(node, known) for node in rests], rises[groups])
+    for own, scale in zip(found.transpose(1, 2, 0), evaluate(scales, constants), strict=True):
+        own[:] = scale * np.where(scale < 0, own[[1, 0, 2]], own)
+    return found
+
+
+def _with_constant_factor_apart(node: Node) -> tuple[Node, Node]:
+    scale = rest = ONE
+    for exponent, factor in factors(node):
+        combined = times if exponent > 0 else over
+        scale, rest = (scale, combined(rest, factor)) if parameters_in(factor) else (combined(scale, factor), rest)
+    return (scale, rest) if leaves("column", scale) else (ONE, node)
+
+
 def _rises(problem: Problem, batch: Batch, delta: DeltaMethod, nodes: Sequence[Node]) -> Floats:
     """As shares of the SSE, by group and node. NaN for a value that is fixed, or that the data says nothing of."""
     level, (std_errors, dof) = problem.spec.level, standard_errors(batch, delta)
@@ -143,8 +241,11 @@ def _rises(problem: Problem, batch: Batch, delta: DeltaMethod, nodes: Sequence[N
     step_rise = -2 * np.log(1 - np.sqrt(level)) / critical_value(level, None) ** 2
     in_steps = step_parameters(*terms_of(problem.model))
     rises *= [1 if in_steps.isdisjoint(parameters_in(node)) else step_rise for node in nodes]
-    sse_over_variance = batch.sums.residual.astype(float) if problem.has_absolute_errors else batch.dof
-    return np.asarray(rises / sse_over_variance[:, None])
+    return np.asarray(rises / _sse_over_variance(problem, batch)[:, None])
+
+
+def _sse_over_variance(problem: Problem, batch: Batch) -> Floats:
+    return (batch.sums.residual if problem.has_absolute_errors else batch.dof).astype(float)
 
 
 def _within_bounds(problem: Problem, nodes: Sequence[Node], ends: Numbers) -> Numbers:

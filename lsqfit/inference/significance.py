@@ -172,10 +172,10 @@ def _as_nested(batch: Batch, effects: Sequence[Effect], nested: Mapping[str, Seq
 def _wald_test(batch: Batch, contrasts: Sequence[Node], ignored: Sequence[Node] = ()) -> FTest:
     """That all the contrasts are 0. Of them, the part that is correlated with the `ignored` ones is left out."""
     errors, delta = batch.errors, DeltaMethod.of(batch.parameters, contrasts)
-    values, slopes = delta.values, _slopes(delta)
+    values, slopes = delta.values, delta.all_slopes()
     untested = np.array(batch.parameters.null_vectors, float).reshape(-1, slopes.shape[2])
     if ignored:
-        of_ignored = _slopes(DeltaMethod.of(batch.parameters, ignored))[0].astype(float)
+        of_ignored = DeltaMethod.of(batch.parameters, ignored).all_slopes()[0].astype(float)
         covariances = _testable(of_ignored, untested) @ of_ignored @ batch.parameters.inverse[0].astype(float)
         untested = np.vstack([untested, covariances / np.abs(covariances).max(axis=1, keepdims=True)])
     testable, places = wide(_testable(slopes[0].astype(float), untested)), np.arange(len(values))
@@ -193,11 +193,6 @@ def _wald_test(batch: Batch, contrasts: Sequence[Node], ignored: Sequence[Node] 
     )
     test = FTest(f, np.full(len(f), count), _harmonic_mean(degrees_of_freedom(errors, delta)))
     return _under_errors_in_use(batch, places, test, textbook)
-
-
-def _slopes(delta: DeltaMethod) -> Numbers:
-    groups, count = delta.values.shape
-    return np.broadcast_to(np.eye(count), (groups, count, count)) if delta.slopes is None else delta.slopes
 
 
 def _harmonic_mean(dofs: Floats) -> Floats:

@@ -15,7 +15,7 @@ from lsqfit.expressions.tree import ONE, Node, column, minus, parameter, substit
 from lsqfit.linalg.arrays import Floats, Integers
 from lsqfit.linalg.small import symmetric_power
 from lsqfit.optimize.multistart import Effort
-from lsqfit.optimize.problem import Objective, SeparableModel, parameters_in
+from lsqfit.optimize.problem import Objective, SeparableModel, has_data, parameters_in
 from lsqfit.optimize.profile import profile_intervals
 from lsqfit.optimize.shared import JointFit, PaddedGroups, own_multistart
 
@@ -42,26 +42,40 @@ class JointProfiles:
         self._total = self._products.sum(axis=0)
 
     def is_common(self, node: Node) -> bool:
-        return parameters_in(node).isdisjoint(self.own)
+        return parameters_in(node).isdisjoint(self.own) and not has_data(node)
 
     def of_common(self, nodes: Sequence[Node], rises: Floats) -> Floats:
         """For quantities of the shared parameters alone, as if for one group."""
         information = np.diagonal(self._products, axis1=1, axis2=2)[:, :-1]
         order = np.lexsort((-np.nansum(information / information.sum(axis=0), axis=1), self._fit.is_loose))
-        return self._in_windows(order[None, : np.clip(len(self._firm), 1, self._most)], nodes, rises[None])
+        return self._in_windows(order[None, : np.clip(len(self._firm), 1, self._most)], nodes, rises)
 
     def of_groups(self, groups: Integers, nodes: Sequence[Node], rises: Floats) -> Floats:
         found, is_loose = np.empty((*rises.shape, 3)), self._fit.is_loose[groups]
         is_alone = is_loose | (len(self._firm) > self._most)
         if is_alone.any():
-            found[is_alone] = self._in_windows(groups[is_alone, None], nodes, rises[is_alone, None])
+            found[is_alone] = self._in_windows(groups[is_alone, None], self.of_member(0, nodes), rises[is_alone])
         if not is_alone.all():
             window = np.concatenate([groups[~is_alone], np.setdiff1d(self._firm, groups)])
-            together = self._in_windows(window[None], nodes, rises[None, ~is_alone])
+            quantities = [node for member in range((~is_alone).sum()) for node in self.of_member(member, nodes)]
+            together = self._in_windows(window[None], quantities, rises[~is_alone].reshape(1, -1))
             found[~is_alone] = together.reshape(-1, len(nodes), 3)
         for place in np.flatnonzero(is_loose).tolist():
             self._open_towards_rivals(int(groups[place]), nodes, rises[place], found[place])
         return found
+
+    def of_pairs(self, pairs: Integers, quantities: Sequence[Node], rises: Floats) -> Floats:
+        """For quantities of the members 0 and 1, which are each pair's groups. Neither may be loose."""
+        others = self._firm if len(self._firm) <= self._most else self._firm[:0]
+        windows = np.array([[*pair, *np.setdiff1d(others, pair)] for pair in pairs])
+        return self._in_windows(windows, quantities, rises)
+
+    def of_member(self, number: int, nodes: Sequence[Node]) -> list[Node]:
+        """In the parameters of one member of a window."""
+        return [substituted(node, self._renamed(number)) for node in nodes]
+
+    def _renamed(self, member: int) -> dict[Node, Node]:
+        return {each: parameter(f"{each.text}\0{member}") for each in self.own}
 
     def _open_towards_rivals(self, group: int, nodes: Sequence[Node], rises: Floats, found: Floats) -> None:
         """A profile follows one valley. A flat response has others: EC50 far below the doses, or far above them."""
@@ -72,22 +86,21 @@ class JointProfiles:
             is_beyond = [(reached < own[0]).any(), (reached > own[1]).any()]
             own[:] = *np.where(is_beyond, [-np.inf, np.inf], own[:2]), np.nan
 
-    def _in_windows(self, windows: Integers, nodes: Sequence[Node], rises: Floats) -> Floats:
-        """`rises` is by window, member and node, and may stop before the last member. The result joins those two."""
-        members = [{each: parameter(f"{each.text}\0{n}") for each in self.own} for n in range(windows.shape[1])]
+    def _in_windows(self, windows: Integers, quantities: Sequence[Node], rises: Floats) -> Floats:
+        """`rises` is by window and quantity."""
+        members = list(map(self._renamed, range(windows.shape[1])))
         model = self._window_model(members)
         places = {leaf: (0, self._model.parameters.index(leaf)) for leaf in self._shared}
         for number, renamed in enumerate(members):
             places |= {new: (number, self._model.parameters.index(old)) for old, new in renamed.items()}
         member, place = np.array([places[leaf] for leaf in model.parameters]).T
-        quantities = [substituted(node, renamed) for renamed in members[: rises.shape[1]] for node in nodes]
 
         def profiled(objective: Objective, optimum: Floats, rises: Floats) -> list[Floats]:
             return [profile_intervals(objective, optimum, quantities, rises, np.full(len(rises), self._may_split))]
 
         padded = PaddedGroups.of([self._window_rows(model, window) for window in windows])
         optimum = self._fit.minimum.parameters[windows[:, member], place]
-        return padded.each(profiled, optimum, rises.reshape(len(windows), -1))[0]
+        return padded.each(profiled, optimum, rises)[0]
 
     def _window_model(self, members: Sequence[dict[Node, Node]]) -> SeparableModel:
         def of_the_row(leaf: Node) -> Node:

@@ -173,8 +173,11 @@ class Spec(Settings):
     share: tuple[str, ...] = option(
         FIT, PARAMETERS, "NAMES", "Parameters that all groups have in common, or all.", comma_list, (), repeats=True)
     derive: Mapping[str, str] = option(
-        FIT, PARAMETERS, "NAME=FORMULA", "Report a function of them: 'half=tau*ln(2)'.", assignments(text), {},
-        repeats=True)
+        FIT, PARAMETERS, "NAME=FORMULA", "Report a function of them, and of any column that is constant in each group: "
+        "'half=tau*ln(2)', 'auc=dose/cl'.", assignments(text), {}, repeats=True)
+    reference: tuple[str, ...] = option(
+        FIT, PARAMETERS, "GROUP", "Give each other group's differences and ratios against this one.", texts, (),
+        repeats=True, accepts="Any")
 
     weights: str | None = option(FITS, NOISE, "COLUMN", "Relative weights, such as '1/conc^2'.", accepts=_ARRAY)
     scale_errors: bool = switch(FITS, NOISE, "Take --sigma as relative, and scale errors by the scatter.")

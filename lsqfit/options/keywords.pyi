@@ -72,6 +72,7 @@ class FitKeywords(DataKeywords, total=False):
     bounds: Texts | Mapping[str, tuple[float | None, float | None]]
     share: Texts
     derive: Texts | Mapping[str, str]
+    reference: Any
     sigma_x: Any
     cluster: Any
     errors: Literal["auto", "classical", "profile", "hc3", "correlated"]

@@ -18,6 +18,7 @@ from lsqfit.results.base import Key, plain
 
 Figures: TypeAlias = Mapping[str, Any]  # JSON key → column
 _T = TypeVar("_T")
+ESTIMATES = ("coefficients", "derived")  # the tables that have Coefficients
 _AT_A_TIME = 2000  # groups
 
 
@@ -25,6 +26,7 @@ class Entries(NamedTuple):
     row_type: Any  # a named tuple, whose first field is the name
     names: Sequence[str]
     figures: Figures  # for each of its other fields, an array by group and name
+    is_listed: np.ndarray | None = None  # by group, if some have an empty list
 
 
 class ByName(tuple[_T, ...]):
@@ -75,6 +77,8 @@ def _listed(column: Any, groups: Any, *, for_json: bool) -> list[Any]:
         fields = column.row_type._fields
         lists = [_listed(column.figures[name], groups, for_json=for_json) for name in fields[1:]]
         tables = (zip(column.names, *values, strict=True) for values in zip(*lists, strict=True))
+        if column.is_listed is not None:
+            tables = (rows if kept else zip() for rows, kept in zip(tables, column.is_listed[groups], strict=True))
         if for_json:
             return [[dict(zip(fields, row, strict=True)) for row in rows] for rows in tables]
         return [ByName(map(column.row_type._make, rows)) for rows in tables]
@@ -116,14 +120,13 @@ class GroupTable(NamedTuple):
         """One figure of every group. A group that lacks it has NaN or None."""
         return self._gathered(lambda figures: figures.get(name))
 
-    def coefficient_names(self) -> list[str]:
-        """With the derived values after them."""
-        tables = [each.figures.get(kind) for kind in ("coefficients", "derived") for each in self.batches]
+    def coefficient_names(self, kinds: Sequence[str] = ESTIMATES) -> list[str]:
+        tables = [each.figures.get(kind) for kind in kinds for each in self.batches]
         return list(dict.fromkeys(name for table in tables if table for name in table.names))
 
-    def coefficient_column(self, name: str, field: str) -> np.ndarray:
+    def coefficient_column(self, name: str, field: str, kinds: Sequence[str] = ESTIMATES) -> np.ndarray:
         def picked(figures: Figures) -> Any:
-            for table in filter(None, map(figures.get, ("derived", "coefficients"))):
+            for table in filter(None, map(figures.get, reversed(kinds))):
                 if name in table.names:
                     return table.figures[field][:, table.names.index(name)]
             return None

@@ -18,6 +18,19 @@ class Coefficient(NamedTuple):
     dof: float | None = None  # of the t distribution behind its p and interval; None where the noise is known
 
 
+class Contrast(NamedTuple):
+    """One of a group's values against the reference group's. The end of an interval is None where it is open."""
+
+    name: str
+    difference: float | None
+    difference_low: float | None
+    difference_high: float | None
+    ratio: float | None
+    ratio_low: float | None
+    ratio_high: float | None
+    p: float | None  # of no difference
+
+
 class Description(NamedTuple):
     """What was fitted."""
 

@@ -12,7 +12,7 @@ from lsqfit.errors import UsageError, counted, listing
 from lsqfit.options import PLOTS, Spec
 from lsqfit.results.base import Clock, Input, Key, MadeBy, Notice, Number, plain
 from lsqfit.results.figures import NOTHING, ByName
-from lsqfit.results.fits import Coefficient, Description, Discounted, Factor, Inverse, LogScale, Prediction
+from lsqfit.results.fits import Coefficient, Contrast, Description, Discounted, Factor, Inverse, LogScale, Prediction
 from lsqfit.show.layout import (
     GAP,
     USUAL_WIDTH,
@@ -155,6 +155,7 @@ class Fit(FitMethods):
     knots: tuple[float, ...] = ()
     derived: ByName[Coefficient] = NOTHING
     calibration: Calibration | None = None
+    contrasts: ByName[Contrast] = NOTHING  # of a group, against the reference
     predictions: tuple[Prediction, ...] = ()
     inverse: tuple[Inverse, ...] = ()
     discounted: tuple[Discounted, ...] = ()

@@ -53,7 +53,7 @@ def _of_each_group(table: GroupTable, name: str) -> list[Sequence[Any]]:
     found: list[Sequence[Any]] = [[None]] * len(table.keys)
     paths: dict[tuple[str, ...], _Path | None] = {}  # batches with the same names have the same
     for places, figures in table.batches:
-        names = tuple(each for kind in ("coefficients", "derived") if kind in figures for each in figures[kind].names)
+        names = tuple(each for table in figures.values() if isinstance(table, Entries) for each in table.names)
         if names not in paths:
             paths[names] = _Index(_outline(figures)).find(name)
         if path := paths[names]:

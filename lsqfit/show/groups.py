@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,13 +24,17 @@ from lsqfit.show.fits import (
     coefficient_grid,
     factor_grid,
 )
-from lsqfit.show.layout import Facts, Grid, Paragraph, Section, beside_error, p_value, shown
+from lsqfit.show.layout import Facts, Grid, Paragraph, Section, beside_error, p_value, percent, shown, with_interval
 from lsqfit.show.result import columns_of, how_read, side_by_side
 
 if TYPE_CHECKING:
     from lsqfit.results.picture import Picture
 
 _GROUP_FIGURES = ("n", "dropped", "rank", "dof", "sse", "residual_sd", "r2", "adjusted_r2", "equation")
+
+# Shapes whose parameters are what people publish. The others have derived values for that.
+_PUBLISHED_AS_FITTED = ("michaelis-menten",)
+_MOST_BESIDE_INTERVALS = 2  # values that fit in one table of 80 columns, if any has an interval
 
 _MARK = "!"
 _ABOUT_THE_MARK = f"{_MARK} marks a group with a warning. --json gives each group's own."
@@ -71,6 +75,7 @@ class Groups(FitMethods):
     sse: Number | None = None
     dof: int | None = None
     share_test: ShareTest | None = None
+    reference: dict[str, str] | None = None  # the cells that --reference names, by column
     picture: Picture | None = None  # for the terminal plot
     _actions: Actions = NO_ACTIONS
 
@@ -94,7 +99,7 @@ class Groups(FitMethods):
             for place, (key, fit) in enumerate(zip(table.keys, table.each_fit(for_json=True), strict=True))
         )
         joint = ("shared", "sse", "dof", "share_test") if self.shared else ()
-        others = (*joint, "input", "warnings", "made_by")
+        others = (*joint, *["reference"] * bool(self.reference), "input", "warnings", "made_by")
         return {"groups": groups, **{name: plain(getattr(self, name)) for name in others}}
 
     def to_columns(self) -> dict[str, Any]:
@@ -112,7 +117,8 @@ class Groups(FitMethods):
         }
         if not any(kind in batch.figures for batch in table.batches[:1] for kind in ("predictions", "inverse")):
             estimates = _coefficient_columns(table, names, ("estimate", "std_error"))
-            return side_by_side(cells, *estimates, totals, *_coefficient_columns(table, names, ("low", "high")), codes)
+            intervals = _coefficient_columns(table, names, ("low", "high"))
+            return side_by_side(cells, *estimates, totals, *intervals, codes, _contrast_columns(self))
         from lsqfit.show.predictions import answer_rows
 
         pairs = zip(table.column("predictions"), table.column("inverse"), strict=True)
@@ -143,7 +149,14 @@ class Groups(FitMethods):
         ]
         yield from _shared(self, example)
         about_marks = [Paragraph(_ABOUT_THE_MARK, "dim")] if any(table.column("warnings")) else []
-        yield [_group_grid(self, example), *about_marks]
+        renamed = _renamed(table, example)
+        first, *others = _group_grids(self, example, renamed)
+        yield [first, *about_marks]
+        yield [*others]
+        if self.reference:
+            from lsqfit.show.contrasts import contrast_sections
+
+            yield from contrast_sections(table, self.by, self.reference, example.level, renamed)
         if example.factors:
             yield [_factor_grid(self)]
         if example.calibration:
@@ -165,6 +178,15 @@ def _coefficient_columns(table: GroupTable, names: Sequence[str], fields: Sequen
     ]
 
 
+def _contrast_columns(result: Groups) -> dict[str, Any]:
+    if not result.reference:
+        return {}
+    from lsqfit.show.contrasts import contrast_columns
+
+    by_name = contrast_columns(result._table)
+    return {f"{name}_{field}": values for name, own in by_name.items() for field, values in own.items()}
+
+
 def _headline(result: Groups, example: Fit) -> str:
     y, by = example.model.y, result.by
     if by[-1] == y:  # several y, which the last part of each key names
@@ -180,44 +202,60 @@ def _shared(result: Groups, example: Fit) -> Iterator[Section]:
         yield [Facts([*joint, ("F against separate fits", shown(f, 4)), ("p of F", p_value(p))])]
 
 
-def _group_grid(result: Groups, example: Fit) -> Grid:
-    table = result._table
+def _group_grids(result: Groups, example: Fit, renamed: Collection[str]) -> list[Grid]:
+    """Parameters have their errors, and derived values their intervals, in a second table unless there are few."""
+    table, hidden = result._table, {*renamed, *(each.name for each in result.shared)}
+    derived = table.coefficient_names(["derived"])
+    own = [name for name in table.coefficient_names(["coefficients"]) if name not in {*hidden, *derived}]
+    if example.model.kind in _PUBLISHED_AS_FITTED:
+        own, derived = [], [*own, *derived]
     columns = [("n", ["failed" if rows is None else f"{rows:,}" for rows in table.column("n").tolist()])]
-    shared = {each.name for each in result.shared}
-    if example.knots and not shared:  # which differ from group to group, and the coefficients with them
+    if example.knots and not result.shared:  # which differ from group to group, and the coefficients with them
         columns.append(("knots", [str(len(knots)) if knots else "" for knots in table.column("knots")]))
-    for name, pairs in ({} if example.knots else _estimates(table, shared, example)).items():
+    for name in () if example.knots else own:
+        pairs = list(
+            zip(*(_values(table.coefficient_column(name, each)) for each in ("estimate", "std_error")), strict=True)
+        )
         columns += [
             (_title(name, example), ["" if value is None else beside_error(value, error, 5) for value, error in pairs]),
             ("±", ["" if value is None else shown(error, 2) for value, error in pairs]),
         ]
-    has_chi2 = example.chi2 is not None
+    intervals = [column for name in derived for column in _with_intervals(table, name, example.level)]
+    if len(own) + len(derived) <= _MOST_BESIDE_INTERVALS or not own:
+        columns, intervals = columns + intervals, []
+    has_chi2, spare = example.chi2 is not None, [len(columns) + 1, len(columns), 0]
     scatter = "χ²/dof" if has_chi2 else "weighted SD" if example.model.weighting else "resid SD"
     for title, name, digits in ((scatter, "reduced_chi2" if has_chi2 else "residual_sd", 3), ("R²", "r2", 4)):
         cells = enumerate(_values(table.column(name)))
         columns.append((title, ["" if place in table.failures else shown(value, digits) for place, value in cells]))
     if any(warnings := table.column("warnings")):
         columns.append(("", [_MARK if found else "" for found in warnings]))
-    titles, cells_by_column = zip(*columns, strict=True)
-    rows = [[*key, *row] for key, row in zip(table.keys, zip(*cells_by_column, strict=True), strict=True)]
-    bound = [place for place, title in enumerate(titles, len(result.by)) if title == "±"]
-    return Grid([*result.by, *titles], rows, keys=len(result.by), bound=bound)
+    first = _grid(result, columns, spare[:-1] if table.failures else spare)
+    return [first, _grid(result, intervals)] if intervals else [first]
 
 
-def _estimates(table: GroupTable, shared: set[str], example: Fit) -> dict[str, list[tuple[Any, Any]]]:
-    """Each with its error. A shape's figure that only renames a parameter, as ec50 does c, takes that one's place."""
-    found = {}
-    for name in table.coefficient_names():
-        estimates, errors = (_values(table.coefficient_column(name, field)) for field in ("estimate", "std_error"))
-        found[name] = list(zip(estimates, errors, strict=True))
-    renamed = {
-        name: each.name
-        for each in example.derived
-        for name in example.model.meanings
-        if found.get(name) == found[each.name]
-    }
-    hidden = shared | set(renamed.values())
-    return {renamed.get(name, name): pairs for name, pairs in found.items() if name not in hidden}
+def _with_intervals(table: GroupTable, name: str, level: float) -> list[tuple[str, list[str]]]:
+    figures = zip(*(_values(table.coefficient_column(name, each)) for each in ("estimate", "low", "high")), strict=True)
+    values, intervals = zip(*(("", "") if each[0] is None else with_interval(*each) for each in figures), strict=True)
+    return [(name, list(values)), (f"{percent(level)} interval", list(intervals))]
+
+
+def _grid(result: Groups, columns: Sequence[tuple[str, list[str]]], spare: Sequence[int] = ()) -> Grid:
+    """After the groups' keys. `spare` counts among the columns that are given."""
+    (titles, cells), keys = zip(*columns, strict=True), len(result.by)
+    rows = [[*key, *row] for key, row in zip(result._table.keys, zip(*cells, strict=True), strict=True)]
+    bound = [place for place, title in enumerate(titles, keys) if title == "±" or title.endswith("% interval")]
+    return Grid([*result.by, *titles], rows, keys=keys, bound=bound, spare=[keys + place for place in spare])
+
+
+def _renamed(table: GroupTable, example: Fit) -> list[str]:
+    """The parameters that a shape's figure only renames, as ec50 does c. The report shows the figure."""
+
+    def estimates(name: str) -> Sequence[Any]:
+        return _values(table.coefficient_column(name, "estimate"))
+
+    figures = {each.name: estimates(each.name) for each in example.derived}
+    return [name for name in example.model.meanings if name not in figures and estimates(name) in figures.values()]
 
 
 def _factor_grid(result: Groups) -> Grid:
