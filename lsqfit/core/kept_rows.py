@@ -18,8 +18,8 @@ from lsqfit.core.observations import Observations
 from lsqfit.core.sample import ALL_ROWS, Sample
 from lsqfit.design.forms import Formula, Linear
 from lsqfit.design.problem import Problem, terms_of
-from lsqfit.expressions.evaluate import float_columns
-from lsqfit.expressions.tree import Node, column, leaves
+from lsqfit.expressions.evaluate import category_node, float_columns
+from lsqfit.expressions.tree import ONE, Node, column, leaves, substituted
 from lsqfit.linalg.arrays import Floats, Integers
 from lsqfit.read.table import Block
 
@@ -49,7 +49,8 @@ class Regressors(NamedTuple):
         if len(problem.xs) > 1 and isinstance(model, Linear) and not model.restated:
             bases = list(dict.fromkeys(base for term in terms for base in _bases(term)))
             numeric = list(dict.fromkeys(_as_read(node, bases) for node in numeric))
-        indicators = [term for term in terms if categories and set(leaves("column", term)) <= set(categories)]
+        levels = dict.fromkeys(map(category_node, categories), ONE)
+        indicators = [term for term in terms if categories and not leaves("column", substituted(term, levels))]
         return Regressors(numeric, indicators * isinstance(model, Linear), categories)
 
     @property

@@ -132,6 +132,7 @@ class Batch(NamedTuple):
     joint_fit: "JointFit | None" = None  # the same for all groups, where a formula shares some parameters
     in_y_units: Sums | None = None  # if y was fitted on another scale
     figures: Mapping[str, Any] = {}  # the sections of the result that steps have added
+    limits: Sequence[Mapping[str, float | None]] = ()  # of each group, from --calibration
 
     @staticmethod
     def of(
@@ -207,6 +208,7 @@ class Batch(NamedTuple):
             response=self.model.response,
             noise=widening.noise if widening else None,
             levels=self.model.levels,
+            limits=self.limits[place] if self.limits else None,
         )
 
     def with_curve(self, **changes: Any) -> "Batch":
