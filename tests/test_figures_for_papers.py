@@ -64,6 +64,13 @@ def test_limits_are_kept_exactly_and_the_other_axis_follows():
     assert (low, 32 < high < 50) == (0.1, True)
 
 
+def test_a_peak_beyond_the_limits_is_not_taken_for_the_baseline():
+    x = np.linspace(0, 10, 101)
+    y = 4 * np.exp(-((x - 3) ** 2)) + 2 * np.exp(-((x - 7) ** 2))
+    (line,) = lsqfit.fit(x, y, model="gaussian+gaussian", xlim="4:", plot=True).picture.lines
+    assert (len(line.parts), line.parts[0]) == (3, pytest.approx(0, abs=1e-6))
+
+
 @pytest.mark.parametrize("xlim", ["2025-03-05:2025-04-01", "2025-03-05 00:00:2025-04-01 00:00"])
 def test_limits_on_dates_are_dates(xlim):
     found = figure(SAMPLES / "disks.csv", by="host", xlim=xlim).axes[0].get_xlim()

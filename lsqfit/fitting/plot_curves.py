@@ -63,20 +63,26 @@ def trace_of(
     stops = [span.low, span.high]
     for _, reach in answers:
         stops += [reach.low] * bool(reach.low.x < span.low.x) + [reach.high] * bool(reach.high.x > span.high.x)
-    if x.node.op == "column":  # a curve that is enlarged by --xlim needs all its points there
-        first, last = min(map(_x_at, stops)), max(map(_x_at, stops))
-        for limit in (each for each in x.axis.limits if first < each < last):
-            numbers = {**span.low.inputs.numbers, x.node.text: np.array([limit])}
-            stops.append(_Stop(limit, span.low.inputs._replace(numbers=numbers)))
-        if len(within := [stop for stop in stops if x.axis.holds(stop.x)]) > 1:
-            stops = within
+    stops.sort(key=_x_at)
     count = int(np.clip(_POINTS_IN_ALL // among, _FEWEST_POINTS, _POINTS))
-    points = _path(sorted(stops, key=_x_at), x.node, count, is_log=x.axis.is_log)
+    points = whole = _path(stops, x.node, count, is_log=x.axis.is_log)
+    if visible := _within_limits(stops, x):
+        points = _path(visible, x.node, count, is_log=x.axis.is_log)
     across, found = float_columns([x.node], points)[0], predictor.predict(points, problem.spec.level)
     confidence, prediction = ((found[f"{band}_low"], found[f"{band}_high"]) for band in ("confidence", "prediction"))
     is_inside = (across >= span.low.x) & (across <= span.high.x)
-    parts = _peaks(predictor.equation, points, found["fit"]) if problem.model.text else []
+    parts = _peaks(predictor.equation, whole, points, found["fit"]) if problem.model.text else []
     return Trace(label, across, found["fit"], confidence, prediction, is_inside, [each for each, _ in answers], parts)
+
+
+def _within_limits(stops: list[_Stop], x: Abscissa) -> list[_Stop]:
+    """The part that --xlim enlarges, which needs all the points. Empty if it cuts nothing, or x is computed."""
+    limits = [each for each in x.axis.limits if stops[0].x < each < stops[-1].x]
+    if not limits or x.node.op != "column":
+        return []
+    row = stops[0].inputs
+    cuts = [_Stop(each, row._replace(numbers={**row.numbers, x.node.text: np.array([each])})) for each in limits]
+    return sorted([*cuts, *(stop for stop in stops if x.axis.holds(stop.x))], key=_x_at)
 
 
 def _path(stops: list[_Stop], x: Node, count: int, *, is_log: bool) -> Points:
@@ -139,10 +145,11 @@ def _answers(problem: Problem, predictor: Predictor, abscissa: Abscissa, span: S
             yield Marks(float_columns([x], points)[0], found["fit"], low, high, is_reading=False), reach(points)
 
 
-def _peaks(equation: Node, points: Points, total: Floats) -> list[Floats]:
-    """The baseline, and each peak upon it, if there are several."""
+def _peaks(equation: Node, whole: Points, points: Points, total: Floats) -> list[Floats]:
+    """At `points`: the baseline, and each peak upon it, if the `whole` curve has several."""
     terms = [term if sign > 0 else negative(term) for sign, term in summands(equation)]
-    peaks = [term for term in float_columns(terms, points) if _is_peak(np.abs(term))]
+    shapes = zip(float_columns(terms, whole), float_columns(terms, points), strict=True)
+    peaks = [drawn for term, drawn in shapes if _is_peak(np.abs(term))]
     baseline = total - sum(peaks)
     return [baseline, *(baseline + peak for peak in peaks)] if len(peaks) > 1 else []
 
