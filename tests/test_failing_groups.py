@@ -10,7 +10,7 @@ from lsqfit.read.table import Block, Labels
 
 
 def test_a_bad_row_fails_its_group_however_late_it_comes(monkeypatch):
-    monkeypatch.setattr("lsqfit.read.groups._RUN_NUMBERS", 1000)
+    monkeypatch.setattr("lsqfit.read.groups._HELD_NUMBERS", 1000)
     rng, rows = np.random.default_rng(0), 1_200_000
     data = {"x": rng.uniform(1, 2, rows), "y": rng.normal(size=rows), "g": np.arange(rows) % 2}
     data["x"][-1] = -1
@@ -26,7 +26,7 @@ def test_warnings_come_in_the_order_of_the_groups():
 
 
 def test_a_long_group_takes_no_short_one_out_of_the_arrays(monkeypatch):
-    monkeypatch.setattr("lsqfit.read.groups._RUN_NUMBERS", 1)
+    monkeypatch.setattr("lsqfit.read.groups._LONGEST_RUN", 1)
     monkeypatch.setattr("lsqfit.read.groups._SHARE_ROWS", 8)
     cells = Labels.of([*"abbbbbc"])
     blocks = [Block(np.arange(7) + start, {}, labels={"g": cells}) for start in (0, 7)]

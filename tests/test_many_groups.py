@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import lsqfit
-from lsqfit.read.groups import Run
-from lsqfit.read.table import Block
+from lsqfit.read.groups import Sorting
 from tests.support import close, codes, estimates
 
 FIGURES = [
@@ -107,7 +106,7 @@ def test_more_rows_than_are_held_in_memory(monkeypatch):
     frame.loc[frame.index % 10 == 9, "g"] = "long"
     options = {"x": "x", "y": "y,z", "by": "g"}
     held = lsqfit.fit(frame, **options).to_frame()
-    monkeypatch.setattr("lsqfit.read.groups._RUN_NUMBERS", 100_000)
+    monkeypatch.setattr("lsqfit.read.groups._LOOK_AHEAD", 100_000)
     monkeypatch.setattr("lsqfit.read.groups._SHARE_ROWS", 30_000)
     monkeypatch.setattr("lsqfit.read.spill._IN_MEMORY", 100_000)
     pd.testing.assert_frame_equal(lsqfit.fit(frame, **options).to_frame(), held, rtol=1e-9)
@@ -131,4 +130,4 @@ def test_the_table_json_csv_and_python_agree(run, run_json):
 
 def test_rows_are_sorted_into_more_groups_than_16_bits_can_number():
     codes = np.random.default_rng(0).integers(0, 70_000, 100_000)
-    assert np.array_equal(Run.of(Block(codes, {}), codes, 70_000).order, np.argsort(codes, kind="stable"))
+    assert np.array_equal(Sorting.of(codes, 70_000).order, np.argsort(codes, kind="stable"))

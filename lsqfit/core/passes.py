@@ -236,8 +236,8 @@ class Passes:
         problem = self.problem
 
         @np.errstate(all="ignore")
-        def totals(stretches: Iterable[tuple[Key, Block]]) -> list[tuple[Key, Total[_A]]]:
-            groups = (each_series(problem, key, block) for key, block in stretches)
+        def totals(stretches: Sequence[tuple[Key, list[Block]]]) -> list[tuple[Key, Total[_A]]]:
+            groups = (each_series(problem, key, Block.joined(pieces)) for key, pieces in stretches)
             return [self._total(reducer, key, block) for key, block in chain.from_iterable(groups)]
 
         labels = [

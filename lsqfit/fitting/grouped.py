@@ -20,7 +20,7 @@ from lsqfit.design.problem import Problem
 from lsqfit.fitting.batched import Stack, joined, solve_linear_stack
 from lsqfit.linalg.arrays import Integers
 from lsqfit.read.dataset import Tally
-from lsqfit.read.groups import Gathered, Run
+from lsqfit.read.groups import Gathered, Sorting
 from lsqfit.read.spill import SpillFile
 from lsqfit.read.table import Block, Labels
 from lsqfit.read.threads import in_order
@@ -96,9 +96,9 @@ def _stacks_of(
     for ending, own in each_series(passes.problem, (), block._replace(literals={}, labels={_GROUP: Labels(codes, ())})):
         left_out = [places for key, places in (passes.outliers or {}).items() if not ending or key[-1:] == ending]
         observations, missing = _observed(passes.without({(): np.concatenate(left_out)} if left_out else None), own)
-        for group, rows in Run.of(missing, missing.labels[_GROUP].codes, len(keys)).members():
+        for group, rows in Sorting.of(missing.labels[_GROUP].codes, len(keys)).members():
             dropped[keys[group] + ending] = Tally.of(missing.places[rows])
-        _, order, starts = Run.of(observations.block, observations.block.labels[_GROUP].codes, len(keys))
+        order, starts = Sorting.of(observations.block.labels[_GROUP].codes, len(keys))
         sizes = np.diff(starts)
         groups = np.flatnonzero((sizes > 0) & (sizes <= _LONGEST_GROUP))
         groups = groups[np.argsort(sizes[groups], kind="stable")]

@@ -11,6 +11,7 @@ from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.precision import Precision
 
 _WORTH_SCIPY = 2000  # values, which take flint as long as scipy takes to load
+_INTERPOLATED_FROM = 40  # quantiles, each of which takes flint several tails
 _UNDERFLOW = -760  # the logarithm below which a probability is 0 in float64
 
 
@@ -69,11 +70,15 @@ def two_sided_ps(t: Floats, dof: Floats) -> Floats:
 def critical_values(level: float, dof: Floats) -> Floats:
     """NaN without degrees of freedom."""
     distinct, places = np.unique(np.where(dof > 0, dof, np.nan), return_inverse=True)
-    if len(distinct) >= _WORTH_SCIPY / 10:  # each takes several tails
-        from scipy.special import stdtrit
-
-        return np.asarray(-stdtrit(distinct, (1 - level) / 2)[places])
-    return np.asarray(_where_known(partial(critical_value, level), distinct)[places])
+    if len(distinct) <= _INTERPOLATED_FROM:
+        return np.asarray(_where_known(partial(critical_value, level), distinct)[places])
+    # ln t is so smooth in 1/dof that a polynomial through some of its values has the others to 13 digits.
+    logs = np.polynomial.Chebyshev.interpolate(
+        lambda inverses: np.log([critical_value(level, 1 / each) for each in inverses.tolist()]),
+        _INTERPOLATED_FROM,
+        [0, 1 / distinct[0]],
+    )
+    return np.asarray(np.exp(logs(1 / distinct))[places])
 
 
 def rough_t_95(dof: Floats) -> Floats:

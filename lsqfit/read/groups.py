@@ -17,29 +17,31 @@ from lsqfit.read.spill import SpillFile
 from lsqfit.read.table import Block, Labels, loose_name
 from lsqfit.results.base import Key, Notice
 
-_RUN_NUMBERS = 3_200_000  # that are sorted at once. Each stretch of a group's rows costs a fixed time, so runs are long
+# Numbers that are sorted at once. Short runs stay in the cache, but a group's rows must be fetched from each of them.
+_SHORTEST_RUN, _LONGEST_RUN = 200_000, 1_600_000
+# Each stretch of a group's rows costs a fixed time, so rows are held until the stretches are long or memory is full.
+_STRETCH_NUMBERS, _HELD_NUMBERS = 2_000_000, 6_000_000
+_PIECE_NUMBERS = 100  # the room that an empty block takes
 _TASK_NUMBERS = 400_000  # enough work to hand to a thread
+_LOOK_AHEAD = 2_000_000  # numbers that are gathered before it is asked whether to go on
 _SHARE_ROWS = 1 << 18
 # Among numbers these mark a gap. Among words they are levels: no treatment, or the low setting of a + and - design.
 _REAL_LEVELS = frozenset(["none", "None", "NONE", "-", "−"])
 
 
-class Run(NamedTuple):
-    """Consecutive rows, and which of them each group has. Groups are known by their numbers."""
+class Sorting(NamedTuple):
+    """Which of some rows each group has. Groups are known by their numbers."""
 
-    block: Block
     order: Integers  # the rows, sorted by group
     starts: Integers  # of each group's rows in `order`, and their end
 
     @staticmethod
-    def of(block: Block, codes: Integers, count: int) -> Run:
-        if (codes[1:] >= codes[:-1]).all():
-            return Run(block, np.arange(len(codes)), np.searchsorted(codes, np.arange(count + 1, dtype=codes.dtype)))
+    def of(codes: Integers, count: int) -> Sorting:
         # numpy sorts numbers of 8 and 16 bits by radix, several times as fast as longer ones.
         order = np.argsort(codes.astype(np.uint8 if count <= 1 << 8 else np.uint16), kind="stable")
         if count > 1 << 16:
             order = order[np.argsort((codes[order] >> 16).astype(np.uint16), kind="stable")]
-        return Run(block, order, np.searchsorted(codes, np.arange(count + 1, dtype=codes.dtype), sorter=order))
+        return Sorting(order, np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=count))]))
 
     def members(self) -> list[tuple[int, Integers]]:
         """Each group that has rows, with them."""
@@ -47,11 +49,29 @@ class Run(NamedTuple):
         return [(group, self.order[self.starts[group] : self.starts[group + 1]]) for group in present.tolist()]
 
 
+class _Run(NamedTuple):
+    """Consecutive rows of the input, sorted by group. Its arrays may be in a file."""
+
+    block: Block
+    starts: Any  # of the rows of each group that had been met by then, and their end
+    groups: int
+
+    def rows(self, groups: range) -> tuple[Block, Integers]:
+        """With how many each of these groups has, as far as they had been met."""
+        starts = self.starts[min(groups.start, self.groups) : min(groups.stop, self.groups) + 1]
+        return self.block.take(slice(starts[0], starts[-1])), starts[1:] - starts[:-1]
+
+    def spilled(self, spill: SpillFile) -> _Run:
+        """Decimal text cannot go to a file, and is left behind."""
+        return _Run(self.block._replace(literals={}).mapped(spill.put), spill.put(self.starts), self.groups)
+
+
 class Grouper:
     """Numbers the groups in the order of their first rows."""
 
     def __init__(self, by: Sequence[str]) -> None:
         self._by, self._numbers = by, dict[Any, int]()
+        self.sizes = np.zeros(0, np.int64)  # of the groups, in the runs so far
 
     def met(self) -> list[Key]:
         """The groups' keys, by number."""
@@ -71,20 +91,25 @@ class Grouper:
             numbers[new] = [self._numbers.setdefault(keys[code], len(self._numbers)) for code in new.tolist()]
         return numbers.take(codes)
 
-    def runs(self, blocks: Iterable[Block], labels: Collection[str] = ()) -> Iterator[Run]:
-        """The blocks, joined into long ones. Only these `labels` are kept."""
+    def runs(self, blocks: Iterable[Block], labels: Collection[str] = ()) -> Iterator[_Run]:
+        """They grow with the input. Only these `labels` are kept."""
         held: list[Block] = []
         codes: list[Integers] = []
 
-        def emptied() -> Run:
-            joined = Block.joined(held), np.concatenate(codes)
+        def emptied() -> _Run:
+            block, own = Block.joined(held), np.concatenate(codes)
             del held[:], codes[:]
-            return Run.of(*joined, len(self))
+            order, starts = Sorting.of(own, len(self))
+            self.sizes = np.diff(starts) + np.concatenate([self.sizes, np.zeros(len(self) - len(self.sizes), int)])
+            is_sorted = (own[1:] >= own[:-1]).all()
+            return _Run(block if is_sorted else block.mapped(lambda values: values.take(order)), starts, len(self))
 
+        numbers = 0
         for block in blocks:
             codes.append(self.codes(block))
             held.append(block._replace(labels={name: block.labels[name] for name in labels}))
-            if sum(map(_size_of, held)) >= _RUN_NUMBERS:
+            numbers += _size_of(block)
+            if sum(map(_size_of, held)) >= min(max(_SHORTEST_RUN, numbers / 100), _LONGEST_RUN):
                 yield emptied()
         if held:
             yield emptied()
@@ -115,60 +140,54 @@ def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers |
     if not by:
         return [((), slice(None))]
     grouper = Grouper(by)
-    run, keys = Run.of(block, grouper.codes(block), len(grouper)), grouper.met()
-    return [(keys[group], rows) for group, rows in run.members()]
+    sorting, keys = Sorting.of(grouper.codes(block), len(grouper)), grouper.met()
+    return [(keys[group], rows) for group, rows in sorting.members()]
 
 
 def regrouped(
     blocks: Iterable[Block], by: Sequence[str], labels: Collection[str]
-) -> Iterator[Iterator[tuple[Key, Block]]]:
-    """Each group's rows in long stretches, some groups at a time. They are copied by whichever thread takes them."""
-
-    def stretches(block: Block, members: Sequence[tuple[Key, Integers]]) -> Iterator[tuple[Key, Block]]:
-        for key, rows in members:
-            is_unbroken = rows[-1] - rows[0] < len(rows)
-            yield key, block.take(slice(rows[0], rows[-1] + 1) if is_unbroken else rows)
-
-    grouper = Grouper(by)
-    for run in grouper.runs(blocks, labels):
-        keys, tasks = grouper.met(), 1 + _size_of(run.block) // _TASK_NUMBERS
-        members = [(keys[group], rows) for group, rows in run.members()]
-        step = 1 + len(members) // tasks
-        yield from (stretches(run.block, members[first : first + step]) for first in range(0, len(members), step))
+) -> Iterator[list[tuple[Key, list[Block]]]]:
+    """Each group's rows in long stretches, some groups at a time, as pieces to join. Only these `labels` are kept."""
+    grouper, held, numbers = Grouper(by), dict[int, list[Block]](), 0
+    for block, starts, _ in grouper.runs(blocks, labels):
+        for group in np.flatnonzero(np.diff(starts)).tolist():
+            held.setdefault(group, []).append(block.take(slice(starts[group], starts[group + 1])))
+            numbers += _PIECE_NUMBERS
+        numbers += _size_of(block)
+        if numbers >= min(_HELD_NUMBERS, _STRETCH_NUMBERS * len(held)):
+            yield from _emptied(held, grouper.met())
+            numbers = 0
+    yield from _emptied(held, grouper.met())
 
 
-class _Stored(NamedTuple):
-    """A run of rows, sorted by group."""
-
-    block: Block  # its arrays may be in a file
-    starts: Any  # of the rows of each group that had been met by then
-    groups: int
-
-    def rows(self, groups: range) -> tuple[Block, Integers]:
-        """With the group of each, counted from the first of these."""
-        starts = self.starts[min(groups.start, self.groups) : min(groups.stop, self.groups) + 1]
-        codes = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
-        return self.block.take(slice(starts[0], starts[-1])), codes
+def _emptied(held: dict[int, list[Block]], keys: Sequence[Key]) -> Iterator[list[tuple[Key, list[Block]]]]:
+    some: list[tuple[Key, list[Block]]] = []
+    numbers = 0
+    for group in list(held):
+        some.append((keys[group], held.pop(group)))
+        numbers += sum(map(_size_of, some[-1][1]))
+        if numbers >= _TASK_NUMBERS or not held:
+            yield some
+            some, numbers = [], 0
 
 
 class Gathered:
     """The rows of a pass, kept so that they can be had a few whole groups at a time, in flat memory.
 
-    Groups are known by their numbers, which index `keys`. `is_worth_it` is asked after each run, with the sizes of the
-    groups so far. If it says no, the later blocks are left unread.
+    Groups are known by their numbers, which index `keys` and `sizes`. From time to time, `is_worth_it` is shown the
+    sizes so far. If it says no, the later blocks are left unread.
     """
 
     def __init__(
         self, blocks: Iterable[Block], by: Sequence[str], spill: SpillFile, is_worth_it: Callable[[Integers], bool]
     ) -> None:
-        self._by, self._stored, grouper = by, list[_Stored](), Grouper(by)
-        self.sizes = np.zeros(0, np.int64)
+        self._by, self._runs, grouper, numbers = by, list[_Run](), Grouper(by), 0
         for run in grouper.runs(blocks):
-            self._store(run, spill)
-            del run  # before the next is read
-            if not is_worth_it(self.sizes):
+            self._runs.append(run if numbers < _LOOK_AHEAD else run.spilled(spill))
+            numbers += _size_of(run.block)
+            if numbers >= _LOOK_AHEAD and not is_worth_it(grouper.sizes):
                 break
-        self.keys = grouper.met()
+        self.keys, self.sizes = grouper.met(), grouper.sizes
 
     def shares(self, is_wanted: Mask) -> Iterator[range]:
         """Stretches of groups that cover those wanted. But for its last group, each has few enough rows to hold."""
@@ -178,24 +197,21 @@ class Gathered:
 
     def rows(self, share: range) -> tuple[Block, Integers]:
         """All rows of some groups, with the place of each one's group in the share."""
-        blocks, codes = zip(*(each.rows(share) for each in self._stored), strict=True)
-        return Block.joined(blocks), np.concatenate(codes)
+        blocks, sizes = zip(*(run.rows(share) for run in self._runs), strict=True)
+        return Block.joined(blocks), np.concatenate(list(map(_codes_of, sizes)))
 
     def blocks(self, is_wanted: Mask) -> Iterator[Block]:
         """The rows of some groups, as a reader would give them."""
         for share in self.shares(is_wanted):
             cells = [Labels.of(column) for column in zip(*self.keys[share.start : share.stop], strict=True)]
-            for block, codes in (each.rows(share) for each in self._stored):
+            for block, sizes in (run.rows(share) for run in self._runs):
+                codes = _codes_of(sizes)
                 labels = {name: Labels(own[codes], texts) for name, (own, texts) in zip(self._by, cells, strict=True)}
                 yield block._replace(labels=labels).take(is_wanted[share.start :][codes])
 
-    def _store(self, run: Run, spill: SpillFile) -> None:
-        """Decimal text cannot go to a file, so only the first run keeps it."""
-        block, order, starts = run
-        self.sizes = np.diff(starts) + np.pad(self.sizes, (0, len(starts) - 1 - len(self.sizes)))
-        literals = {name: texts[order] for name, texts in block.literals.items() if not self._stored}
-        spilled = block._replace(literals={}).mapped(lambda values: spill.put(values.take(order)))
-        self._stored.append(_Stored(spilled._replace(literals=literals), spill.put(starts), len(self.sizes)))
+
+def _codes_of(sizes: Integers) -> Integers:
+    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
 
 def spelling_notices(name: str, labels: Collection[str], *, are_levels: bool = False) -> list[Notice]:
