@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from lsqfit.read.dataset import Dataset, raise_first_fault
 from lsqfit.read.groups import lacks_level
 from lsqfit.read.table import Block
 from lsqfit.results.base import Key
+
+if TYPE_CHECKING:
+    from lsqfit.model.families import Family
 
 _SLICE_CELLS = 1_100_000
 
@@ -45,6 +48,11 @@ class Observations(NamedTuple):
     def sqrt_weights_or_ones(self) -> Floats:
         return np.ones(len(self.y)) if self.sqrt_weights is None else self.sqrt_weights
 
+    @property
+    def sizes(self) -> Floats | float:
+        """For counts, the weights are the trials or the exposures."""
+        return 1.0 if self.sqrt_weights is None else self.sqrt_weights**2
+
     def bare(self) -> Observations:
         """For keeping: without the cells' text, and the columns that the model does not read."""
         return self._replace(block=Block(self.block.places, self.block.numbers, labels=self.block.labels))
@@ -63,6 +71,10 @@ class Observations(NamedTuple):
         if weighting and sqrt_weights is not None:
             sqrt_weights = weighting.on_fitted_scale(response, sqrt_weights, y)
         return Observations(block, response.link(y), sqrt_weights)
+
+    def working(self, family: Family, values: Floats) -> Observations:
+        """Counts as rows for least squares, where the curve has these values."""
+        return Observations(self.block, *family.working_rows(self.y, self.sizes, values))
 
 
 def selected(dataset: Dataset, where: Node | None, block: Block) -> Block:
@@ -104,6 +116,10 @@ def observed(problem: Problem, key: Key, block: Block) -> tuple[Observations, In
     if gaps := [gap for gap in absent if gap.any()]:
         missing = np.logical_or.reduce(gaps)
         block, dropped = block.take(~missing), block.places[missing]
+    if problem.family:
+        from lsqfit.design.counts import counted
+
+        return Observations(*counted(problem, block)), dropped
     if weighting:
         sqrt_weights = _sqrt_weights(problem, weighting, block)
         if not sqrt_weights.all():

@@ -130,6 +130,8 @@ class Batch(NamedTuple):
     suspects: Sequence[Suspects] = ()
     objective: "Callable[[], Objective] | None" = None  # of a non-linear fit whose rows fit in memory, for profiles
     joint_fit: "JointFit | None" = None  # the same for all groups, where a formula shares some parameters
+    # Of a fit to counts, in its place: a profiler as in inference/profile.py.
+    deviance_profiles: Callable[[Integers, Sequence[Node], Floats], Floats] | None = None
     in_y_units: Sums | None = None  # if y was fitted on another scale
     figures: Mapping[str, Any] = {}  # the sections of the result that steps have added
     limits: Sequence[Mapping[str, float | None]] = ()  # of each group, from --calibration
@@ -180,6 +182,16 @@ class Batch(NamedTuple):
     @property
     def dof(self) -> Integers:
         return self.rows - self.rank
+
+    @property
+    def has_profiles(self) -> bool:
+        """Whether its intervals are other than the estimate ± t errors."""
+        return isinstance(self.model, Formula) or self.deviance_profiles is not None
+
+    @property
+    def misfit(self) -> Numbers:
+        """What the method has minimised: the SSE or, for counts, the deviance."""
+        return self.sums.residual if self.likelihood.deviance is None else self.likelihood.deviance
 
     @property
     def reported_sums(self) -> Sums:
@@ -293,6 +305,7 @@ class _Predictors(Mapping[Key, Predictor]):
                 suspects=(),
                 objective=None,
                 joint_fit=None,
+                deviance_profiles=None,
                 figures={},
             )
             for batch in solved.batches

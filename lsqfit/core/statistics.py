@@ -52,14 +52,16 @@ class Sums(NamedTuple):
 
 
 class Likelihood(NamedTuple):
-    """Gaussian, at its maximum. A perfect fit has none."""
+    """At its maximum."""
 
     log: Floats
     parameters: Integers
     rows: Integers
+    deviance: Floats | None = None  # of counts
 
     @staticmethod
     def of(sse: Numbers, rows: Integers, rank: Integers, log_weights: Floats, *, absolute: bool) -> "Likelihood":
+        """For Gaussian noise, under which a perfect fit has none."""
         misfit = sse.astype(float) if absolute else rows * (1 + np.log(sse / rows).astype(float))
         log = (log_weights - rows * math.log(2 * math.pi) - misfit) / 2
         return Likelihood(np.where(np.isfinite(log), log, np.nan), rank + (not absolute), rows)

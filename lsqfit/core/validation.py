@@ -30,6 +30,11 @@ _CODE = (
 )
 _TEXTS_KEPT = 200
 _LEAST_STEPS = 1e7  # between a column's ends, in float64, for the digits that a report prints
+YES_OR_NO = Notice(
+    "yes-or-no",
+    "Every y is 0 or 1, which least squares does not suit. For logistic regression, give --family binomial in place "
+    "of --model logistic.",
+)
 
 
 class LostDigitsError(DataError):
@@ -79,6 +84,7 @@ class Seen(NamedTuple):
     texts: Mapping[str, frozenset[str]] = {}  # of the columns that are compared with text: the matches, and some others
     ties: Tally = Tally()  # rows that --where cannot place, since float64 rounds them to the number compared with
     negative_doses: Tally = Tally()
+    is_yes_or_no: bool = True  # whether least squares is fitting a logistic curve to nothing but 0 and 1
 
     @staticmethod
     def of(problem: Problem, block: Block, chosen: Block) -> Seen:
@@ -97,13 +103,20 @@ class Seen(NamedTuple):
             texts,
             ties,
             _negative_doses(problem, chosen, has_weight),
+            _is_yes_or_no(problem, chosen),
         )
 
     def merged(self, other: Seen) -> Seen:
         extents = {name: each.merged(other.extents.get(name, _EMPTY)) for name, each in self.extents.items()}
         texts = {name: each | self.texts.get(name, frozenset()) for name, each in other.texts.items()}
         tallies = self.ties.merged(other.ties), self.negative_doses.merged(other.negative_doses)
-        return Seen(self.notices + other.notices, {**other.extents, **extents}, texts, *tallies)
+        return Seen(
+            self.notices + other.notices,
+            {**other.extents, **extents},
+            texts,
+            *tallies,
+            self.is_yes_or_no and other.is_yes_or_no,
+        )
 
     def verdict(self, problem: Problem, dataset: Dataset) -> list[Notice]:
         """Stop where two readings are likely, and otherwise return the warnings about the input."""
@@ -127,7 +140,11 @@ class Seen(NamedTuple):
         unmatched = [
             (name, text) for name, text in _compared_texts(problem) if text not in self.texts.get(name, [text])
         ]
-        return [*self.notices, *(_unmatched(name, text, self.texts[name]) for name, text in unmatched)]
+        return [
+            *self.notices,
+            *[YES_OR_NO] * (self.is_yes_or_no and bool(self.extents)),
+            *(_unmatched(name, text, self.texts[name]) for name, text in unmatched),
+        ]
 
 
 def _has_weight(problem: Problem, block: Block) -> dict[Node, Mask] | None:
@@ -151,6 +168,13 @@ def _extents(problem: Problem, block: Block, has_weight: Mapping[Node, Mask] | N
         else:
             found[name] = Extent.of(values, block.places, block.range_of(values))
     return found
+
+
+def _is_yes_or_no(problem: Problem, block: Block) -> bool:
+    if problem.model.kind != "logistic" or problem.family:
+        return False
+    ys = float_columns([y.node for y in problem.series or [problem.y]], block)
+    return not any((np.abs(y * (1 - y)) > 0).any() for y in ys)
 
 
 def _negative_doses(problem: Problem, block: Block, has_weight: Mapping[Node, Mask] | None) -> Tally:
@@ -191,7 +215,7 @@ def _refuse_codes(name: str, extent: Extent, dataset: Dataset) -> None:
 
 
 def _refuse_lost_digits(name: str, extent: Extent, problem: Problem, dataset: Dataset) -> None:
-    size, is_linear = max(-extent.low, extent.high), isinstance(problem.model, Linear)
+    size, is_linear = max(-extent.low, extent.high), isinstance(problem.model, Linear) and not problem.family
     if (
         size >= 2**53
         and 0 < extent.high - extent.low < _LEAST_STEPS * math.ulp(size)

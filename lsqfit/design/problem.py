@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lsqfit.design.forms import Formula, Linear
-from lsqfit.expressions.tree import ZERO, Node, call, factors, in_order, leaves, times
+from lsqfit.expressions.tree import ZERO, Node, call, factors, in_order, leaves, over, times
+from lsqfit.expressions.write import write
 from lsqfit.linalg.gram import Gram
 from lsqfit.model.predictor import FittedModel, Predictor, Weighting
 from lsqfit.options import Spec
 from lsqfit.read.columns import Choice
 from lsqfit.read.table import Request
 from lsqfit.results.base import Key, Notice
+
+if TYPE_CHECKING:
+    from lsqfit.model.families import Family
 
 FITTED = Node("parameter", text="fit")  # in a weighting, the value of the fitted curve
 
@@ -33,7 +37,7 @@ class Problem(NamedTuple):
     missing_texts: frozenset[str] = frozenset()  # the cells that leave a text input without a value
     notices: tuple[Notice, ...] = ()  # about the choice of columns
     derive_columns: tuple[str, ...] = ()  # those that --derive names, unless a coefficient turns out to be meant
-    rival_texts: tuple[str, ...] = ()  # the text columns that the other candidates of a comparison read
+    rival_texts: tuple[str, ...] = ()  # other text that a row must have: a y of words, or what rival candidates read
     weightings: Mapping[Key, Weighting | None] = {}  # each group's own, if the weighting uses its fitted curve
     complements: Mapping[Key, Gram] = {}  # with --share, what the other groups add to each Gram (fitting/shared.py)
 
@@ -47,8 +51,19 @@ class Problem(NamedTuple):
         return tuple(x.label for x in self.xs)
 
     @property
+    def y_label(self) -> str:
+        """What the curve gives. For counts, that is a share of the trials or a rate."""
+        if self.family and self.weighting:
+            return write(over(self.y.node, self.weighting.node)).replace("`", "")
+        return self.y.label
+
+    @property
+    def family(self) -> "Family | None":
+        return self.model.response.family
+
+    @property
     def has_absolute_errors(self) -> bool:
-        return self.spec.sigma is not None and not self.spec.scale_errors
+        return bool(self.spec.sigma or self.spec.family) and not self.spec.scale_errors
 
     @property
     def weighs_by_fit(self) -> bool:
@@ -99,7 +114,7 @@ class Problem(NamedTuple):
         return self._replace(y=self.y._replace(node=self.model.response.link_expression(self.y.node)))
 
     def model_of(self, predictors: Mapping[Key, Predictor], *, by: tuple[str, ...]) -> FittedModel:
-        return FittedModel(self.y.label, self.spec.level, self.request.clock, by, predictors, self.spec.time_unit)
+        return FittedModel(self.y_label, self.spec.level, self.request.clock, by, predictors, self.spec.time_unit)
 
 
 def terms_of(model: Linear | Formula) -> tuple[Node, ...]:

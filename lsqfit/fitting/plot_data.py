@@ -197,6 +197,7 @@ def _points(
         residuals = np.nan_to_num(rows.residuals)  # with errors in x, the distances from the curve
         across = across if x else rows.at_measured_inputs(predictor, observations)
     sigma = float_columns([weighting.node], block)[0] if weighting and weighting.kind == "sigma" else np.nan
+    sigma = 1 / rows.sqrt_weights if problem.family and problem.spec.sigma else sigma
     sigma_x = float_columns([problem.sigma_x], block)[0] if problem.sigma_x else np.nan
     is_outlier = outliers is not None and np.isin(block.places, outliers)
     return np.array(np.broadcast_arrays(np.nan_to_num(across), y, residuals, sigma, sigma_x, is_outlier))
@@ -248,7 +249,7 @@ def _axes(problem: Problem, x: Choice | None) -> tuple[Axis, Axis]:
         clock = None
     if clock and spec.logx:
         raise UsageError("--logx does not apply to dates.")
-    y_label = problem.y.label.replace("`", "")
+    y_label = problem.y_label.replace("`", "")
     x_label = x.label.replace("`", "") if x else f"fitted {y_label}"
     is_logx = spec.logx or (spec.logy and x is None)  # observed against fitted needs one scale for both
     return (
@@ -287,6 +288,6 @@ def _left_off(axis: Axis, side: str, values: list[Floats]) -> list[str]:
 
 
 def _residual_label(predictor: Predictor) -> str:
-    if predictor.weighting:
+    if predictor.weighting and not predictor.response.family:
         return "residual / σ" if predictor.weighting.kind == "sigma" else "weighted residual"
     return predictor.response.residual_label

@@ -20,6 +20,7 @@ from lsqfit.linalg.generic import rounded
 from lsqfit.linalg.precision import Precision
 from lsqfit.model.named import labels
 from lsqfit.model.predictor import pooled
+from lsqfit.model.response import IDENTITY
 from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.read.groups import group_label, spelling_notices
 from lsqfit.results.base import Input, Key, Notice
@@ -195,26 +196,36 @@ def _warnings(count: int, *parts: Notices) -> list[tuple[Notice, ...]]:
 
 
 def _lacks_intercept(model: Linear | Formula) -> bool:
-    return isinstance(model, Linear) and not model.response.is_transformed and 0 not in model.slots
+    return isinstance(model, Linear) and model.response is IDENTITY and 0 not in model.slots
 
 
 def _description(problem: Problem, batch: Batch) -> Description:
-    model, weighting = batch.model, problem.weighting
-    intervals = "linear" if isinstance(model, Linear) else "profile" if batch.errors.intervals else "linearised"
-    of_x = f", sigma of x {write(problem.sigma_x)}" if problem.sigma_x else ""
+    model, family = batch.model, problem.family
+    is_linear = isinstance(model, Linear) and not problem.family
+    intervals = "linear" if is_linear else "profile" if batch.errors.intervals else "linearised"
     return Description(
         model.kind,
         problem.x_labels,
-        problem.y.label,
+        problem.y_label,
         model.degree,
         model.text,
-        weighting and f"{weighting.kind} {write(weighting.node)}{of_x}{', scaled' * problem.spec.scale_errors}",
+        _weighting(problem),
         tuple(problem.spec.fix),
         intervals == "linearised",
         intervals,
         model.names[-1] if model.degree == 1 else None,
         _labels(batch) if model.meanings else {},
+        family and family.name,
+        family and (family.link_name if family.is_transformed else "identity"),
     )
+
+
+def _weighting(problem: Problem) -> str | None:
+    spec, weighting = problem.spec, problem.weighting
+    scaled, of_x = ", scaled" * spec.scale_errors, f", sigma of x {write(problem.sigma_x)}" if problem.sigma_x else ""
+    if problem.family:
+        return spec.sigma and f"sigma sqrt(fit){scaled}"
+    return weighting and f"{weighting.kind} {write(weighting.node)}{of_x}{scaled}"
 
 
 def _labels(batch: Batch) -> dict[str, str]:

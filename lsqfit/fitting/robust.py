@@ -4,11 +4,12 @@ One pass takes a sample of each group to search on. If that left rows out, a sec
 sample is drawn and ordered by the rows' values, so their order in the file cannot change what is found.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.core.linearisation import working_rows
 from lsqfit.core.observations import Observations
 from lsqfit.core.passes import Passes
 from lsqfit.core.sample import SampleByValue, most_searched, row_hashes
@@ -20,6 +21,7 @@ from lsqfit.expressions.evaluate import float_columns
 from lsqfit.fitting.m_estimation import Fitter, Majority, linear_model, majority_of, nonlinear_model
 from lsqfit.linalg.arrays import Floats, Integers, Mask, lengths, spread_rows
 from lsqfit.linalg.small import least_squares, orthonormal_basis, symmetric_power
+from lsqfit.model.predictor import Predictor
 from lsqfit.options import Progress
 from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.read.table import Block
@@ -45,11 +47,12 @@ class _OutlierSearch(NamedTuple):
 def fit_robustly(passes: Passes, method: Method) -> Solved:
     """`method` fits the rows that are left."""
     problem, dataset = passes.problem, passes.dataset
-    if problem.weighs_by_fit:  # the weights need a curve, which the outliers must not have bent
+    first: Solved | None = None
+    if problem.weighs_by_fit or problem.family:  # the weights need a curve, which the outliers must not have bent
         unweighted = _screens(passes.for_problem(problem._replace(weighting=problem.weighting_before_fit)))
         first = method(passes.without({key: screen.outliers for key, screen in unweighted.items()}))
         problem = first.problem or problem
-    screens = _screens(passes.for_problem(problem))
+    screens = _screens(passes.for_problem(problem), dict(first.predictors()) if first and problem.family else {})
     outliers = {key: screen.outliers for key, screen in screens.items()}
 
     def with_outliers(batch: Batch) -> Batch:
@@ -83,13 +86,16 @@ def _common_inputs(problem: Problem, block: Block) -> str:
     return " ".join(f"{name}={each.pop()}" for name, each in texts.items() if len(each) == 1) or "their inputs"
 
 
-def _screens(passes: Passes) -> dict[Key, _OutlierSearch]:
+def _screens(passes: Passes, of_counts: Mapping[Key, Predictor] = {}) -> dict[Key, _OutlierSearch]:
+    """Counts are weighted by the curves `of_counts`, once there are some."""
     problem, progress = passes.problem, passes.dataset.reading.progress
     unchecked = problem._replace(spec=problem.spec._replace(errors="classical")).on_fitted_scale()
     categories = (*problem.text_inputs, *problem.request.levels)
 
-    def on_fitted_scale(observations: Observations) -> Observations:
+    def on_fitted_scale(key: Key, observations: Observations) -> Observations:
         """A y of 0 has no logarithm. It stays in the data, so that the fit itself names it."""
+        if key in of_counts:
+            return working_rows(problem, of_counts[key], observations)
         rows = observations.on_fitted_scale(problem.model.response, problem.weighting)
         return rows if np.isfinite(rows.y).all() else rows.take(np.isfinite(rows.y))
 
@@ -98,8 +104,8 @@ def _screens(passes: Passes) -> dict[Key, _OutlierSearch]:
         sample = SampleByValue.of(observations)
         return sample._replace(whole_up_to=most, size=min(most, _ENOUGH_ROWS), categories=categories)
 
-    def search(_key: Key, sample: SampleByValue) -> _OutlierSearch:
-        rows = on_fitted_scale(sample.in_proportion())
+    def search(key: Key, sample: SampleByValue) -> _OutlierSearch:
+        rows = on_fitted_scale(key, sample.in_proportion())
         return _screened(unchecked, rows, sample, progress) if len(rows.y) else _OutlierSearch(_NONE, [])
 
     screens = passes.each_group(passes.fold(sampled), search).values
@@ -107,7 +113,7 @@ def _screens(passes: Passes) -> dict[Key, _OutlierSearch]:
 
     @np.errstate(all="ignore")  # each thread has its own setting
     def tested(key: Key, observations: Observations) -> list[Integers]:
-        rows = on_fitted_scale(observations)
+        rows = on_fitted_scale(key, observations)
         return [rows.block.places[tests[key](rows)] if key in tests and len(rows.y) else _NONE]
 
     if tests:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -37,35 +37,47 @@ _LOOSE = Notice(
 )
 
 
-def fit_shared_nonlinear(passes: Passes) -> Solved:
+def _by_least_squares(passes: Passes, groups: ByGroup[Observations]) -> Solved:
+    return solved_at(passes.problem, groups, searched_jointly(passes, list(groups.values.values())))
+
+
+def fit_shared_nonlinear(
+    passes: Passes, method: Callable[[Passes, ByGroup[Observations]], Solved] = _by_least_squares
+) -> Solved:
+    """`method` is given the rows of all groups."""
     groups = passes.each_group(passes.fold(lambda _, rows: [rows.bare()]), lambda _, parts: Observations.joined(parts))
 
     def defined(key: Key, rows: Observations) -> Observations:
         blame_rows(passes, key, Setting.of(passes.problem, rows), rows)
         return rows
 
+    def jointly(chosen: ByGroup[Observations]) -> Solved:
+        if not chosen.values:
+            raise next(iter(chosen.failures.values()))
+        return method(passes, chosen)
+
     try:
-        return _fit_jointly(passes, groups)
+        return jointly(groups)
     except UndefinedError:  # a group that has rows at fault fails alone
         others = passes.each_group(groups, defined)
         if len(others.values) == len(groups.values):
             raise
-        return _fit_jointly(passes, others)
+        return jointly(others)
 
 
-def _fit_jointly(passes: Passes, groups: ByGroup[Observations]) -> Solved:
-    if not groups.values:
-        raise next(iter(groups.failures.values()))
-    problem, shared = passes.problem, shared_names(passes.problem, passes.problem.model)
-    joint, own = _settings(problem, list(groups.values.values()))
+def searched_jointly(passes: Passes, groups: Sequence[Observations]) -> JointFit:
+    joint, shared = joint_settings(passes.problem, groups)[0], shared_names(passes.problem, passes.problem.model)
     is_shared = np.isin([each.text for each in joint[0].objective.model.parameters], shared)
     objectives, (_, _, unit, _, start) = [each.objective for each in joint], joint[0]
-    fit = JointFit.of(objectives, is_shared, unit, start, passes.dataset.reading.progress)
+    return JointFit.of(objectives, is_shared, unit, start, passes.dataset.reading.progress)
 
+
+def solved_at(problem: Problem, groups: ByGroup[Observations], fit: JointFit) -> Solved:
+    (joint, own), is_shared = joint_settings(problem, list(groups.values.values())), fit.problem.is_shared
     own_slots, shared_slots = ((1 + np.flatnonzero(mask)).tolist() for mask in (~is_shared, is_shared))
     columns = {
-        key: PartitionedGram(Tangent.of(parameters, unit, objective).gram, own_slots, shared_slots)
-        for key, parameters, objective in zip(groups.values, fit.minimum.parameters, objectives, strict=True)
+        key: PartitionedGram(Tangent.of(parameters, each.unit, each.objective).gram, own_slots, shared_slots)
+        for key, parameters, each in zip(groups.values, fit.minimum.parameters, joint, strict=True)
     }
     problem = problem._replace(complements=schur_complements(columns, of_residuals=True))
     batches = []
@@ -74,10 +86,10 @@ def _fit_jointly(passes: Passes, groups: ByGroup[Observations]) -> Solved:
         if len(rows.y) <= ALL_ROWS:
             batch = batch._replace(kept_rows=KeptRows.of(problem, rows))
         batches.append(batch._replace(joint_fit=fit, notices={0: [_LOOSE]} if fit.is_loose[place] else batch.notices))
-    return require_determined(Solved(batches, groups.failures, groups.dropped), shared)
+    return require_determined(Solved(batches, groups.failures, groups.dropped), shared_names(problem, problem.model))
 
 
-def _settings(problem: Problem, groups: Sequence[Observations]) -> tuple[list[Setting], list[Setting]]:
+def joint_settings(problem: Problem, groups: Sequence[Observations]) -> tuple[list[Setting], list[Setting]]:
     """Each group's setting for the search, where all have one formula, and for its own report.
 
     Runs that lie far apart each need an origin of their own. For the search that is one more input.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from flint import arb
@@ -28,7 +28,7 @@ from lsqfit.inference.errors import with_checked_errors
 from lsqfit.inference.joint import with_joint_errors
 from lsqfit.inference.significance import with_chi2
 from lsqfit.linalg.arrays import Floats
-from lsqfit.linalg.distributions import f_p
+from lsqfit.linalg.distributions import chi2_p, f_p
 from lsqfit.linalg.generic import only_values
 from lsqfit.linalg.gram import Gram, log_weights
 from lsqfit.linalg.precision import Precision
@@ -38,6 +38,9 @@ from lsqfit.read.dataset import Tally
 from lsqfit.results.base import Key, Notice
 from lsqfit.results.figures import each_group, made
 from lsqfit.results.fits import LogScale, ShareTest
+
+if TYPE_CHECKING:
+    from lsqfit.model.families import Deviances
 
 _PLAINLY = 0.01  # the p below which the groups are said to differ
 _NO_TEST = ShareTest(None, None)
@@ -50,6 +53,7 @@ class _OwnRows(NamedTuple):
     reported: Gram  # the same in y's units
     log_weights: float  # for the likelihood of y
     information: Floats  # the products of their influence, which add up to the identity in the shared directions
+    deviances: Deviances | None  # of counts
 
     @property
     def dof(self) -> float:
@@ -71,6 +75,8 @@ def with_joint_figures(passes: Passes, solved: Solved, least_squares: Method) ->
         table = coefficient_table(first, {name: first.coefficients[name] for name in shared}, problem.spec.level)
         joint = next(each_group(made({"shared": table}), slice(None)))
         joint |= {"sse": only_values(first.reported_sums.residual)[0], "dof": int(first.dof[0]), "share_test": test}
+        if problem.family:
+            joint["deviance"] = float(first.misfit[0])
         if problem.spec.sigma:
             notices += with_chi2(problem, first._replace(notices={})).notices.get(0, ())
     joint["warnings"] = (*solved.joint.get("warnings", ()), *_groups_differ(problem, shared, test), *notices)
@@ -94,13 +100,14 @@ def _own_rows(passes: Passes, solved: Solved) -> list[_OwnRows]:
         ):  # as for a single fit, R² compares the distances with the scatter of y as measured
             fitted = reported = float_gram([measured.y, rows.residuals / sqrt_weights], sqrt_weights)
         else:
-            fitted = float_gram([rows.y, rows.y - rows.fitted], None if sqrt_weights is None else rows.sqrt_weights)
-            reported = fitted
+            is_weighted = (rows.sqrt_weights != 1).any()
+            fitted = reported = float_gram([rows.y, rows.y - rows.fitted], rows.sqrt_weights if is_weighted else None)
         if solved.batches[0].in_y_units:
             reported = float_gram([measured.y, np.nan_to_num(measured.y - response.inverse(rows.fitted))], sqrt_weights)
         # The density of y is that on the fitted scale, over the slope of the way back.
         log_density = log_weights(rows.sqrt_weights) - 2 * float(np.sum(np.log(np.abs(response.slope(rows.y)))))
-        return _OwnRows(fitted, reported, log_density, influence @ influence.T)
+        deviances = problem.family and problem.family.deviances(measured.y, measured.sizes, rows.fitted)
+        return _OwnRows(fitted, reported, log_density, influence @ influence.T, deviances)
 
     found = passes.fold(summed).values
     return [found[batch.keys[0]] for batch in solved.batches]
@@ -112,6 +119,9 @@ def _with_joint_totals(problem: Problem, batches: Sequence[Batch], own: Sequence
     with Precision(first.bits):
         sse, in_y_units = first.sums.residual, first.in_y_units
         likelihood = Likelihood.of(sse, rows, rank, log_weights, absolute=problem.has_absolute_errors)
+        if problem.family:
+            log, deviance = np.sum([[[each.log_likelihood], [each.fitted]] for *_, each in own if each], axis=0)
+            likelihood = Likelihood(log, rank, rows, deviance)
         if in_y_units:
             in_y_units = in_y_units._replace(
                 residual=sum((Sums.of_residuals(each.reported, first.sums).residual for each in own), 0 * sse)
@@ -127,7 +137,7 @@ def _pooled_errors(
     one = with_checked_errors(passes.pooled(), one)
     if () in one.failures:
         raise one.failures[()]
-    if isinstance(passes.problem.model, Formula):
+    if batches[0].has_profiles:
         from lsqfit.inference.profile import with_profiles
 
         one = with_profiles(passes, one)
@@ -157,17 +167,22 @@ def _share_test(passes: Passes, least_squares: Method, batches: Sequence[Batch],
     # An SSE that each group is known to reach serves where its separate fit has no optimum, or a worse one.
     lowest = joint.joint_fit.sse_apart().tolist() if joint.joint_fit else None
     with Precision(joint.bits):
-        sse, dof = arb(0), 0
+        sse, dof, pearson = arb(0), 0, 0.0
         for number, (key,) in enumerate(batch.keys for batch in batches):
             if key in separate:
                 batch, place = separate[key]
-                found, dof = arb(batch.sums.residual[place]), dof + int(batch.dof[place])
+                found, dof = arb(batch.misfit[place]), dof + int(batch.dof[place])
+                pearson += float(batch.sums.residual[place])
                 sse += arb(lowest[number]) if lowest and lowest[number] < found * (1 - 1e-9) else found
             elif lowest:
                 sse, dof = sse + lowest[number], dof + max(0, own[number].fitted.rows - len(joint.parameters.names))
             else:
                 return _NO_TEST
         spent = int(joint.dof[0]) - dof
+        if spent > 0 and problem.family:  # the likelihood-ratio test, allowing for any overdispersion
+            dispersion = max(1.0, pearson / dof if dof else 1.0)
+            f = max(0.0, float((arb(joint.misfit[0]) - sse) / spent / dispersion))
+            return ShareTest(f, f_p(f, spent, dof) if dispersion > 1 else chi2_p(f * spent, spent))
         if spent <= 0 or dof <= 0:
             return _NO_TEST
         if sse.is_zero():
@@ -198,6 +213,8 @@ def _with_own_figures(problem: Problem, batch: Batch, own: _OwnRows) -> Batch:
             "rank": rank,
             **figures_of_sums(batch, Sums.of_residuals(own.reported, batch.sums), rows, dof),
         }
+        if own.deviances:
+            figures |= own.deviances.figures(own.fitted.rows, own.dof)
         if batch.in_y_units:
             figures["log_scale"] = [LogScale(*only_values(fitted.residual, fitted.r2(), fitted.residual_sd(dof)))]
         if problem.spec.sigma:

@@ -63,11 +63,11 @@ def fit_planned(passes: Passes) -> Solved:
     by_key = models.values
 
     def solved(key: Key, summary: Summary) -> Batch:
-        return _finished(problem, solve_linear(problem, by_key[key], key, summary), summary)
+        return in_users_terms(problem, solve_linear(problem, by_key[key], key, summary), summary)
 
     summaries = passes.fold(lambda key, rows: summarise(problem, by_key[key], rows) if key in by_key else None)
     summaries = summaries._replace(failures=summaries.failures | models.failures)
-    return _among_other_groups(Solved.of(passes.each_group(summaries, solved)))
+    return among_other_groups(Solved.of(passes.each_group(summaries, solved)))
 
 
 def fit_with_common_terms(passes: Passes, method: Method) -> Solved:
@@ -86,7 +86,7 @@ def fit_with_common_terms(passes: Passes, method: Method) -> Solved:
         (model,) = candidates_of(plan, seen, rows)
     except BadRowsError as bad:
         raise bad.located(passes.dataset) from None
-    common = problem._replace(model=model._replace(pooled_levels=model.levels))
+    common = problem._replace(model=model._replace(pooled_levels=model.levels, response=problem.model.response))
     solved = method(passes.for_problem(common))
     return solved._replace(problem=solved.problem or common)
 
@@ -173,18 +173,17 @@ def _pooled(rows: Observations, points: Integers) -> Observations:
     )
 
 
-def _finished(problem: Problem, batch: Batch, summary: Summary) -> Batch:
-    """In the user's terms."""
+def in_users_terms(problem: Problem, batch: Batch, summary: Summary) -> Batch:
     model = batch.model
     assert isinstance(model, Linear)
     if model.restated:
         with Precision(batch.bits):
-            batch, equation = _in_users_terms(problem, batch, model.restated(), summary)
+            batch, equation = _restated(problem, batch, model.restated(), summary)
         batch = batch.with_curve(equation=equation) if equation else batch
     return batch.with_figures(knots=[model.knots]) if model.knots else batch
 
 
-def _among_other_groups(solved: Solved) -> Solved:
+def among_other_groups(solved: Solved) -> Solved:
     """A group that lacks the usual reference level has coefficients of the same names with another meaning."""
     levels = pooled(batch.model.levels for batch in solved.batches)
     usual = {name: in_level_order(texts)[0] for name, texts in levels.items()}
@@ -204,7 +203,7 @@ def _among_other_groups(solved: Solved) -> Solved:
     return solved.each(compared)
 
 
-def _in_users_terms(problem: Problem, batch: Batch, restated: Restated, summary: Summary) -> tuple[Batch, Node | None]:
+def _restated(problem: Problem, batch: Batch, restated: Restated, summary: Summary) -> tuple[Batch, Node | None]:
     """The batch, and a plainer equation if there is one. Call this under the batch's precision."""
     # Those that --fix holds are no parameters.
     held = {parameter(name): node for name, node in batch.coefficients.items() if node is not parameter(name)}

@@ -70,10 +70,19 @@ class Assessment:
         self.variances = self.scatter.copy()  # about a fit to just these rows, with their degrees of freedom
         self._arranger, figures = RowArranger.of(passes.problem, batch), batch.check_figures
         self._figures = CheckFigures.blank(len(batch.keys)) if figures is None else CheckFigures(figures.copy())
+        self.excess = self._arranger.sd.copy()  # the scatter, as a multiple of what given σ or a family allow
         self._strictness = self._least_strictness = strictness
         self.contrasts = self._arranger.contrasts
         for rows in self.each_rows():
             self._check(rows)
+
+    @staticmethod
+    def of(passes: Passes, batch: Batch, strictness: float = 1) -> Assessment:
+        if not passes.problem.family:
+            return Assessment(passes, batch, strictness)
+        from lsqfit.inference.dispersion import CountAssessment
+
+        return CountAssessment(passes, batch, strictness)
 
     def each_rows(self) -> Iterator[FitRows]:
         """Of the fits that have residuals, unless the quick tests have cleared them already."""
@@ -87,7 +96,7 @@ class Assessment:
         return batch.with_notices({place: each.notices for place, each in self.diagnoses.items()})
 
     def _check(self, rows: FitRows) -> None:
-        self._strictness = self._least_strictness * (_IN_A_LONG_FIT if rows.long else 1)
+        self._set_strictness(rows)
         response, (y, fitted, sqrt_weights, *_) = self.batch.model.response, rows.covariates
         leverage = leverages(rows.influence)
         is_informative = diagnostics.is_informative(leverage)
@@ -121,7 +130,7 @@ class Assessment:
         for fit in np.flatnonzero(self._fails(diagnostics.bonferroni(p), OTHER)).tolist():
             diagnosis = self.diagnoses[int(rows.groups[fit])]
             if not diagnosis.causes:
-                diagnosis.causes.append(self._wording.noisy_rows(int(np.nanargmin(p[:, fit]))))
+                diagnosis.causes.append(self.wording.noisy_rows(int(np.nanargmin(p[:, fit]))))
 
     def is_scattered(self) -> Mask:
         """Whether each fit's residuals are larger than its σ allow."""
@@ -129,11 +138,14 @@ class Assessment:
         return is_scattered(self._problem, self._arranger.sd, sse / dof, dof)
 
     @property
-    def _wording(self) -> Wording:
+    def wording(self) -> Wording:
         """Loaded on need, since most fits pass."""
         from lsqfit.inference.messages import Wording
 
         return Wording(self._problem, self.batch, self._arranger.regressors)
+
+    def _set_strictness(self, rows: FitRows) -> None:
+        self._strictness = self._least_strictness * (_IN_A_LONG_FIT if rows.long else 1)
 
     def _fails(self, p: Floats, limit: Floats | float) -> Mask:
         return np.asarray(p * self._strictness < limit)
@@ -242,7 +254,7 @@ class Assessment:
 
     def _note_unequal(self, rows: FitRows, fits: Fits, table: NoiseTable) -> None:
         is_positive = np.column_stack([each.min(axis=1) > 0 for each in diagnostics.drivers_of(rows.covariates)])
-        wording, drivers = self._wording, diagnostics.drivers_of(fits.covariates)
+        wording, drivers = self.wording, diagnostics.drivers_of(fits.covariates)
         for fit, (group, driver, at, sd, dof) in enumerate(zip(fits.groups.tolist(), *table, strict=True)):
             diagnosis = self.diagnoses[group]
             diagnosis.noise = Noise(wording.drivers[driver], at, sd, max(round(dof), 1))
@@ -262,7 +274,7 @@ class Assessment:
                     self._note_series(self.diagnoses[group], Correlated(*(each[place, None] for each in found)))
             is_curved &= ~is_series | _stands_out(tests, lacks_fit)
         for fit in np.flatnonzero(is_curved | lacks_fit | follows).tolist():
-            diagnosis, wording = self.diagnoses[int(fits.groups[fit])], self._wording
+            diagnosis, wording = self.diagnoses[int(fits.groups[fit])], self.wording
             own = taken(tests, np.array([fit]))
             if is_curved[fit]:
                 diagnosis.notices.append(wording.missed_curve(int(own.curve.term[0])))
@@ -287,7 +299,7 @@ class Assessment:
     def _note_replicates(self, diagnosis: Diagnosis, tests: Tests, *, is_curved: bool) -> None:
         f, _, between_dof, within_dof, share = (float(each[0]) for each in tests.lack_of_fit)
         if not is_curved:
-            diagnosis.notices.append(self._wording.lack_of_fit(f))
+            diagnosis.notices.append(self.wording.lack_of_fit(f))
         # If replicates share their noise, their means are the rows. A curve that has been named may be all there is.
         left = share - float(tests.curve.share[0]) * is_curved
         left_dof = between_dof - is_curved
@@ -296,7 +308,7 @@ class Assessment:
         p = diagnostics.beta_tail(np.array([left / (left + 1 - share)]), left_dof / 2, within_dof / 2)
         factor = (left / left_dof * (between_dof + within_dof)) ** 0.5
         if self._fails(p, LACK_OF_FIT)[0] and factor >= _MATERIAL_ERROR:
-            diagnosis.notices.append(self._wording.rows_alike("Replicates", factor, has_axis=False))
+            diagnosis.notices.append(self.wording.rows_alike("Replicates", factor, has_axis=False))
 
     def _look_along_the_file(self, rows: FitRows, fits: Fits, alignment: Alignment, rows_per_sampled: float) -> None:
         """Likeness here changes no figure, since the file may merely have been sorted."""
@@ -321,7 +333,7 @@ class Assessment:
             is_explained = bool(diagnosis.notices) and ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)).any()
             is_said = diagnosis.has("correlated") or any(each.code == "rows-alike" for each in diagnosis.notices)
             if not (is_said or is_explained):
-                notice = self._wording.rows_alike("Neighbours in the file", float(factors[fit]), has_axis[fit])
+                notice = self.wording.rows_alike("Neighbours in the file", float(factors[fit]), has_axis[fit])
                 diagnosis.notices.append(notice)
 
     def _factors_if_correlated(
@@ -346,7 +358,7 @@ class Assessment:
         known = self.diagnoses.get(group) or Diagnosis()
         variances = np.ones(len(squares))
         if known.noise and known.has("unequal"):
-            driver = diagnostics.drivers_of(rows.covariates)[self._wording.drivers.index(known.noise.driver)][0]
+            driver = diagnostics.drivers_of(rows.covariates)[self.wording.drivers.index(known.noise.driver)][0]
             variances = np.maximum(np.interp(driver, known.noise.at, known.noise.factors) ** 2, 1)
         found = np.flatnonzero(squares / variances > np.minimum(9, dof / 2))
         found = found[self._fails(diagnostics.outlier_p(squares[found] / variances[found], dof, counts.sum()), OTHER)]
@@ -360,7 +372,7 @@ class Assessment:
         has_misfit = any(each.code == "poor-fit" for each in known.notices)  # whose ends are no typos
         named = found if is_dominant else found[(moves > 1).any(axis=0) & (not has_misfit)]
         if len(named):
-            wording, places = self._wording, rows.covariates.places[0, named].astype(np.int64)
+            wording, places = self.wording, rows.covariates.places[0, named].astype(np.int64)
             moves = loads[:, named] * squares[named] / (1 - leverage[named])
             known.notices.append(wording.outliers(self._dataset, places, np.sqrt(moves.max(axis=1))))
             known.causes += [wording.outlier_cause()] * (not known.has("unequal"))

@@ -19,7 +19,7 @@ from lsqfit.design.problem import Problem
 from lsqfit.errors import DataError, quoted
 from lsqfit.inference.assessment import Assessment, Diagnosis
 from lsqfit.inference.delta import DeltaMethod, standard_errors
-from lsqfit.inference.messages import Cause, errors_notice, one_cluster, scatter, unmet_request
+from lsqfit.inference.messages import Cause, errors_notice, one_cluster, unmet_request
 from lsqfit.inference.noise import raised, upper_bound
 from lsqfit.inference.residuals import contrasts_of, dot, taken
 from lsqfit.inference.sandwich import ClusterRows, Sandwich
@@ -58,9 +58,9 @@ def with_robust_errors(passes: Passes, solved: Solved, assessments: Sequence[Ass
     batches = []
     for assessment, covariances in zip(assessments, found, strict=True):
         batch, is_scattered = assessment.checked_batch(), assessment.is_scattered()
-        diagnoses, sd = assessment.diagnoses, batch.residual_sd()
+        diagnoses = assessment.diagnoses
         for place in np.flatnonzero(is_scattered).tolist():
-            diagnoses[place].causes.append(scatter(sd[place]))
+            diagnoses[place].causes.append(assessment.wording.scatter(assessment.excess[place]))
             if requested_option(problem) is None:
                 covariances.setdefault(place, scaled_to_scatter(batch, place))
         batch, growths = with_covariances(problem, batch, covariances, diagnoses)
@@ -246,7 +246,7 @@ def _with_widenings(
     # The textbook's errors, in units of the residual SD. Given σ are 1/SD of those, unless the scatter belies them.
     sd, pooled_dof = batch.residual_sd()[places], batch.dof[places]
     keeps_sigma = problem.has_absolute_errors & ~np.array([each.has("scatter") for each in own])
-    usual = np.where(keeps_sigma, 1 / sd, 1)
+    usual = np.where(keeps_sigma | (problem.has_absolute_errors & (sd < 1)), 1 / sd, 1)
     has_floor = not problem.cluster and problem.spec.errors != "hc3"
     covariance, parameter_dof = errors.covariance.copy(), np.repeat(errors.dof[:, None], dof.shape[1], axis=1)
     factor, floor = batch.parameters.factor()[places], np.zeros(len(batch.keys))

@@ -25,7 +25,7 @@ _HARDLY_BETTER = (
 @np.errstate(all="ignore")
 def with_checked_errors(passes: Passes, solved: Solved) -> Solved:
     problem, passes = passes.problem, passes.without(solved.outliers)
-    assessments = [Assessment(passes, batch) for batch in with_kept_rows(passes, solved.batches)]
+    assessments = [Assessment.of(passes, batch) for batch in with_kept_rows(passes, solved.batches)]
     is_unasked = problem.spec.errors in ("auto", "profile") and not problem.cluster
     if is_unasked and not any(each.diagnoses or each.is_scattered().any() for each in assessments):
         return solved._replace(batches=[each.checked_batch() for each in assessments]).each(with_constant_compared)

@@ -23,7 +23,7 @@ from lsqfit.inference.covariance import (
     with_covariances,
 )
 from lsqfit.inference.diagnostics import chi2_tail
-from lsqfit.inference.messages import Cause, in_groups, noisy_groups, scatter
+from lsqfit.inference.messages import Cause, in_groups, noisy_groups
 from lsqfit.inference.residuals import dot
 from lsqfit.inference.rows import with_kept_rows
 from lsqfit.inference.sandwich import ClusterRows, Sandwich
@@ -55,7 +55,7 @@ def with_joint_errors(
         and sd > 1
         and chi2_tail(np.nansum(sse, keepdims=True) * sd**2 / dof, np.nansum(own_dof)) < _FALSE_ALARM
     ):
-        together.causes.append(scatter(sd))
+        together.causes.append(assessments[0].wording.scatter(sd))
     usual = 1 / sd**2 if problem.has_absolute_errors and not together.causes else 1.0
     # A group that merely differs in what is shared is no noisier about its separate fit.
     separate = np.hstack([each.variances for each in assessments])
@@ -101,13 +101,13 @@ def _located_causes(by: Sequence[str], diagnoses: Mapping[Key, Diagnosis]) -> li
 
 def _assessments(passes: Passes, batches: Sequence[Batch]) -> list[Assessment]:
     """Among many groups some fail by chance. Unless more do than that explains, each must fail for all to count."""
-    found = [Assessment(passes, batch) for batch in with_kept_rows(passes, batches)]
+    found = [Assessment.of(passes, batch) for batch in with_kept_rows(passes, batches)]
     failed = sum(bool(each.diagnoses) for each in found)
     passed = len(found) - failed + 1
     # The binomial chance of so many, as the F distribution gives it.
     if not failed or f_p(failed / passed * (1 / _CLEAN_FAILURES - 1), 2 * passed, 2 * failed) < _FALSE_ALARM:
         return found
-    return [Assessment(passes, each.batch, len(found)) if each.diagnoses else each for each in found]
+    return [Assessment.of(passes, each.batch, len(found)) if each.diagnoses else each for each in found]
 
 
 def _bartlett_p(variances: Floats, dof: Floats) -> float:

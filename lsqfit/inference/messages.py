@@ -114,12 +114,19 @@ class Wording:
         text = f"{Tally.of(places).where(dataset)}: {subject} far from the others, and {effect}"
         return Notice("influential-row", f"{text}. Check for a typo{self._or_robust()}.")
 
+    def scatter(self, excess: float) -> Cause:
+        if not (family := self._problem.family):
+            seen = f"the scatter is {_factor(excess)} times what --sigma allows"
+            return Cause("scatter", seen, "check the σ values", changes_predictions=True)
+        seen = f"the scatter is {_factor(excess)} times that of {family.description} (overdispersion)"
+        return Cause("scatter", seen, "a missing term, or events that come in clumps, would explain it", True)
+
     def outlier_cause(self) -> Cause:
         return Cause("unequal", "an outlier makes the fit less sure", f"correct it{self._or_robust()}")
 
     def _or_robust(self) -> str:
         spec = self._problem.spec
-        if spec.robust or self._problem.sigma_x:
+        if spec.robust or spec.family or self._problem.sigma_x:
             return ""
         return f", or give --robust{' with --knots' * (spec.model == 'spline' and spec.knots is None)}"
 
@@ -142,6 +149,8 @@ class Wording:
         return Cause("unequal", seen, self._better_weights(bases, sd, fitted), ratio >= _WORTH_A_WORD[1])
 
     def _better_weights(self, bases: Sequence[tuple[Node, Floats]], sd: Floats, fitted: Floats) -> str:
+        if self._problem.family:
+            return "a missing term may explain it"
         if self._problem.weighting:
             return f"check --{self._problem.weighting.kind}"
         if self._model.response.is_transformed:
@@ -173,11 +182,6 @@ def _power_weights(driver: Node, values: Floats, sd: Floats) -> tuple[float, Nod
         return None
     raised = power(driver, constant(exponent))
     return max(left, 0.2), over(ONE, raised) if slope > 0 else raised
-
-
-def scatter(excess: float) -> Cause:
-    seen = f"the scatter is {_factor(excess)} times what --sigma allows"
-    return Cause("scatter", seen, "check the σ values", changes_predictions=True)
 
 
 def noisy_groups() -> Cause:

@@ -66,6 +66,9 @@ def with_profiles(passes: Passes, solved: Solved) -> Solved:
 
 
 def _with_profiles(problem: Problem, batch: Batch) -> Batch:
+    if not batch.has_profiles:
+        return batch
+
     def profiler(groups: Integers, quantities: Sequence[Node], rises: Floats) -> Floats:
         # A fit that is too long for memory is linear enough. Jumps that several parameters place cannot be walked,
         # and their errors already span the places that fit.
@@ -78,7 +81,7 @@ def _with_profiles(problem: Problem, batch: Batch) -> Batch:
 
     values = _reported(problem, batch)
     nodes = list(dict.fromkeys([*map(parameter, batch.parameters.names), *values.values()]))
-    return _with_intervals(batch, values, *_intervals(problem, [batch], nodes, profiler))
+    return _with_intervals(batch, values, *_intervals(problem, [batch], nodes, batch.deviance_profiles or profiler))
 
 
 def with_joint_profiles(problem: Problem, batches: Sequence[Batch]) -> tuple[list[Batch], list[Notice]]:
@@ -144,7 +147,7 @@ def _joint_profiles(problem: Problem, batch: Batch) -> "tuple[JointProfiles, flo
     fit = batch.joint_fit
     assert fit
     may_split = bool(_may_split(problem, fit.problem.model, fit.minimum.parameters).any())
-    return JointProfiles(fit, may_split=may_split), float(fit.minimum.sse.sum())
+    return JointProfiles(fit, may_split=may_split), 1.0 if problem.family else float(fit.minimum.sse.sum())
 
 
 def _has_profile(batch: Batch, node: Node) -> bool:
@@ -239,12 +242,14 @@ def _rises(problem: Problem, batch: Batch, delta: DeltaMethod, nodes: Sequence[N
     rises = (critical_values(level, dof) * widening) ** 2
     # By chance alone, some other place for a step fits nearly as well, so its limit is higher (Siegmund, 1988).
     step_rise = -2 * np.log(1 - np.sqrt(level)) / critical_value(level, None) ** 2
-    in_steps = step_parameters(*terms_of(problem.model))
+    in_steps = frozenset[Node]().union(*map(step_parameters, terms_of(problem.model)))
     rises *= [1 if in_steps.isdisjoint(parameters_in(node)) else step_rise for node in nodes]
     return np.asarray(rises / _sse_over_variance(problem, batch)[:, None])
 
 
 def _sse_over_variance(problem: Problem, batch: Batch) -> Floats:
+    if problem.family:  # a deviance may be 0, so its rises are shares of 1
+        return np.ones(1) if problem.has_absolute_errors else 1 / batch.residual_sd() ** 2
     return (batch.sums.residual if problem.has_absolute_errors else batch.dof).astype(float)
 
 

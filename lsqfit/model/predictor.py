@@ -150,7 +150,7 @@ class Predictor(NamedTuple):
         sd = np.nan if self.sd is None else self.sd
         with np.errstate(all="ignore"):
             spread, sqrt_weights = estimate.spread, self.sqrt_weights(points, self.response.inverse(estimate.value))
-            t, scatter = _critical(level, self.dof), 1 / sqrt_weights
+            t, scatter = _critical(level, self.dof), self.response.scatter(estimate.value, sqrt_weights)
             if self.noise:
                 own_t = _critical(level, self.noise.dof)
                 scatter *= self.noise.factor(points, estimate.value, sqrt_weights) * (own_t / t)
@@ -158,23 +158,25 @@ class Predictor(NamedTuple):
 
     def predict(self, points: Columns, level: float, *, precise: bool = False) -> dict[str, Floats]:
         """Columns named as in JSON. What is undefined or unknown is NaN."""
-        value, std_error, reach = self.band(points, level, precise=precise)
+        value, std_error, _ = band = self.band(points, level, precise=precise)
         response, sign = self.response, self.response.sign
         with np.errstate(all="ignore"):
-            margin = sign * _critical(level, self.dof) * std_error
+            t = _critical(level, self.dof)
+            margin = sign * t * std_error
+            low, high = response.reading_limits(band, t, self.sqrt_weights(points, response.inverse(value)))
             return {
                 "fit": response.inverse(value),
                 "std_error": np.abs(response.slope(value)) * std_error,
                 "confidence_low": response.inverse(value - margin),
                 "confidence_high": response.inverse(value + margin),
-                "prediction_low": response.inverse(value - sign * reach),
-                "prediction_high": response.inverse(value + sign * reach),
+                "prediction_low": low,
+                "prediction_high": high,
             }
 
     def sqrt_weights(self, points: Columns, y: Floats) -> Floats | float:
         """On the scale that was fitted; NaN if the points lack a column that the weights need."""
         if self.weighting is None:
-            return 1.0
+            return self.response.usual_sqrt_weight
         if not set(leaves("column", self.weighting.node)) <= points.numbers.keys():
             return np.nan
         sqrt_weights = self.weighting.sqrt_weights(float_columns([self.weighting.node], points)[0])

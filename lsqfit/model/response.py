@@ -4,12 +4,18 @@ Shared code asks the model's Response for whatever depends on that scale. A new 
 three places: design/choice.py gives it to a model, fitting/pipeline.py picks its method, and saved.py stores it.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from lsqfit.expressions.tree import Node, call
 from lsqfit.linalg.arrays import Floats
 from lsqfit.model.curves import Curve, LinearCurve
 from lsqfit.model.equation import full_precision, log_equation
+
+if TYPE_CHECKING:
+    from lsqfit.model.families import Family
+    from lsqfit.model.predictor import Band
 
 
 class Response:
@@ -20,6 +26,12 @@ class Response:
     rounding_floor = 0  # the rounding of y moves a fitted value at least as much as it would move a value of this size
     exponentiated: tuple[str, ...] = ()  # the coefficients that are solved for as their logarithms
     residual_label = "residual"
+    usual_sqrt_weight = 1.0  # of a new reading, in a fit without weights
+
+    @property
+    def family(self) -> "Family | None":
+        """Itself, if y is counted. Otherwise the noise is taken to be Gaussian."""
+        return None
 
     def link(self, y: Floats) -> Floats:
         """On the fitted scale; not finite for a y that has no place there."""
@@ -43,6 +55,14 @@ class Response:
     def sqrt_weights(self, from_sigma: Floats, y: Floats) -> Floats:
         """1/σ on the fitted scale, from 1/σ in y's units."""
         return from_sigma
+
+    def scatter(self, values: Floats, sqrt_weights: Floats | float) -> Floats | float:
+        """The SD of a reading on the fitted scale, over the residual SD, where the curve has these values."""
+        return 1 / sqrt_weights
+
+    def reading_limits(self, band: "Band", t: float, sqrt_weights: Floats | float) -> tuple[Floats, Floats]:
+        """The prediction interval in y's units. The band reaches t errors to either side."""
+        return self.inverse(band.value - self.sign * band.reach), self.inverse(band.value + self.sign * band.reach)
 
     def function(self, curve: Curve) -> tuple[Node, Node | None]:
         """The curve in y's units, in the form that `full_precision` gives."""

@@ -15,8 +15,9 @@ from lsqfit.expressions.tree import Node, column, leaves, parameter, substituted
 from lsqfit.expressions.write import IN_FULL, write
 from lsqfit.linalg.precision import Precision
 from lsqfit.model.curves import Curve, Design, FormulaCurve, LinearCurve
+from lsqfit.model.families import FAMILIES
 from lsqfit.model.predictor import FittedModel, Noise, Predictor, Weighting
-from lsqfit.model.response import IDENTITY, LogResponse
+from lsqfit.model.response import IDENTITY, LogResponse, Response
 from lsqfit.results.base import Clock, MadeBy, plain
 
 FORMAT, VERSION = "lsqfit-model", 3
@@ -69,7 +70,7 @@ def _checksum(content: Any) -> str:
 
 
 def _predictor_record(predictor: Predictor) -> dict[str, Any]:
-    weighting = predictor.weighting
+    weighting, family = predictor.weighting, predictor.response.family
     return {
         "equation": _text(predictor.equation),
         "inputs": [{"name": name, "low": low, "high": high} for name, (low, high) in predictor.inputs.items()],
@@ -79,6 +80,7 @@ def _predictor_record(predictor: Predictor) -> dict[str, Any]:
         "dof": predictor.dof,
         "weighting": weighting and {"kind": weighting.kind, "expression": _text(weighting.node)},
         "log_sign": predictor.response.sign if isinstance(predictor.response, LogResponse) else 0,
+        "family": family and {"name": family.name, "has_link": family.is_transformed},
         "noise": predictor.noise and _noise_record(predictor.noise),
         "limits": predictor.limits,
         "curve": _curve_record(predictor.curve),
@@ -95,11 +97,17 @@ def _predictor(record: dict[str, Any]) -> Predictor:
         record["sd"],
         record["dof"],
         weighting and Weighting(weighting["kind"], _node(weighting["expression"])),
-        LogResponse(record["log_sign"]) if record["log_sign"] else IDENTITY,
+        _response(record),
         record.get("noise") and _noise(record["noise"]),
         {computed.get(name, name): tuple(texts) for name, texts in record.get("levels", {}).items()},
         limits=record.get("limits"),
     )
+
+
+def _response(record: dict[str, Any]) -> Response:
+    if family := record.get("family"):
+        return FAMILIES[family["name"]](has_link=family["has_link"])
+    return LogResponse(record["log_sign"]) if record["log_sign"] else IDENTITY
 
 
 def _noise_record(noise: Noise) -> dict[str, Any]:

@@ -256,7 +256,17 @@ class JointFit(NamedTuple):
         # The search takes the groups by the strength of their signal, so the order that they came in plays no part.
         order = np.argsort([-float(squares(each.scatter())) for each in groups], kind="stable")
         minimum = _joint_minimum(JointProblem.of([groups[place] for place in order], is_shared), start, progress)
-        problem, minimum = JointProblem.of(groups, is_shared), minimum._replace(groups=order).ranked()
+        return JointFit._at(JointProblem.of(groups, is_shared), minimum._replace(groups=order).ranked(), unit)
+
+    @staticmethod
+    def near(groups: Sequence[Objective], is_shared: Mask, parameters: Floats) -> JointFit:
+        """With no search, for weights that were not scaled."""
+        problem = JointProblem.of(groups, is_shared)
+        start = problem.padded.trials(partial(_refitted, is_shared, 40), parameters)
+        return JointFit._at(problem, _settled(problem, start.parameters), 1.0)
+
+    @staticmethod
+    def _at(problem: JointProblem, minimum: Trials, unit: float) -> JointFit:
         variance = problem.variance(minimum.sse)
         one_error_away = partial(_sse_one_error_away, problem.is_shared, variance**0.5)
         is_bent = ~(problem.padded.each(one_error_away, minimum.parameters)[0] - minimum.sse <= _BENT * variance)
@@ -287,7 +297,11 @@ def _joint_minimum(problem: JointProblem, start: Mapping[int, float], progress: 
     if not np.isfinite(found.sse).all():
         raise undefined()
     (usual,) = problem.padded.each(partial(_conventional, problem.is_shared, start), found.parameters)
-    found, has_converged = problem.descended(usual, 200, 1e-10)
+    return _settled(problem, usual)
+
+
+def _settled(problem: JointProblem, start: Floats) -> Trials:
+    found, has_converged = problem.descended(start, 200, 1e-10)
     if not has_converged and not breakpoints(problem.model):  # at a kink, the slopes never vanish
         places = np.flatnonzero(problem.is_shared)
         values = [f"{problem.model.parameters[place].text} = {found.parameters[0, place]:.3g}" for place in places]

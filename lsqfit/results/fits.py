@@ -45,6 +45,17 @@ class Description(NamedTuple):
     intervals: str  # "linear" for a linear model, else "linearised" or "profile"
     slope: str | None  # the coefficient that `slope` stands for, in a polynomial of degree 1
     meanings: dict[str, str]  # of a named model's parameters
+    family: str | None  # of counts
+    link: str | None  # the scale that the curve is then on: "logit", "log" or "identity"
+
+
+class Ratio(NamedTuple):
+    """The factor on the odds or the rate, for one more unit of a term."""
+
+    name: str
+    estimate: float | None
+    low: float | None
+    high: float | None
 
 
 class LogScale(NamedTuple):
