@@ -23,6 +23,7 @@ MAX_TERMS = 500
 TIME_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "month": 2629800, "year": 31557600}
 NORMS = ("1", "2", "inf", "fro")
 ERROR_KINDS = ("auto", "classical", "profile", "hc3", "correlated")
+MEASURES = ("sigma", "weights", "sigma_x", "trials", "exposure")  # the options that give each row a number
 LANGUAGES = ("python", "c", "excel", "latex", "gnuplot")
 
 FIT, COMPARE, PREDICT, SOLVE, COND = ("fit",), ("compare",), ("predict",), ("solve",), ("cond",)
@@ -37,6 +38,7 @@ SECTIONS = (
     ROWS := "Columns and rows",
     PARAMETERS := "Parameters",
     NOISE := "Uncertainty",
+    COUNTS := "Counts and yes-or-no data",
     USING := "Using the fit",
     PLOTS := "Plots",
     OUTPUT := "Output",
@@ -51,6 +53,9 @@ _MOST_POINTS_RECORDED = 20
 _NO_LIMITS = (-float("inf"), float("inf"))
 _ARRAY = "Any"  # a name, a number or an expression; without `data`, an array
 _EXACT = "Use exact arithmetic however large the input is."
+_FAMILY_WEIGHS = (
+    "--family sets the weights, so it takes no --sigma or --weights. Give a row's size as --trials or --exposure."
+)
 _MODELS = (
     "A formula such as 'a*exp(-x/tau)', in which every name that is not a column is a parameter. Or a name: line, "
     "exp, power, log, spline, decay, biexp, logistic, gompertz, 4pl, 5pl, dose-response, michaelis-menten, gaussian, "
@@ -193,6 +198,16 @@ class Spec(Settings):
 
     calibration: bool = switch(
         FIT, USING, "Add the limits of decision, detection and quantitation, and read each standard back.")
+
+    family: str | None = option(
+        FITS, COUNTS, "FAMILY",
+        "binomial for a y of 0 and 1, or of two words; poisson for counts. Terms are then on the logit or the log "
+        "scale, as in logistic regression, and a formula or a named model is the mean itself.",
+        one_of(("binomial", "poisson")), accepts='Literal["binomial", "poisson"] | None')
+    trials: str | None = option(FITS, COUNTS, "COLUMN", "For binomial: y is the successes out of these.", accepts=_ARRAY)
+    exposure: str | None = option(
+        FITS, COUNTS, "COLUMN", "For poisson: the time or size over which y was counted. The curve is then a rate.",
+        accepts=_ARRAY)
 
     logx: bool = switch(FITS, PLOTS, "Draw x on a logarithmic axis.")
     logy: bool = switch(FITS, PLOTS, "Draw y on a logarithmic axis.")
@@ -373,6 +388,11 @@ def _refuse_conflicts(spec: Spec) -> None:
         (spec.sigma_x and not spec.sigma, "--sigma-x needs --sigma: the fit weighs errors in x against those in y."),
         (spec.cluster and spec.errors != "auto", "Give --cluster or --errors, not both: each names the errors."),
         (spec.bands and "band" in spec.hide, "Give --bands or --hide band, not both."),
+        (spec.trials and spec.family != "binomial", "--trials goes with --family binomial."),
+        (spec.exposure and spec.family != "poisson", "--exposure goes with --family poisson."),
+        (spec.family and (spec.sigma or spec.weights), _FAMILY_WEIGHS),
+        (spec.family and spec.robust, "--robust does not go with --family. Find outliers in --residuals instead."),
+        (spec.family and spec.exact, "--exact does not go with --family, whose fit works in float64."),
         (spec.all_x and spec.x, "Give -x or --all-x, not both."),
         (spec.basis and spec.degree is not None, "Give --basis or --degree; powers of x can go into the basis."),
         (spec.basis and spec.model, "Give --basis or --model, not both."),
