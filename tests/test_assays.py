@@ -55,8 +55,12 @@ class Oracle:
         def slope(x):
             return abs(self.value(x * 1.00001) - self.value(x * 0.99999)) / (2e-5 * x)
 
-        tests = (rise, lambda x: rise(x) - self.reach(x, level), lambda x: x - 3 * self.reach(x, 0.5 + level / 2) / slope(x))
-        return [self.root(test, high=self.high / 4) for test in tests]
+        tests = (
+            rise,
+            lambda x: rise(x) - self.reach(x, level),
+            lambda x: x - 3 * self.reach(x, 0.5 + level / 2) / slope(x),
+        )
+        return [self.root(test, 1e-4, self.high / 4) for test in tests]
 
 
 @pytest.mark.parametrize("level", [0.95, 0.99])
@@ -142,7 +146,9 @@ def test_each_group_is_calibrated_as_it_would_be_alone_also_from_a_pipe(run, run
     rows = pd.concat([pd.DataFrame({"day": day, "x": X, "y": Y + day * X**1.2}) for day in (0, 1)])
     options = ("fit", "--by", "day", "--calibration", "--weights", "1/x^2")
     groups = run_json(*options, stdin=rows.to_csv(index=False))["groups"]
-    alone = [lsqfit.fit(own[["x", "y"]], calibration=True, weights="1/x^2").calibration for _, own in rows.groupby("day")]
+    alone = [
+        lsqfit.fit(own[["x", "y"]], calibration=True, weights="1/x^2").calibration for _, own in rows.groupby("day")
+    ]
     assert [each["calibration"]["detection_limit"] for each in groups] == close([each[1] for each in alone], digits=7)
     printed = run(*options, "--get", "decision_limit", stdin=rows.to_csv(index=False)).stdout
     assert list(map(float, printed.split())) == close([each[0] for each in alone], digits=7)
@@ -211,9 +217,10 @@ def test_a_sample_gets_an_answer_on_each_plate_and_a_lost_reading_is_told(run, r
     found = [(*each["group"].values(), each["n"], each["x"]) for each in result["inverse"]]
     assert found == [("a", "p", 1, 20), ("a", "q", 1, 10), ("b", "p", 0, None)]
     assert [each["message"] for each in result["warnings"]] == [
-        "Left out 2 rows with a missing value: data.csv, lines 4 and 5."
+        "Left out 2 rows with a missing value: data.csv, lines 4 and 5.",
+        "No answer for 1 row with a missing value: data.csv, line 5.",
     ]
-    assert run(*command, "--format", "csv").stdout.startswith("s,plate,d,n,cv,y,x,low,high,extrapolated\na,p,2,1,,10")
+    assert run(*command, "--format", "csv").stdout.startswith("s,plate,d,n,y,cv,x,low,high,extrapolated\na,p,2,1,10")
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,10 @@ def months_of(dates):
 def test_parts_are_the_calendars_in_any_unit_even_at_midnight_after_centuries(unit, rows):
     rng = np.random.default_rng(1)
     days, hours = rng.integers(0, 100_000, rows).tolist(), rng.choice([0, 0, 1, 13, 23], rows).tolist()
-    dates = [datetime(1801, 1, 30, 7), *(datetime(1750, 1, 1) + timedelta(d, hours=h) for d, h in zip(days, hours))]
+    dates = [
+        datetime(1801, 1, 30, 7),
+        *(datetime(1750, 1, 1) + timedelta(d, hours=h) for d, h in zip(days, hours, strict=True)),
+    ]
     y = [sum(size * part(each) for size, part in zip((1, 100, 10_000), PARTS.values(), strict=True)) for each in dates]
     fit = lsqfit.fit(table(t=dates, y=y), basis="month(t), weekday(t), hour(t)", time_unit=unit)
     assert estimates(fit) == pytest.approx([0, 1, 100, 10_000], abs=1e-6)
@@ -73,7 +76,9 @@ def test_a_date_is_read_off_a_trend_in_months():
 def test_a_trend_with_a_season_is_the_fit_to_columns_made_by_hand_also_when_saved(errors, run_json):
     rows = pd.read_csv(SAMPLES / "visitors.csv").assign(t=range(48), m=list(range(1, 13)) * 4)
     by_hand = lsqfit.fit(rows, y="visitors", basis="t, factor(m)", errors=errors)
-    fit = lsqfit.fit(SAMPLES / "visitors.csv", **SEASONAL, errors=errors, save="m.json", plot_file="p.svg", at="2026-03")
+    fit = lsqfit.fit(
+        SAMPLES / "visitors.csv", **SEASONAL, errors=errors, save="m.json", plot_file="p.svg", at="2026-03"
+    )
     assert estimates(fit) == close(estimates(by_hand), digits=12)
     assert (fit.coefficients[2].name, fit.factors[0].name) == ("month(date)=2", "month(date)")
     (expected,) = by_hand.predict(at="t=62,m=3").predictions
@@ -86,11 +91,27 @@ def test_a_trend_with_a_season_is_the_fit_to_columns_made_by_hand_also_when_save
 def test_a_season_in_long_input_by_group_and_under_a_condition():
     dates = pd.date_range("2020-01-01", periods=40_000, freq="h")
     shop = np.arange(len(dates)) % 5 % 2
-    y = (1 + shop) * dates.weekday + np.where(dates.hour < 8, 1000, 0) + np.random.default_rng(0).normal(0, 0.01, 40_000)
+    y = (
+        (1 + shop) * dates.weekday
+        + np.where(dates.hour < 8, 1000, 0)
+        + np.random.default_rng(0).normal(0, 0.01, 40_000)
+    )
     name = table(t=dates, shop=shop, y=y)
     fits = lsqfit.fit(name, basis="factor(weekday(t))", by="shop", where="hour(t) >= 8")
     for key, size in (("0", 1), ("1", 2)):
         assert estimates(fits.groups[key]) == pytest.approx(size * np.arange(7), abs=0.002)
+
+
+@pytest.mark.parametrize("rows", [70, 30_000], ids=["exact", "float64"])
+def test_groups_may_be_a_part_of_the_date_also_in_a_saved_model(rows, run_json):
+    dates = pd.date_range("2024-01-03", periods=rows)
+    x = np.arange(rows) % 10
+    name = table(date=dates, x=x, y=x * (dates.weekday + 1))
+    found = run_json("fit", name, "-x", "x", "-y", "y", "--by", "weekday(date)", "--save", "m.json")["groups"]
+    slopes = {each["group"]["weekday(date)"]: each["coefficients"][1]["estimate"] for each in found}
+    assert slopes == pytest.approx({str(day): day for day in range(1, 8)})
+    (sunday,) = run_json("predict", "m.json", saved("date,x\n2031-01-05,2\n", "new.csv"))["predictions"]
+    assert (sunday["fit"], sunday["group"]) == (pytest.approx(14), {"weekday(date)": "7"})
 
 
 def test_a_month_that_the_rows_lacked_is_refused_and_never_passes_for_the_first():

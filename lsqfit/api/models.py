@@ -18,6 +18,7 @@ from lsqfit.model.saved import from_json, to_json
 from lsqfit.options import PredictSpec, Printing, Reading, given_to, spec_from
 from lsqfit.predicting.forecast import Forecast
 from lsqfit.predicting.points import at_points
+from lsqfit.predicting.replicates import PooledForecast
 from lsqfit.read.dataset import Dataset, is_in_memory
 from lsqfit.read.source import Source
 from lsqfit.results.base import MadeBy
@@ -96,7 +97,7 @@ def forecast(fitted: FittedModel, data: Any, given: Mapping[str, Any], *, raw_ce
     names = [*spec.x, *filter(None, [spec.y])] or ([fitted.y] if spec.inverse else list(fitted.first.inputs))
     reading = Reading.of(given)._replace(mentioned=(*names, *fitted.by), time_unit=fitted.time_unit)
     with Dataset(data, reading) as dataset:
-        yield Forecast(_at_level(fitted, spec), dataset, spec, raw_cells=raw_cells)
+        yield (PooledForecast if spec.pool else Forecast)(_at_level(fitted, spec), dataset, spec, raw_cells=raw_cells)
 
 
 def _checked(given: Mapping[str, Any], *, has_rows: bool) -> PredictSpec:

@@ -8,7 +8,7 @@ from lsqfit.design.forms import Formula, Linear
 from lsqfit.design.problem import FITTED, Problem, terms_of
 from lsqfit.design.variables import Variables
 from lsqfit.errors import UsageError, listing, quoted
-from lsqfit.expressions.evaluate import evaluate
+from lsqfit.expressions.evaluate import Computed, evaluate
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, in_order, leaves, substituted
 from lsqfit.linalg.exact import exact_cost
@@ -54,7 +54,9 @@ class _Written(NamedTuple):
 
 def bind(spec: Spec, dataset: Dataset) -> Problem:
     chooser = Chooser(dataset.table())
-    groups = tuple(dict.fromkeys(chooser.name(text, "--by") for text in chooser.listed(spec.by)))
+    by = {each.label: each for each in (chooser.value(text, "--by") for text in chooser.listed(spec.by))}
+    groups = tuple(by)
+    computed = {name: chooser.checked(each.node, "--by", allowed=()) for name, each in by.items() if not each.is_column}
     written = _Written.of(spec, chooser)
     in_model = leaves("column", written.formula, *(term.node for term in written.terms))
     weight_columns = [each.label for each in written.weights if each.is_column]
@@ -65,7 +67,7 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
         variables.refuse_two_readings(written.formula)
     for option, text in (("--sigma", spec.sigma), ("--weights", spec.weights), ("--sigma-x", spec.sigma_x)):
         variables.refuse_number_or_column(text, option)
-    others = [*(each.node for each in (*variables.ys, *written.weights)), written.where]
+    others = [*(each.node for each in (*variables.ys, *written.weights)), written.where, *computed.values()]
     if _has_factor(*others):
         raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
 
@@ -74,6 +76,7 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     )
     dates = [name for name in used if chooser.kinds.get(name) == "date"]
     clock = chooser.table.clock(dates[0], spec.time_unit) if dates else None
+    groups = tuple(_group_column(each, chooser, clock) for each in by.values())
     problem = _problem(spec, variables, written, groups, clock)
     problem = problem._replace(cluster=cluster, times=_time_columns(spec, chooser, variables.ys))
     request = _request(problem, clock, dates, exact=_is_exact(spec, problem.model, dataset, used))
@@ -86,6 +89,14 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
         derive_columns=_derive_columns(spec, chooser, problem.model),
         notices=_left_out(chooser, [*groups, *used]) if spec.all_x else (),
     )
+
+
+def _group_column(by: Choice, chooser: Chooser, clock: Clock | None) -> str:
+    if by.is_column:
+        return chooser.name(by.label, "--by")
+    if not _columns_in(by.node):
+        raise chooser.unknown(by.label, "--by")
+    return Computed.of(by.label, with_typed_comparisons(by.node, chooser, clock, "--by"))
 
 
 def _problem(
@@ -132,7 +143,8 @@ def _weighting_kind(spec: Spec) -> Literal["sigma", "weights"]:
 
 def _request(problem: Problem, clock: Clock | None, dates: Sequence[str], *, exact: bool) -> Request:
     """The columns that a problem needs. Dates that are only a category, as in factor(day), need no clock."""
-    nodes, series = (*problem.expressions, problem.where), [y.node for y in problem.series]
+    by = [name.node for name in problem.group_columns if isinstance(name, Computed)]
+    nodes, series = (*problem.expressions, problem.where, *by), [y.node for y in problem.series]
     stand_in = problem.y.label if series else None
     numbers = [*(name for name in leaves("column", *nodes) if name != stand_in), *leaves("column", *series)]
     labels = (*problem.group_columns, *leaves("label", *nodes, *series), *filter(None, [problem.cluster]))

@@ -46,7 +46,7 @@ class Points(NamedTuple):
 
 
 class Computed(str):
-    """The name of a category that is no column, such as month(date), with its expression."""
+    """The name of a category or a grouping that is no column, such as month(date), with its expression."""
 
     node: Node
 

@@ -1,18 +1,17 @@
 """Predict for each row of a table, block by block."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from lsqfit.errors import DataError, UsageError, counted, listing, quoted
-from lsqfit.expressions.evaluate import category_node
+from lsqfit.expressions.evaluate import Computed, category_node
 from lsqfit.expressions.tree import leaves
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.predictor import FittedModel, first_unknown, pooled
 from lsqfit.options import PredictSpec
 from lsqfit.predicting.points import Answerer
-from lsqfit.predicting.replicates import Replicates
 from lsqfit.read.columns import Chooser
 from lsqfit.read.dataset import Dataset, Tally, raise_first_fault
 from lsqfit.read.groups import groups_in, lacks_level, missing_levels
@@ -24,20 +23,18 @@ from lsqfit.show.predictions import Predictions
 
 _PRECISE_ROWS = 2000
 _SERIES = ""  # among the labels of a block, which y a row is for. No column has this name
-_VARIANCE = "\0variance"  # nor this
-_NO_SAMPLE = "the reading has no name to be pooled by. Fill it in."
-_NO_DILUTION = "the reading needs a dilution above 0. Fill it in, with 1 if the sample was not diluted."
 _T = TypeVar("_T")
+
+Answered: TypeAlias = tuple[Predictions, Annotated, dict[str, Tally]]  # with the rows for each kind of remark
 
 
 class Forecast:
-    """Answers for every row of a table, block by block. With --pool, a row stands for all those of one sample."""
+    """Answers for every row of a table, block by block."""
 
     def __init__(self, fitted: FittedModel, dataset: Dataset, spec: PredictSpec, *, raw_cells: bool) -> None:
         chooser, inverse, y = Chooser(dataset.table()), spec.inverse, spec.y
-        given = [
-            name for name in fitted.first.inputs if chooser.kinds.get(chooser.find(name) or "", "empty") != "empty"
-        ]
+        filled = [name for name, kind in chooser.kinds.items() if kind != "empty"]
+        given = [name for name in fitted.first.inputs if inverse and chooser.find(name) in filled]
         self._answerer, self._dataset = Answerer(fitted, inverse=inverse, given=given), dataset
         self._levels = pooled(each.levels for each in fitted.predictors.values())
         texts, held = fitted.first.text_inputs, self._answerer.held
@@ -52,21 +49,19 @@ class Forecast:
         # From the model's name for a column to the table's.
         self._numbers = weights | {name: sources[name] for name in self._needed}
         self._texts = {name: sources[name] for name in texts}
-        self._by = [chooser.name(name, "The model's groups") for name in fitted.by if name != fitted.y]
-        self._keys = [*self._by, *[_SERIES] * bool(self._series)]  # a row's cells in these tell its curve
-        self._pool = [chooser.name(text, "--pool") for text in chooser.listed(spec.pool)]
+        by = [_in_table(name, chooser) for name in fitted.by if name != fitted.y]
+        self._keys = [*by, *[_SERIES] * bool(self._series)]  # a row's cells in these tell its curve
+        self._groups = dict(zip(fitted.by, self._keys, strict=True))
+        self._counts: Floats | None = None  # how many readings each row stands for, if not one
         self._times = spec.times and self._dilutions(chooser, spec.times)
         self._request = Request(
             tuple(dict.fromkeys([*self._numbers.values(), *self._readings.values(), *filter(None, [self._times])])),
-            tuple(dict.fromkeys([*self._pool, *self._by, *self._texts.values()])),
+            tuple(dict.fromkeys([*by, *self._texts.values()])),
             fitted.clock,
             exact=dataset.rows(most=_PRECISE_ROWS) is not None,
-            raw_cells=raw_cells and not self._pool,
+            raw_cells=raw_cells,
         )
-        # What all the rows of a sample must agree in, besides their labels.
-        self._constant = [*(sources[name] for name in self._needed[1:]), *filter(None, [self._times])]
-        shown = list(dict.fromkeys([*self._request.labels, *self._constant])) if self._pool else dataset.titles()
-        self.titles = [*shown, *["series"] * bool(self._series)]
+        self.titles = [*dataset.titles(), *["series"] * bool(self._series)]
         self.warnings: list[Notice] = []  # complete once `map` has run out
 
     def map(self, render: Callable[[Predictions, Annotated], _T]) -> Iterator[_T]:
@@ -75,22 +70,19 @@ class Forecast:
             return render(result, annotated), tallies, block.notices
 
         totals: dict[str, Tally] = {}
-        if self._pool:
-            samples, totals["unread"] = self._samples()
-            answers: Iterable[tuple[_T, dict[str, Tally], Sequence[Notice]]] = [answered(samples)]
-        else:
-            answers = self._dataset.map(self._request, lambda block: answered(self._checked(block)))
-        for rendered, tallies, notices in answers:
-            totals |= {remark: totals.get(remark, Tally()).merged(tally) for remark, tally in tallies.items()}
+        for rendered, tallies, notices in self._each_block(answered):
+            totals = {remark: totals.get(remark, Tally()).merged(tally) for remark, tally in tallies.items()}
             self.warnings += notices
             yield rendered
-        missing, unread = totals.pop("missing", Tally()), totals.pop("unread", Tally())
+        missing = totals.pop("missing", Tally())
         places = {remark: tally.where(self._dataset) for remark, tally in totals.items() if tally.rows}
         self.warnings += self._answerer.warnings(places)
-        if (gaps := unread if self._pool else missing).rows:
-            fate = "Left out" if self._pool else "No answer for"
-            text = f"{fate} {counted(gaps.rows, 'row')} with a missing value: {gaps.where(self._dataset)}."
+        if missing.rows:
+            text = f"No answer for {counted(missing.rows, 'row')} with a missing value: {missing.where(self._dataset)}."
             self.warnings.append(Notice("rows-dropped", text))
+
+    def _each_block(self, work: Callable[[Block], _T]) -> Iterable[_T]:
+        return self._dataset.map(self._request, lambda block: work(self._checked(block)))
 
     def _sources(self, chooser: Chooser, needed: Sequence[str], given: Sequence[str], option: str) -> dict[str, str]:
         """The table's column for each that the model needs: the one `given` in its place, or else its namesake."""
@@ -141,71 +133,37 @@ class Forecast:
         return longer._replace(numbers=numbers, labels={**longer.labels, _SERIES: names}, raw_cells=raw_cells)
 
     def _checked(self, block: Block) -> Block:
-        """With a row for each reading. One that lacks its dilution or its sample is an error, not a gap."""
+        """With a row for each reading. One that lacks its dilution is an error, not a gap."""
         raise_first_fault(self._dataset, block)
         block = self._for_each_series(block) if self._series else block
-        faults = {name: (lacks_level(block.labels[name], frozenset([""])), _NO_SAMPLE) for name in self._pool}
-        faults |= {self._times: (~(block.numbers[self._times] > 0), _NO_DILUTION)} if self._times else {}
-        for name, (is_faulty, complaint) in faults.items():
-            for row in np.flatnonzero(is_faulty & ~self._lacks_a_value(self._renamed(block)))[:1].tolist():
-                raise DataError(f"{self._dataset.cell(block, row, name)}: {complaint}")
+        if self._times:
+            is_usable = (block.numbers[self._times] > 0) | self._lacks_a_value(self._renamed(block))
+            for row in np.flatnonzero(~is_usable)[:1].tolist():
+                raise DataError(
+                    f"{self._dataset.cell(block, row, self._times)}: the reading needs a dilution above 0. "
+                    "Fill it in, with 1 if the sample was not diluted."
+                )
         return block
 
-    def _samples(self) -> tuple[Block, Tally]:
-        """A row for each sample, with the mean of its readings; and the rows that had none."""
-        keys, y = list(dict.fromkeys([*self._request.labels, *self._keys])), self._numbers[self._answerer.fitted.y]
-        columns = list(dict.fromkeys([*self._numbers.values(), *self._constant, _VARIANCE]))
-        replicates, unread = Replicates(keys, columns, self._constant), Tally()
-        for block in self._dataset.map(self._request, self._checked):
-            self.warnings += block.notices
-            lacks_value = self._lacks_a_value(self._renamed(block))
-            unread = unread.merged(Tally.of(np.unique(block.places[lacks_value])))
-            numbers = {**block.numbers, _VARIANCE: self._variances(block)}
-            replicates.add(block._replace(numbers=numbers), ~lacks_value, self._dataset.cell)
-        samples, (counts, deviations) = replicates.means(), replicates.counts_and_deviations(y)
-        cells = {name: labels.texts().tolist() for name, labels in samples.labels.items()}
-        for name in self._constant:
-            cells.setdefault(name, ["" if np.isnan(each) else f"{each:.15g}" for each in samples.numbers[name]])
-        with np.errstate(all="ignore"):
-            # The mean of readings of unequal σ is worth fewer readings of their mean σ.
-            worth = counts * self._variances(samples) / samples.numbers[_VARIANCE]
-            figures = {"n": counts, "cv": 100 * deviations / np.abs(samples.numbers[y]), "worth": worth}
-        raw_cells = csv_records([cells[name] for name in sorted(cells, key=_SERIES.__eq__)])
-        return samples._replace(raw_cells=raw_cells, optional=figures), unread
-
-    @np.errstate(all="ignore")
-    def _variances(self, block: Block) -> Floats:
-        """Of the readings, up to a factor, as far as the table's own columns of σ or weights tell them apart."""
-        fitted, free, ones = self._answerer.fitted, self._answerer.free, np.ones(len(block.places))
-        points, first = self._renamed(block), fitted.first
-        if first.weighting is None or set(self._answerer.weight_columns) <= {fitted.y}:
-            return ones
-        points = points._replace(numbers={**points.numbers, fitted.y: ones, free: first.inputs[free][1] * ones})
-        return np.asarray(ones / first.sqrt_weights(points, ones) ** 2)
-
-    def _answer(self, block: Block) -> tuple[Predictions, Annotated, dict[str, Tally]]:
+    def _answer(self, block: Block) -> Answered:
         answerer, points, members = self._answerer, self._renamed(block), groups_in(block, self._keys)
         missing = self._lacks_a_value(points)
         if self._levels:
             self._refuse_unknown_levels(points.take(~missing))
-        columns, rows = answerer.answer(points, members, block.optional.get("worth"))
+        columns, rows = answerer.answer(points, members, self._counts)
         chosen = slice(None) if rows is None else rows
         missing = missing[chosen]
         if self._texts:  # unlike a missing number, missing text does not spoil the arithmetic by itself
             for values in columns.values():
                 values[missing] = False if values.dtype == bool else np.nan
         remarks = {name: flags & ~missing for name, flags in answerer.remarks(points, members, columns, rows).items()}
-        names = zip([*self._pool, *answerer.fitted.by], [*self._pool, *self._keys], strict=True)
-        groups = {name: block.labels[source].texts()[chosen] for name, source in names}
+        groups = {name: block.labels[source].texts()[chosen] for name, source in self._groups.items()}
         if self._times:
             columns |= {name: columns[name] * block.numbers[self._times][chosen] for name in ("x", "low", "high")}
-        added = {name: values for name, values in columns.items() if name != "y"}  # a row has its reading already
-        if self._pool:
-            columns = added = {name: block.optional[name][chosen] for name in ("n", "cv")} | columns
         places, remarks = block.places[chosen], remarks | {"missing": missing}
         return (
             answerer.result(points, chosen, columns, groups),
-            Annotated(block.raw_cells, added, rows),
+            Annotated(block.raw_cells, {name: values for name, values in columns.items() if name != "y"}, rows),
             {name: Tally.of(np.unique(places[flags])) for name, flags in remarks.items()},
         )
 
@@ -227,3 +185,11 @@ class Forecast:
             node = category_node(unknown.column)
             source = (self._numbers | self._texts)[(leaves("column", node) or leaves("label", node))[0]]
             raise DataError(f"{self._dataset.cell(points, unknown.row, source)}: {unknown.complaint}")
+
+
+def _in_table(by: str, chooser: Chooser) -> str:
+    """A column of the model's groups, as the table names it."""
+    if not isinstance(by, Computed):
+        return chooser.name(by, "The model's groups")
+    chooser.checked(by.node, "The model's groups", allowed=())
+    return by

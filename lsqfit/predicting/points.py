@@ -22,7 +22,7 @@ _FORWARD = ("fit", "std_error", "confidence_low", "confidence_high", "prediction
 _MAX_ANSWERS = 1_000_000
 _MAX_HELD = 1000  # points of --at beside --at-y. Each has a curve of its own, which takes milliseconds to map out
 _MOST_NAMED = 3
-_BELOW = {"decision": "not detected", "quantitation": "detected, but too uncertain to report as a number"}
+_BELOW = {"decision": "cannot be told from a blank", "quantitation": "is too uncertain to report as a number"}
 
 Groups: TypeAlias = Sequence[tuple[Key, Integers | slice]]  # each with its rows in a block
 
@@ -220,7 +220,7 @@ class Answerer:
             where = f"{'the answer is ' * self.inverse}outside the range of the data{seen}"
             return Notice("extrapolation", f"{place}: {where}, where the model is untested.")
         if remark in _BELOW:
-            return Notice("below-limit", f"{place}: below the {remark} limit, so {self.free} is {_BELOW[remark]}.")
+            return Notice("below-limit", f"{place}: below the {remark} limit, so the answer {_BELOW[remark]}.")
         if remark == "undetermined":
             what = self.free or "the model there"
             why = "Fits that are equally good give different answers. Fit fewer terms, or add rows near that point."

@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from lsqfit.errors import DataError, UsageError, listing, quoted
+from lsqfit.expressions.evaluate import Computed, float_columns
+from lsqfit.expressions.tree import leaves
 from lsqfit.linalg.arrays import Floats, Integers
 from lsqfit.options import MAX_TERMS, Reading
 from lsqfit.read import dates
 from lsqfit.read.conventions import Conventions
 from lsqfit.read.source import Source
-from lsqfit.read.table import Block, Column, Fault, Part, Request
+from lsqfit.read.table import Block, Column, Fault, Labels, Part, Request
 from lsqfit.read.threads import in_order
 from lsqfit.results.base import Clock, Input
 from lsqfit.results.records import cell_columns, csv_records
@@ -186,6 +188,8 @@ class Dataset:
 
     def map(self, request: Request, function: Callable[[Block], _T], only: int | None = None) -> Iterator[_T]:
         """Read each block, of all tables or `only` one, and apply `function` to it, on several threads."""
+        if computed := [name for name in request.labels if isinstance(name, Computed)]:
+            return self.map(_for_inputs(request, computed), lambda block: function(_labelled(block, computed)), only)
         is_numbered, conventions = self.is_numbered(request), self.table().conventions
         watched = [name for name in request.levels if name not in conventions.labelled]
         as_text = [name for name in watched if name in conventions.kinds]
@@ -300,6 +304,19 @@ class Dataset:
         for name, kind in ours.items():
             if {kind, theirs[name]} == {"date", "number"}:
                 raise DataError(f"Column {quoted(name)} holds dates in only one of {first.name} and {table.name}.")
+
+
+def _for_inputs(request: Request, computed: Sequence[Computed]) -> Request:
+    """In place of labels such as month(date), the columns that they are made from."""
+    nodes = [name.node for name in computed]
+    labels = [*(name for name in request.labels if name not in computed), *leaves("label", *nodes)]
+    numbers = [*request.numbers, *leaves("column", *nodes)]
+    return request._replace(numbers=tuple(dict.fromkeys(numbers)), labels=tuple(dict.fromkeys(labels)))
+
+
+def _labelled(block: Block, computed: Sequence[Computed]) -> Block:
+    columns = float_columns([name.node for name in computed], block)
+    return block._replace(labels={**block.labels, **dict(zip(computed, map(Labels.of_numbers, columns), strict=True))})
 
 
 class _RowsAbove:

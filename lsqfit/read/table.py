@@ -79,6 +79,13 @@ class Labels(NamedTuple):
         return Labels(np.array([index.setdefault(text, len(index)) for text in texts], np.int64), list(index))
 
     @staticmethod
+    def of_numbers(numbers: Floats) -> "Labels":
+        """To 15 digits, so that rounding parts no two. A missing number is an empty cell."""
+        distinct, places = np.unique(numbers + 0.0, return_inverse=True)  # -0 + 0 is 0
+        codes, values = Labels.of([f"{each:.15g}" if each == each else "" for each in distinct.tolist()])
+        return Labels(codes[places], values)
+
+    @staticmethod
     def joined(parts: "Sequence[Labels]") -> "Labels":
         index: dict[str, int] = {}
         places = [np.array([index.setdefault(text, len(index)) for text in part.values], np.int64) for part in parts]

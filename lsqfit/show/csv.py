@@ -48,9 +48,9 @@ def csv_block(block: Annotated) -> bytes:
         return b""
     records = _records(block.raw_cells)
     pieces = [records if block.rows is None else taken(records, block.rows)]
-    for is_flag, run in groupby(columns, lambda column: column.dtype == bool):
+    for kind, run in groupby(columns, lambda column: column.dtype.kind):
         alike = list(run)
-        pieces += [taken(strings([",false", ",true"]), each) for each in alike] if is_flag else [_numbers(alike)]
+        pieces += [taken(strings([",false", ",true"]), each) for each in alike] if kind == "b" else [_numbers(alike)]
     text, _ = bytes_of(pc.binary_join_element_wise(*pieces, strings([""])[0]))
     return b"".join((text[1:].data, b"\n"))
 

@@ -125,9 +125,7 @@ def answer_grid(
     asked = [*(answers[0].at or ()), *[about.y] * isinstance(answers[0], Inverse)] if answers else about.x
     grid = _grid([*keys, *asked], [[*key, *_question(each, about)] for key, each in entries], answers, about)
     first = len(keys) + len(asked)
-    spare = (
-        [first + 1] if answers and isinstance(answers[0], Prediction) else []
-    )  # the standard error
+    spare = [first + 1] if answers and isinstance(answers[0], Prediction) else []  # the standard error
     return grid._replace(keys=first, bound=[first + 1], spare=spare)
 
 
@@ -176,14 +174,14 @@ def _grid(
     header = [*titles, f"fitted {answer}" if answer in titles else answer, *rest]
     rows = [[*cells, *_answer(each, about)] for cells, each in zip(before, entries, strict=True)]
     if any(marks := list(map(_limit_mark, entries))):
-        return Grid([*header, "below"], [[*row, mark] for row, mark in zip(rows, marks, strict=True)])
+        return Grid([*header, ""], [[*row, mark] for row, mark in zip(rows, marks, strict=True)])
     return Grid(header, rows)
 
 
 def _limit_mark(entry: Prediction | Inverse) -> str:
     if not isinstance(entry, Inverse) or not entry.below_quantitation_limit:
         return ""
-    return "decision" if entry.below_decision_limit else "quantitation"
+    return "undetected" if entry.below_decision_limit else "unquantified"
 
 
 def _question(entry: Prediction | Inverse, about: About) -> list[str]:
