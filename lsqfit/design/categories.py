@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations, pairwise, product
@@ -49,17 +50,17 @@ class SeenLevels(NamedTuple):
     places: Mapping[Category, Mapping[str, int]]
 
     @staticmethod
-    def of(categories: Sequence[Category], block: Block) -> SeenLevels:
-        return SeenLevels({category: _first_places(category, block) for category in categories})
+    def of(plan: _Categories, block: Block) -> SeenLevels:
+        return SeenLevels({category: _first_places(plan, category, block) for category in plan.categories})
 
     def merged(self, other: SeenLevels) -> SeenLevels:
         return SeenLevels({category: _earliest(mine, other.places[category]) for category, mine in self.places.items()})
 
-    def in_order(self, category: Category, rows: int) -> list[str]:
+    def in_order(self, plan: _Categories, category: Category, rows: int) -> list[str]:
         """The first is the reference."""
         places = self.places[category]
         _refuse_damaged_numbers(category, places, rows)
-        _refuse_too_many(category, len(places))
+        plan.refuse_too_many(category, len(places))
         _refuse_rounding(category, places)
         if len(places) == 1:
             raise DataError(
@@ -77,12 +78,12 @@ def in_level_order(levels: Collection[str]) -> list[str]:
         return sorted(levels)
 
 
-def _first_places(category: Category, block: Block) -> dict[str, int]:
+def _first_places(plan: _Categories, category: Category, block: Block) -> dict[str, int]:
     if category.is_text:
         codes, texts = block.labels[category.name]
     else:
         numbers, codes = np.unique(finite_values(category.leaf, block) + 0.0, return_inverse=True)  # -0 + 0 is 0
-        _refuse_too_many(category, len(numbers))
+        plan.refuse_too_many(category, len(numbers))
         texts = [repr(number).removesuffix(".0") for number in numbers.tolist()]
     never = np.iinfo(np.int64).max
     first = np.full(len(texts), never)
@@ -90,20 +91,12 @@ def _first_places(category: Category, block: Block) -> dict[str, int]:
     places = {text: place for text, place in zip(texts, first.tolist(), strict=True) if place != never}
     if len(places) > MAX_TERMS:  # no need to read on
         _refuse_damaged_numbers(category, places, len(codes))
-        _refuse_too_many(category, len(places))
+        plan.refuse_too_many(category, len(places))
     return places
 
 
 def _earliest(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int]:
     return {**other, **{text: min(place, other.get(text, place)) for text, place in one.items()}}
-
-
-def _refuse_too_many(category: Category, count: int) -> None:
-    if count > MAX_TERMS:
-        raise DataError(
-            f"{quoted(category.name)} has more than {MAX_TERMS} levels, which is the limit for a category. "
-            f"To fit each level on its own, use lsqfit fit --by {quoted(category.name)}."
-        )
 
 
 def _refuse_rounding(category: Category, levels: Collection[str]) -> None:
@@ -216,13 +209,16 @@ class _Categories(NamedTuple):
         return False
 
     def survey(self, block: Block) -> SeenLevels:
-        return SeenLevels.of(self.categories, block)
+        return SeenLevels.of(self, block)
 
     def models(self, seen: SeenLevels, rows: int) -> list[Linear]:
-        levels = {category: seen.in_order(category, rows) for category in self.categories}
+        levels = {category: seen.in_order(self, category, rows) for category in self.categories}
         cells = self._cells(levels)
         model = forms.combination(self.kind, [cell.column for cell in cells], self.spec)
-        return [model._replace(effects=tuple(self._effects(cells, levels)))]
+        terms = {
+            term.written.label: tuple(cell.column.label for cell in cells if cell.term is term) for term in self.terms
+        }
+        return [model._replace(effects=tuple(self._effects(cells, levels)), terms=terms)]
 
     def _cells(self, levels: Mapping[Category, Sequence[str]]) -> list[_Cell]:
         """A category leaves out its first level wherever the rest of the model already stands for that level.
@@ -253,8 +249,42 @@ class _Categories(NamedTuple):
             largest = max(levels, key=lambda category: len(levels[category]))
             raise DataError(
                 f"The levels ({sizes}) multiply out to more than the limit of {MAX_TERMS} terms. "
-                f"To fit each level on its own, give --by {quoted(largest.name)}."
+                + self._as_groups(largest)
             )
+
+    def refuse_too_many(self, category: Category, levels: int) -> None:
+        if levels > MAX_TERMS:
+            raise DataError(
+                f"{quoted(category.name)} has more than {MAX_TERMS} levels, which is the limit for a category. "
+                + self._as_groups(category)
+            )
+
+    def _as_groups(self, category: Category) -> str:
+        """How to fit the same model with the category's levels as groups."""
+        if isinstance(category.name, Computed):
+            return "Make the levels coarser, or put them in a column of the file and give that to --by, with --share."
+        own = [term for term in self.terms if category in term.categories]
+        # A term cannot be shared if each level has one that includes it, as x*site includes x.
+        is_shared = {
+            term.written.node: not any(_includes(each, term) and each.numbers == term.numbers for each in own)
+            for term in self.terms
+            if term not in own
+        }
+        is_shared |= {substituted(term.written.node, {term.categories[category]: ONE}): False for term in own}
+        texts = {node: write(node) for node in is_shared if node is not ONE}
+        by = f"--by {quoted(category.name)}"
+        if not texts:
+            return (
+                f"Groups have no such limit: in place of these terms, -x row --degree 0 {by} gives each level's mean, "
+                "and --share all then tests whether they differ."
+            )
+        has_own_intercept = not all(term.numbers for term in own)
+        shared = ["intercept"] * (forms.has_intercept(self.spec) and not has_own_intercept)
+        shared += [text for node, text in texts.items() if is_shared[node]]
+        replaced = "these terms" + " and --through-origin" * (self.spec.through_origin and has_own_intercept)
+        options = [f"--basis {shlex.quote(', '.join(texts.values()))}", by]
+        options += [f"--share {shlex.quote(', '.join(shared))}"] if shared else []
+        return f"Groups have no such limit: in place of {replaced}, {' '.join(options)} fits the same model."
 
     def _effects(self, cells: Sequence[_Cell], levels: Mapping[Category, Sequence[str]]) -> Iterator[Effect]:
         """Each category, with all the terms that it takes part in; then each interaction, likewise."""

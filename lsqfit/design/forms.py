@@ -81,6 +81,7 @@ class Linear(NamedTuple):
     plan: Plan | None = None  # if there is one, the design only stands in for the terms that it will give
     effects: tuple[Effect, ...] = ()
     pooled_levels: Mapping[str, Sequence[str]] = {}  # of each category, in this group or any other
+    terms: Mapping[str, tuple[str, ...]] = {}  # with categories: the coefficients of each term, as it was written
     knots: tuple[float, ...] = ()
     total_degree: int | None = None  # of a surface
     restated: Callable[[], Restated] | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import arb, arb_mat
@@ -22,6 +22,7 @@ from lsqfit.errors import DataError, FitError, UsageError
 from lsqfit.expressions.tree import call
 from lsqfit.fitting.degree import polynomials, polynomials_for_relative_noise, spans_many_decades
 from lsqfit.fitting.linear import Summary, summarise
+from lsqfit.fitting.nested import nested_tests
 from lsqfit.fitting.pipeline import estimate
 from lsqfit.fitting.result import dropped_notice
 from lsqfit.fitting.terms import candidates_of
@@ -84,6 +85,8 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
     errors = [_folded_error(each, folds) for each in fits] if by_folds else _leave_one_out(passes, fits)
     selection = select(passes.problem, fits, sample.observations(), tried.for_relative_noise, np.array(errors, float))
     candidates, shown = tried.reported(selection, errors)
+    for name, test in nested_tests(shown, tried.problem_of, sample.observations()).items():
+        candidates[name] = candidates[name]._replace(**test._asdict())
     method = f"{_FOLDS} folds" if by_folds else "leave-one-out"
     return Compared(_record(tried, candidates, selection, method, dropped), passes, shown)
 
@@ -124,6 +127,7 @@ class _Rivals:
         self.fits: dict[str, Batch] = {}
         self.failures: dict[str, DataError | FitError] = {}
         self._problems: dict[str, Problem] = {}  # as `fit` would solve them
+        self._direct: dict[str, Problem] = {}
         self._relative: dict[str, Batch | DataError | FitError] = {}
 
     def add_polynomials(self, folds: _Folds, degrees: Sequence[int]) -> None:
@@ -137,7 +141,8 @@ class _Rivals:
         self._problems[name] = problem
         is_logged = problem.model.response.is_transformed
         direct = problem.spec._replace(direct=True, exact=False)
-        found = self._solved(bind(direct, self.passes.dataset) if is_logged else problem)
+        self._direct[name] = bind(direct, self.passes.dataset) if is_logged else problem
+        found = self._solved(self._direct[name])
         if is_logged and not problem.weighting:
             # The fit of ln|y| stands in if the search has failed, and alone can prove a fit perfect.
             on_logs = self._relative[name] = self._solved(problem)
@@ -181,6 +186,10 @@ class _Rivals:
             shown[name] = fit
         return candidates, shown
 
+    def problem_of(self, name: str) -> Problem:
+        """As it was fitted to y itself."""
+        return self._direct.get(name, self.passes.problem)
+
     def _solved(self, problem: Problem) -> Batch | DataError | FitError:
         problem = _on_the_rows_of(self._rivals, problem)
         try:
@@ -197,7 +206,8 @@ def _candidate(name: str, fit: Batch, cv_rmse: Number | None, selection: Selecti
     score, *errors = only_values(*(each[place, None] for each in selection.criteria))
     judged = [score, selection.ruled_out[place], *(errors if selection.is_relative else (None, None))]
     degree = 1 if name == "degree 1" else fit.model.degree  # a plane is not fitted as a polynomial
-    return Candidate._make([name, degree, *scatter, *information, cv_rmse, fit.equations[0], *judged, None])
+    figures: list[Any] = [name, degree, *scatter, *information, cv_rmse, fit.equations[0], *judged]
+    return Candidate(*figures)._replace(aicc=only_values(likelihood.aicc())[0])
 
 
 def _record(

@@ -159,8 +159,10 @@ def _check_names(problem: Problem, model: Linear | Formula) -> None:
 
 
 def shared_names(problem: Problem, model: Linear | Formula) -> list[str]:
-    """In the order of the report. A line's `slope` is known by that word too."""
-    aliases = {"slope": model.names[-1]} if model.degree == 1 and "slope" not in model.names else {}
-    given = [aliases.get(name, name) for name in problem.spec.share if name != "all"]
+    """In the order of the report. `slope` stands for a line's, and a term with a category for all its coefficients."""
+    aliases = {"slope": model.names[-1:]} if model.degree == 1 else {}
+    aliases |= model.terms if isinstance(model, Linear) else {}
+    aliases |= {name: (name,) for name in model.names}
+    given = [each for name in problem.spec.share if name != "all" for each in aliases.get(name, [name])]
     given += [name for name in model.names if name not in problem.spec.fix] * problem.shares_all
     return list(dict.fromkeys([*(name for name in model.names if name in given), *given]))

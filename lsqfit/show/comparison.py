@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lsqfit.errors import counted, listing
 from lsqfit.results.base import Input, MadeBy, Notice, Number
-from lsqfit.show.layout import Grid, Paragraph, Section, share, shown
+from lsqfit.show.layout import Grid, Paragraph, Section, p_value, share, shown
 from lsqfit.show.result import Result, columns_of, how_read
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ class Candidate(NamedTuple):
     relative_sd: float | None = None  # under relative noise: the residual SD and CV error of ln|y|, fitted for that
     relative_cv: float | None = None
     log_fit: bool | None = None  # for exp and power: whether ln|y| was fitted, or y itself as by --direct
+    aicc: float | None = None
+    f: float | None = None  # the textbook's test against the candidate `f_against`, which is nested in this one
+    f_dof: tuple[int, int | None] | None = None  # the denominator's is None where the noise is known
+    f_p: float | None = None
+    f_against: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +73,7 @@ class Comparison(Result):
         title = f"{self.y} against {listing(self.x)}: {counted(self.n, 'row')}"
         yield [Paragraph(title, "bold"), *how_read(self.input)]
         yield [_table(self)]
+        yield _textbook_criteria(self)
         yield [*map(Paragraph, _verdict(self)), Paragraph(f"{self.y} = {self.best.equation}", "bold", True)]
         method = "leave-one-out" if self.noise == "relative" else self.cross_validation
         legend = (
@@ -82,7 +88,10 @@ class Comparison(Result):
         yield [Paragraph(_noise(self)), Paragraph(legend, "dim")]
 
     def to_columns(self) -> dict[str, list[Any]]:
-        return columns_of([each._asdict() | {"best": each is self.best} for each in self.candidates])
+        columns = columns_of([each._asdict() | {"best": each is self.best} for each in self.candidates])
+        dofs = [each or (None, None) for each in columns.pop("f_dof")]
+        later = {name: columns.pop(name) for name in ("aicc", "f", "f_p", "f_against")}
+        return columns | later | {"f_dof_1": [each[0] for each in dofs], "f_dof_2": [each[1] for each in dofs]}
 
 
 def _table(result: Comparison) -> Grid:
@@ -100,7 +109,27 @@ def _table(result: Comparison) -> Grid:
         for each in result.candidates
     ]
     scatter = ["relative SD"] if is_relative else ["SSE", "residual SD", "adjusted R²"]
-    return Grid(["model", "", *scatter, "CV error", "score"], rows, keys=2, marked=result.candidates.index(result.best))
+    header, best = ["model", "", *scatter, "CV error", "score"], result.candidates.index(result.best)
+    return Grid(header, rows, keys=2, marked=best, spare=() if is_relative else (4, 2))
+
+
+def _textbook_criteria(result: Comparison) -> Section:
+    """They would favour flexible curves under any other noise than they assume, and are then not shown."""
+    if result.noise == "relative" or result.noise_correlation:
+        return [Paragraph("AICc and F tests are left out, since they assume constant and independent noise.", "dim")]
+
+    def test(each: Candidate) -> list[str]:
+        if each.f_dof is None or each.f_against is None:
+            return [""] * 4
+        dofs = ", ".join("∞" if dof is None else str(dof) for dof in each.f_dof)
+        return [each.f_against, shown(each.f, 4), dofs, p_value(each.f_p)]
+
+    header = ["model", "AICc", *["against", "F", "dof", "p"] * any(each.f_dof for each in result.candidates)]
+    rows = [
+        [each.name, "-" if each.aicc is None else f"{each.aicc:.1f}", *test(each)][: len(header)]
+        for each in result.candidates
+    ]
+    return [Grid(header, rows, bound=(3, 4, 5))] if any(each.aicc or each.f_dof for each in result.candidates) else []
 
 
 def _percent(value: float | None) -> str:

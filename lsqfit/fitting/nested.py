@@ -1,0 +1,109 @@
+"""`compare`'s F tests: each candidate against a simpler one that is nested in it.
+
+One model is nested in another if that can draw its fitted curve exactly. This is tried on the rows, not read off the
+formulas, so it holds however they are written: a*exp(b*x) is in a*exp(-x/tau) + c.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.core.linearisation import Linearisation
+from lsqfit.core.observations import Observations
+from lsqfit.core.solution import Batch
+from lsqfit.core.statistics import FTest
+from lsqfit.design.forms import Formula, Linear
+from lsqfit.design.problem import Problem
+from lsqfit.expressions.calculus import movable_features
+from lsqfit.linalg.arrays import Floats, spread_rows
+from lsqfit.linalg.precision import Precision
+from lsqfit.linalg.small import orthonormal_basis
+
+_MOST_SEARCHED_ROWS = 60
+_EXACT = 1e-9  # the miss that rounding may leave, as a share of the curve's rise and fall
+_ROUNDING = 1e-13  # and as a share of its size
+_RUN_OFF = 1e3  # times y, and times the amplitude that was fitted
+
+
+class NestedTest(NamedTuple):
+    f: float | None = None
+    f_dof: tuple[int, int | None] | None = None
+    f_p: float | None = None
+    f_against: str | None = None
+
+
+def nested_tests(
+    fits: Mapping[str, Batch], problem_of: Callable[[str], Problem], rows: Observations
+) -> dict[str, NestedTest]:
+    """Each against the last one before it that is nested in it or, failing that, the largest after it."""
+    names, found = [name for name, fit in fits.items() if not fit.model.response.is_transformed], {}
+    for place, name in enumerate(names):
+        later = sorted(names[place + 1 :], key=lambda each: -fits[each].rank[0])
+        for other in [*reversed(names[:place]), *later]:
+            fit, simpler = fits[name], fits[other]
+            if _may_be_nested(simpler, fit) and _is_nested(simpler, fit, problem_of(name), rows):
+                found[name] = _tested(fit, simpler, other)
+                break
+    return found
+
+
+def _may_be_nested(simpler: Batch, fit: Batch) -> bool:
+    return bool(simpler.rank[0] < fit.rank[0] and not simpler.sums.residual[0] * (1 + _EXACT) < fit.sums.residual[0])
+
+
+def _tested(fit: Batch, simpler: Batch, name: str) -> NestedTest:
+    with Precision(max(fit.bits, simpler.bits)):
+        test = FTest.of(simpler.sums.residual, fit.sums, fit.rank - simpler.rank, fit.textbook.dof)
+    f, constraints, dof = (each.item() for each in test)
+    if np.isnan(f):
+        return NestedTest()
+    p = test.p().item() if _features(fit) <= _features(simpler) else None
+    return NestedTest(f, (int(constraints), None if np.isinf(dof) else int(dof)), p, name)
+
+
+def _features(fit: Batch) -> int:
+    return movable_features(fit.model.formula) if isinstance(fit.model, Formula) else 0
+
+
+def _is_nested(simpler: Batch, fit: Batch, problem: Problem, rows: Observations) -> bool:
+    if _are_corners(simpler.model, fit.model):
+        return True
+    if is_formula := isinstance(fit.model, Formula):
+        order = np.lexsort([rows.block.numbers[name] for name in problem.inputs] or [rows.y])
+        rows = rows.take(order[spread_rows(len(order), max(_MOST_SEARCHED_ROWS, 8 * int(fit.rank[0])))])
+    target = rows._replace(y=simpler.curves(0).curve.evaluate(rows.block).value, sqrt_weights=None)
+    is_formula = isinstance(fit.model, Formula)
+    misses = _misses_of_formula(problem, fit, target) if is_formula else _misses_of_linear(fit, target)
+    return bool(np.abs(misses).max() <= _EXACT * np.ptp(target.y) + _ROUNDING * np.abs(target.y).max())
+
+
+def _are_corners(simpler: Linear | Formula, larger: Linear | Formula) -> bool:
+    """Whether both are polynomials in one thing, and the larger has every power of the other."""
+    if not (isinstance(simpler, Linear) and isinstance(larger, Linear)) or simpler.fixed or larger.fixed:
+        return False
+    are_alike = simpler.design.terms == larger.design.terms and None not in (
+        simpler.design.degree,
+        larger.design.degree,
+    )
+    return are_alike and set(simpler.slots) <= set(larger.slots)
+
+
+def _misses_of_linear(fit: Batch, target: Observations) -> Floats:
+    rows = Linearisation.at(fit.curves(0).curve, target)
+    basis = orthonormal_basis(rows.directions)
+    return np.asarray(rows.residuals - basis @ rows.residuals @ basis)
+
+
+def _misses_of_formula(problem: Problem, fit: Batch, target: Observations) -> Floats:
+    """A curve that it only tends to does not count, as a decay tends to a line while its amplitude runs off."""
+    from lsqfit.fitting.nonlinear import Setting
+    from lsqfit.optimize.multistart import Effort, multistart
+
+    setting = Setting.of(problem, target._replace(block=target.block._replace(literals={})))
+    model, effort = setting.objective.model, Effort(draws=300, descents=12, steps=30, tolerance=1e-6, survivors=3)
+    found = multistart(setting.objective, effort, np.random.default_rng(0), {}).parameters
+    fitted = dict(zip(fit.parameters.names, fit.parameters.values[0].astype(float), strict=True))
+    usual = np.maximum([abs(fitted[each.text]) for each in model.parameters], np.abs(target.y).max())
+    found = found[(np.abs(found) <= _RUN_OFF * usual)[:, model.linear].all(axis=1)]
+    return setting.objective.residuals(found[:1]) * setting.unit if len(found) else np.full(1, np.inf)
