@@ -7,7 +7,7 @@ from lsqfit.expressions.tree import constant, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.linalg.reduce import float_gram, float_gram_with_residuals
 from lsqfit.linalg.roots import bracketed_roots, first_crossings
-from lsqfit.linalg.small import least_squares, orthonormal_basis, symmetric_power
+from lsqfit.linalg.small import condensed, least_squares, orthonormal_basis, symmetric_power
 from lsqfit.model.equation import formula_equations
 from lsqfit.model.named import written
 
@@ -90,3 +90,12 @@ def test_equations_of_many_groups_read_as_each_would_alone(text):
         for row in values.tolist()
     ]
     assert formula_equations(formula, names, values, np.full(values.shape, 6)) == alone
+
+
+@pytest.mark.parametrize("gap", [1, 1e-2, 1e-7])
+def test_condensed_columns_keep_even_their_smallest_singular_value(gap):
+    first, second, third = np.random.default_rng(0).normal(size=(3, 5000))
+    columns = np.array([first, first + gap * second, third * 1e6])
+    sizes = np.linalg.norm(columns, axis=1)
+    ours, theirs = (np.linalg.svdvals(each / sizes) for each in (condensed(columns), columns.T))
+    assert ours == pytest.approx(theirs, rel=1e-7)

@@ -8,6 +8,7 @@ order, and shuffled rows give the same bins as sorted ones.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -29,6 +30,7 @@ _WINDOW_ROWS_ALONG_X, _WINDOW_ROWS = 1024, 4096
 _BINS_IN_A_PERIOD = 64  # a window opens once in so many bins
 _PROBED_ROWS = 256
 _TERMS_AT_ONCE = 8
+_MANY_COLUMNS = 64
 _MOST_WAITING = 8  # summaries, before they are joined
 
 FILE_ORDER = Node("text", text="file")  # as an axis
@@ -47,8 +49,7 @@ class Regressors(NamedTuple):
         terms = terms_of(model)
         numeric = [x.node for x in problem.xs if set(leaves("column", x.node)).isdisjoint(categories)]
         if len(problem.xs) > 1 and isinstance(model, Linear) and not model.restated:
-            bases = list(dict.fromkeys(base for term in terms for base in _bases(term)))
-            numeric = list(dict.fromkeys(_as_read(node, bases) for node in numeric))
+            numeric = _as_read(numeric, (base for term in terms for base in _bases(term)))
         levels = dict.fromkeys(map(category_node, categories), ONE)
         indicators = [term for term in terms if categories and not leaves("column", substituted(term, levels))]
         return Regressors(numeric, indicators * isinstance(model, Linear), categories)
@@ -65,10 +66,13 @@ def _bases(term: Node) -> list[Node]:
     return _bases(term.args[0]) if term.op == "^" and term.args[1].text.isdecimal() else [term]
 
 
-def _as_read(x: Node, bases: Sequence[Node]) -> Node:
-    """The one expression through which the terms read a column, or else the column itself."""
-    readers = [base for base in bases if x.op == "column" and x.text in leaves("column", base)]
-    return readers[0] if len(readers) == 1 else x
+def _as_read(xs: Sequence[Node], bases: Iterable[Node]) -> list[Node]:
+    """For each x, the one expression through which the terms read its column, or else x itself."""
+    readers: dict[Node, list[Node]] = defaultdict(list)
+    for base in dict.fromkeys(bases):
+        for name in leaves("column", base):
+            readers[column(name)].append(base)
+    return list(dict.fromkeys(readers[x][0] if len(readers[x]) == 1 else x for x in xs))
 
 
 class Axes(NamedTuple):
@@ -214,8 +218,8 @@ class KeptRows(NamedTuple):
         block, read = rows.block, (*problem.inputs, *problem.times)
         numbers = {name: values for name, values in block.numbers.items() if name in read}
         bare = rows._replace(block=block._replace(numbers=numbers, literals={}))
-        # Long groups may be many, so each has a smaller sample.
-        size = ALL_ROWS // 2 if problem.by else ALL_ROWS
+        # Long groups may be many, and wide rows are large, so those have a smaller sample.
+        size = ALL_ROWS // 2 if problem.by or len(numbers) > _MANY_COLUMNS else ALL_ROWS
         sample = Sample.of(bare, size, categories, rows.y if misfit is None else misfit)
         first_rows = bare.take(np.arange(min(len(rows.y), _FIRST_ROWS)))  # a copy, which lets the block go
         return KeptRows(sample, first_rows, binning, {}, (bare,) if binning and binning.axes.nodes else ())._binned()

@@ -7,7 +7,7 @@ Reported figures come from solve.py or batched.py, which bound their errors.
 
 import numpy as np
 
-from lsqfit.linalg.arrays import Floats, Mask, lengths
+from lsqfit.linalg.arrays import Floats, Mask, lengths, triangle
 
 # A singular value or eigenvalue below this share of the largest is taken for 0. It is some hundreds of roundings.
 CUTOFF = 1e-13
@@ -38,6 +38,17 @@ def orthonormal_basis(columns: Floats) -> Floats:
         basis[is_hard] = np.pad(axes, [(0, 0), (0, unit.shape[-2] - axes.shape[1]), (0, 0)])
     basis[~is_finite] = np.nan
     return np.asarray(basis)
+
+
+@np.errstate(all="ignore")
+def condensed(columns: Floats) -> Floats:
+    """R of the QR factorisation, up to its signs. Where the products suffice, Cholesky's method is far quicker."""
+    products = np.vecdot(columns[..., None, :], columns[..., None, :, :])
+    sizes = np.sqrt(np.einsum("...ii->...i", products))[..., None, :]
+    unit = products / sizes / sizes.mT
+    if not ((sizes > 1e-140) & (sizes < 1e140)).all() or _is_ill_conditioned(np.linalg.eigvalsh(unit)).any():
+        return triangle(columns.mT)
+    return np.asarray(np.linalg.cholesky(unit).mT * sizes)
 
 
 def symmetric_power(matrix: Floats, exponent: float, *, size: float | None = None) -> Floats:

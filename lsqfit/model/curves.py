@@ -220,8 +220,9 @@ class FormulaCurve(NamedTuple):
         jacobian = usable_slopes(np.array(slopes))
         with np.errstate(all="ignore"):
             directions = self.factor.T @ jacobian
-            allowed = OFF_RELATION * (np.abs(self.null_vectors) @ np.abs(jacobian))
-            directions[:, (np.abs(self.null_vectors @ jacobian) > allowed).any(axis=0)] = np.nan
+            if len(self.null_vectors):
+                allowed = OFF_RELATION * (np.abs(self.null_vectors) @ np.abs(jacobian))
+                directions[:, (np.abs(self.null_vectors @ jacobian) > allowed).any(axis=0)] = np.nan
         return Estimate(value, directions)
 
 

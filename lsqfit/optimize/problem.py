@@ -12,12 +12,13 @@ from lsqfit.expressions.calculus import derivative, linear_parameters
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.functions import COMPARISONS
 from lsqfit.expressions.tree import ONE, ZERO, Node, in_order, leaves, parameter, substituted
+from lsqfit.linalg import small
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask, lengths, scrambled, spread_rows, triangle
 
 PERIODIC = ("sin", "cos", "tan")
 CHOICES = ("min", "max", *COMPARISONS)  # they change their course where their arguments meet
 TILE = 1 << 15  # values in one array, so that intermediate results stay in the cache
-_PART = 1 << 13  # rows
+_PART = 1 << 14  # rows
 _T = TypeVar("_T")
 
 
@@ -295,7 +296,7 @@ def _with_jacobian(parameters: Floats, rows: Objective) -> Floats:
 
 
 def _triangle_of(columns_of: Callable[[Objective], Floats], part: Objective) -> Floats:
-    return triangle(columns_of(part).mT)
+    return small.condensed(columns_of(part))
 
 
 def _joined_triangles(one: Floats, other: Floats) -> Floats:

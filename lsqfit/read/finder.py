@@ -276,6 +276,7 @@ class Finder:
         self._after_summary = 0  # the number of the line after the last summary
         self._postponed: Chunk | None = None  # lines that wait for the next chunk
         self._carries_on: Callable[[bytes], bool] = bool  # the open table's method, with a cache
+        self._has_a_row_a_line = False  # by the parser's count for this chunk, so that no quote need be followed
         self._stride = 0  # how many bytes of rows to try in bulk
         self._by_outline: dict[object, FoundTable] = {}
         self._lists_of_settings = 0
@@ -283,6 +284,7 @@ class Finder:
     def feed(self, chunk: Chunk, parsed: Block | None = None) -> list[Portion]:
         """`parsed` is given if the parser has taken every line but comments for a row of the open table."""
         self.is_intact = self._postponed is None and self._open is not None and not self._gap_has_text
+        self._has_a_row_a_line = self.is_intact and parsed is not None and len(parsed.places) == chunk.lines
         stops = self._stops(chunk, parsed) if parsed and self.is_intact else []
         if before := self._postponed:
             chunk = Chunk(before.data + chunk.data, before.first_line, before.lines + chunk.lines, chunk.last)
@@ -319,7 +321,7 @@ class Finder:
         """Where the lines of a parsed chunk begin that may still be no rows, and where it ends."""
         assert self.table
         data, header, columns = chunk.data, self.table.rowlike_header, list(parsed.numbers.values())
-        stops = [*(comment_starts(data, self._dialect) if len(parsed.places) < chunk.lines else ()), len(data)]
+        stops = [*(() if self._has_a_row_a_line else comment_starts(data, self._dialect)), len(data)]
         if header:
             stops += [data.rfind(b"\n", 0, each.start()) + 1 for each in re.finditer(re.escape(header), data)]
         if all(math.isnan(parsed.range_of(each)[0]) for each in columns):  # a row without a number may be a heading
@@ -335,7 +337,7 @@ class Finder:
         if not (table and table.last_row.next_number == number):
             end = self._end_of_remarks(data, start)
             return end, number + data.count(b"\n", start, end)
-        end, empty = _end_of_parsed_rows(data, start, stops) if stops else start, 0
+        end, empty = self._end_of_parsed_rows(data, start, stops) if stops else start, 0
         if end == start:
             stop = data.find(b"\n", start + self._stride) + 1 or len(data)
             length, empty = self._leading_rows(data[start:stop])
@@ -343,7 +345,7 @@ class Finder:
             self._stride = 2 * length + 256  # so that the work stays in proportion to the rows that it finds
         if end == start:
             return start, number
-        last = record_end(data, start, end - 1) or start
+        last = self._record_end(data, start, end - 1) or start
         if 2 * last < start + len(data):  # count the lines on whichever side is shorter
             last_number = number + count(memoryview(data)[start:last], LF)
         else:
@@ -352,6 +354,16 @@ class Finder:
         self._portion(table).stretches.append((number, memoryview(data)[start:end]))
         table.add(last_row, last_row.next_number - number - empty)
         return end, last_row.next_number
+
+    def _end_of_parsed_rows(self, data: bytes, start: int, stops: list[int]) -> int:
+        """Before the next stop, and before any empty lines above that."""
+        end = stops[bisect_left(stops, start)]
+        while end > start and data[end - 1] in b"\r\n":
+            end -= 1
+        return end if end == start else self._record_end(data, start, data.index(b"\n", end) + 1) or start
+
+    def _record_end(self, data: bytes, start: int, stop: int) -> int:
+        return data.rfind(b"\n", start, stop) + 1 if self._has_a_row_a_line else record_end(data, start, stop)
 
     def _leading_rows(self, data: bytes) -> tuple[int, int]:
         """Their length in bytes, and how many empty lines stand among them.
@@ -554,11 +566,3 @@ class Finder:
         if len(self._codes) < MOST_NOTICES:
             self._codes.append(notice.code)
             self._portion(table).notices.append(notice)
-
-
-def _end_of_parsed_rows(data: bytes, start: int, stops: list[int]) -> int:
-    """Before the next stop, and before any empty lines above that."""
-    end = stops[bisect_left(stops, start)]
-    while end > start and data[end - 1] in b"\r\n":
-        end -= 1
-    return end if end == start else record_end(data, start, data.index(b"\n", end) + 1) or start

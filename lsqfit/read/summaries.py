@@ -275,41 +275,49 @@ class Summaries:
 
 def summary_words(data: bytes) -> Integers:
     """Where words begin that a summary's label may hold, in any order. This only filters; `Survey.label` decides."""
-    starts, keys = _words_in(data)
-    if not len(starts):
-        return starts
-    wanted, has_hash = _summary_keys()
-    likely = np.flatnonzero(has_hash.take(_hashed(keys)))
-    return starts[likely].compress(wanted.take(np.searchsorted(wanted, keys[likely]), mode="clip") == keys[likely])
+    if np.frombuffer(data, np.uint8).max(initial=0) < ord("A"):
+        return np.zeros(0, np.int64)
+    wanted, is_opening = _summary_keys()
+    codes, starts = _words_in(data)
+    likely = starts.compress(is_opening.take(_openings(codes, starts)))
+    keys = _keys(codes, likely)
+    return likely.compress(wanted.take(np.searchsorted(wanted, keys), mode="clip") == keys)
 
 
 @cache
 def _summary_keys() -> tuple[Objects, Mask]:
+    """The words' keys in order, and whether each opening is that of one of them."""
     words = " ".join([*SURE_LABELS.values(), *AMBIGUOUS_LABELS.values(), _OTHER_WORDS])
-    keys = np.sort(_words_in(f"{words} {words.title()} {words.upper()}".encode())[1])
-    return keys, np.bincount(_hashed(keys), minlength=1 << 16) > 0
+    codes, starts = _words_in(f"{words} {words.title()} {words.upper()}".encode())
+    is_opening = np.bincount(_openings(codes, starts), minlength=1 << 15) > 0
+    pairs = starts[codes[starts + 3] <= ord("?")]  # any byte may follow a word of two letters
+    is_opening.reshape(-1, 32)[_openings(codes, pairs) >> 5] = True
+    return np.sort(_keys(codes, starts)), is_opening
 
 
-def _hashed(keys: Objects) -> Objects:
-    """To 16 bits, by Fibonacci hashing."""
-    hashes: Objects = keys * 0x9E3779B97F4A7C15 >> 48
-    return hashes.view(np.int64)
-
-
-def _words_in(data: bytes) -> tuple[Integers, Objects]:
-    """Where each word of two or more letters begins, and its first eight letters, in lower case, as one number."""
-    if np.frombuffer(data, np.uint8).max(initial=0) < ord("A"):
-        return np.zeros(0, np.int64), np.zeros(0, np.uint64)
+def _words_in(data: bytes) -> tuple[Objects, Integers]:
+    """The bytes between spaces, and the place of the byte before each word of two or more letters."""
     data = b"".join([b" ", data, b" " * 8])
     for bar in (b"|", "│".encode()):  # all other bytes from @ up may count as letters
         data = data.replace(bar, b" " * len(bar)) if bar[0] in data else data
-    is_letter = np.frombuffer(data, np.uint8) > ord("?")
+    codes = np.frombuffer(data, np.uint8)
+    is_letter = codes > ord("?")
     is_start = is_letter[1:-1] & is_letter[2:]
-    starts = _positions(np.greater(is_start, is_letter[:-2], out=is_start))
-    keys = np.ndarray(len(data) - 8, "<u8", data, 1, (1,))[starts]
+    return codes, _positions(np.greater(is_start, is_letter[:-2], out=is_start))
+
+
+def _openings(codes: Objects, starts: Integers) -> Integers:
+    """Five bits of each word's first three letters, which are the same in either case. They rule out most words."""
+    first, second, third = ((codes[offset:].take(starts) & 31).astype(np.int16) for offset in (1, 2, 3))
+    return first << 10 | second << 5 | third
+
+
+def _keys(codes: Objects, starts: Integers) -> Objects:
+    """Each word's first eight letters, in lower case, as one number."""
+    keys: Objects = np.ndarray(len(codes) - 8, "<u8", codes, 1, (1,))[starts]
     # A letter has bit 6 or 7 set, and bit 5 if it is in lower case. Keep the bytes before the first that is none.
     others = ~(keys | keys >> 1) & 0x4040404040404040
-    return starts, (keys | 0x2020202020202020) & ((others & -others) >> 6) - 1
+    return (keys | 0x2020202020202020) & ((others & -others) >> 6) - 1
 
 
 def _positions(marks: Mask) -> Integers:

@@ -60,6 +60,7 @@ class TextTable:
         self.layout = layout = self._found.layout
         self._names = layout.names
         self._head = located.head.chunk()
+        self._line_bytes = max(4, len(self._head.data) / max(1, self._head.lines))
         self._is_whole = located.is_whole and located.lines is not None and not self._reads_all
         self.rows = located.lines if self._reads_all else self._found.rows if self._found.is_closed else None
         self._last_pass: Follower | None = None
@@ -128,7 +129,10 @@ class TextTable:
             follower, chunks, total = None, iter([self._head._replace(last=True)]), len(self._head.data)
         else:
             self._last_pass = follower = Follower(self.located)
-            chunks, total = _with_short_start(self._text.chunks(self._chunk_size(request))), self._text.source.size or 0
+            # A block of fewer rows than columns is slow to reduce.
+            start = max(FIRST_SLICE, round(2 * len(request.numbers) * self._line_bytes))
+            chunks = _with_short_start(self._text.chunks(self._chunk_size(request)), start)
+            total = self._text.source.size or 0
         current, read = _Pass(self, request, arrow, follower), 0
         for chunk in self._within_cell_limit(chunks, request):
             read += len(chunk.data)
@@ -151,8 +155,7 @@ class TextTable:
         ):
             return 3 << 17  # their cells are held as text, at several times the size
         # Each block costs the square of its columns to carry back, so wide tables come in longer blocks.
-        line_bytes = max(4, len(self._head.data) / max(1, self._head.lines))
-        return min(10 << 20, max(2_200_000, len(request.numbers) * 140_000), round(line_bytes * _BLOCK_ROWS))
+        return min(6 << 20, max(2_200_000, len(request.numbers) * 140_000), round(self._line_bytes * _BLOCK_ROWS))
 
     def _refuse_uncalculated(self, used: Sequence[str]) -> None:
         last = math.inf if self._reads_all else self._found.last_line
@@ -332,9 +335,11 @@ def _cells_at(place: int, rows: Iterable[Sequence[str]]) -> tuple[str, ...]:
     return tuple(row[place] for row in rows if place < len(row) and row[place])
 
 
-def _with_short_start(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+def _with_short_start(chunks: Iterator[Chunk], size: int) -> Iterator[Chunk]:
     """The chunk with the header must be split before it is parsed, so the less of it the better."""
     first = next(chunks)
-    start = next(slices(first, FIRST_SLICE))
+    if len(first.data) < 2 * size:
+        return chain([first], chunks)
+    start = next(slices(first, size))
     rest = Chunk(first.data[len(start.data) :], start.first_line + start.lines, first.lines - start.lines, first.last)
     return chain([start, rest] if rest.data else [start], chunks)

@@ -18,11 +18,12 @@ from lsqfit.read.conventions import Conventions
 from lsqfit.read.layout import Layout
 from lsqfit.read.lines import SPACES, Dialect, comment_starts
 from lsqfit.read.numbers import NumberStyle
-from lsqfit.read.source import CR, LF, QUOTE, Chunk, count
+from lsqfit.read.source import CR, LF, QUOTE, Chunk, count, holds_pair
 from lsqfit.read.table import Block, Cells, Labels, Request
 
 _FLOATS, _TEXTS, _LABELS = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())
 _SPACE, _TAB, _UNIT_SEPARATOR = b" \t\x1f"
+_PARSED_AT_ONCE = 3 << 20  # bytes; Arrow holds a copy of these, and the place of each cell
 
 
 class ArrowReader:
@@ -100,7 +101,9 @@ class ArrowReader:
             parsed = pyarrow.csv.read_csv(
                 pa.py_buffer(scan.data),
                 pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(scan.data) + 1, column_names=[*self._names, *trailing]
+                    use_threads=False,
+                    block_size=len(scan.data) + 1 if scan.is_quoted else _PARSED_AT_ONCE,
+                    column_names=[*self._names, *trailing],
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=scan.delimiter, quote_char=scan.is_quoted and '"', newlines_in_values=scan.is_quoted
@@ -251,7 +254,7 @@ class _Scan:
     def _has_quote_after_space(self) -> bool:
         """The csv module opens a quote after a cell's leading spaces, and Arrow does not."""
         codes = self._codes
-        if _SPACE not in self.data:
+        if not holds_pair(self.data, b' "'):
             return False
         before = codes[np.flatnonzero((codes[:-1] == _SPACE) & (codes[1:] == QUOTE)) - 1]
         return bool(((before == ord(self.delimiter)) | (before <= _SPACE)).any())
