@@ -30,11 +30,14 @@ def fit(files: tuple[str, ...], **options: Any) -> None:
       lsqfit fit cars.csv -x weight,power -y mpg --at weight=3,power=150
       lsqfit fit decay.csv -y counts --sigma err --model 'A*exp(-t/tau)+B'
       lsqfit fit standards.csv --weights '1/conc^2' --at-y 2488
+      lsqfit fit elisa.csv --model 4pl --weights '1/fit^2' --calibration --save curve.json
+      lsqfit fit sales.csv --time-unit month --basis 'date, factor(month(date))' --at 2025-01:2025-12:1
       cat log.csv | lsqfit fit -x time -y used --by host
 
     With no FILE, or -, standard input is read. Several files with the same columns are one data set. x and y default
     to the columns of those names, or to the two columns that hold numbers. In an expression, x stands for the
-    -x column, and a name with spaces or signs goes in backticks: '1/`dose (mg)`^2'.
+    -x column, and a name with spaces or signs goes in backticks: '1/`dose (mg)`^2'. Besides the usual functions,
+    factor() makes a category, and month(), weekday() and hour() take the parts of a date.
     """
     _require_input(files)
     _require_plot(options)
@@ -86,10 +89,11 @@ def predict(model: str, file: str | None, **options: Any) -> None:
     Examples:
       lsqfit predict curve.json --at 2.5 --at 7
       lsqfit predict curve.json new.csv --format csv > predicted.csv
-      lsqfit predict curve.json unknowns.csv --inverse
+      lsqfit predict curve.json unknowns.csv --inverse --pool sample --times dilution
 
     MODEL comes from lsqfit fit --save. FILE, or standard input, holds new rows under the model's column names. They
-    are streamed, and keep all their columns. A * marks a value outside the range that was fitted.
+    are streamed, and keep all their columns. A * marks a value outside the range that was fitted. After a fit with
+    --calibration, an x below the decision limit is marked undetected, and one below the quantitation limit unquantified.
     """
     has_points = "at" in options or "at_y" in options
     if not has_points:

@@ -34,6 +34,7 @@ def to_json(fitted: FittedModel) -> str:
         "clock": fitted.clock and fitted.clock._asdict() | {"nanoseconds": str(fitted.clock.nanoseconds)},
         "time_unit": fitted.time_unit,
         "by": list(fitted.by),
+        "computed": _computed_record(fitted.by),
         "groups": [{"key": list(key), **_predictor_record(each)} for key, each in fitted.usable().predictors.items()],
     }
     try:
@@ -56,9 +57,9 @@ def from_json(data: bytes, name: str) -> FittedModel:
             raise ValueError
         clock = content["clock"] and Clock(**content["clock"] | {"nanoseconds": int(content["clock"]["nanoseconds"])})
         predictors = {tuple(group["key"]): _predictor(group) for group in content["groups"]}
-        time_unit = content.get("time_unit", "day")
+        by, time_unit = tuple(_name(name, content) for name in content["by"]), content.get("time_unit", "day")
         made_by = content.get("made_by") and MadeBy(**content["made_by"])
-        return FittedModel(content["y"], content["level"], clock, tuple(content["by"]), predictors, time_unit, made_by)
+        return FittedModel(content["y"], content["level"], clock, by, predictors, time_unit, made_by)
     except DataError:
         raise
     except (ArithmeticError, AttributeError, LookupError, LsqfitError, RecursionError, TypeError, ValueError):
@@ -75,7 +76,7 @@ def _predictor_record(predictor: Predictor) -> dict[str, Any]:
         "equation": _text(predictor.equation),
         "inputs": [{"name": name, "low": low, "high": high} for name, (low, high) in predictor.inputs.items()],
         "levels": {name: list(texts) for name, texts in predictor.levels.items()},
-        "computed": {name: _text(name.node) for name in predictor.levels if isinstance(name, Computed)},
+        "computed": _computed_record(predictor.levels),
         "sd": predictor.sd,
         "dof": predictor.dof,
         "weighting": weighting and {"kind": weighting.kind, "expression": _text(weighting.node)},
@@ -89,7 +90,6 @@ def _predictor_record(predictor: Predictor) -> dict[str, Any]:
 
 def _predictor(record: dict[str, Any]) -> Predictor:
     weighting = record["weighting"]
-    computed = {name: Computed.of(name, _node(text)) for name, text in record.get("computed", {}).items()}
     return Predictor(
         _curve(record["curve"]),
         _node(record["equation"]),
@@ -99,7 +99,7 @@ def _predictor(record: dict[str, Any]) -> Predictor:
         weighting and Weighting(weighting["kind"], _node(weighting["expression"])),
         _response(record),
         record.get("noise") and _noise(record["noise"]),
-        {computed.get(name, name): tuple(texts) for name, texts in record.get("levels", {}).items()},
+        {_name(name, record): tuple(texts) for name, texts in record.get("levels", {}).items()},
         limits=record.get("limits"),
     )
 
@@ -181,6 +181,14 @@ def _curve(record: dict[str, Any]) -> Curve:
             record["rank"],
             record["bits"],
         )
+
+
+def _computed_record(names: Iterable[str]) -> dict[str, str]:
+    return {str(name): _text(name.node) for name in names if isinstance(name, Computed)}
+
+
+def _name(name: str, record: dict[str, Any]) -> str:
+    return Computed.of(name, _node(text)) if (text := record.get("computed", {}).get(name)) else name
 
 
 def _text(node: Node) -> str:
