@@ -102,8 +102,8 @@ def linearise(
 
 def working_rows(problem: Problem, predictor: Predictor, observations: Observations) -> Observations:
     """The rows whose least-squares fit is this one: of ln|y|, weighted as counts, or moved to the curve."""
-    if problem.family:
-        return observations.working(problem.family, predictor.curve.evaluate(observations.block).value)
+    if family := predictor.response.family:
+        return observations.working(family, predictor.curve.evaluate(observations.block).value)
     if problem.sigma_x:
         return on_the_curve(problem, curve_expression(predictor), {}, observations)
     return observations.on_fitted_scale(predictor.response, predictor.weighting)

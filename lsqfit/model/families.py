@@ -27,6 +27,7 @@ SOFTNESS = (1e-1, 1e-3, 1e-5, 1e-8)
 _HARD = 1e-150  # at the last of those, the share of a row's count below which its deviance is a parabola
 _LARGEST_LINK = 700  # beyond which exp overflows
 _FEWEST_EXPECTED = 1e-10  # a row that expects less has the weight of one that expects this
+_EMPTY = 0.01  # a row that expects less is as good as at the edge
 _WHOLE = 1e-6  # how far a count that was computed may be from a whole number
 _STIRLING = 30  # from here, the series for ln k! has all the digits
 
@@ -78,8 +79,16 @@ class Family(Response):
 
     residual_label = "Pearson residual"
 
-    def __init__(self, *, has_link: bool) -> None:
-        self.is_transformed = has_link
+    def __init__(self, *, has_link: bool, empty_rows: int = 0) -> None:
+        self.is_transformed, self._empty_rows = has_link, empty_rows
+
+    def at_the_edge(self, sizes: Floats | float, values: Floats) -> "Family":
+        """For the errors of a fit whose curve rests on 0. Its rows there would have endless weight, and pin it down.
+
+        Having counted nothing in them shows only that they expect about one count or less, between them.
+        """
+        expected = sizes * np.min(self.means(values), axis=0)
+        return type(self)(has_link=False, empty_rows=int(np.count_nonzero(expected < _EMPTY)))
 
     @property
     def family(self) -> "Family":
@@ -183,7 +192,10 @@ class Family(Response):
     def working_rows(self, y: Floats, sizes: Floats | float, values: Floats) -> tuple[Floats, Floats]:
         """The y and √w whose least-squares fit is a step of Fisher scoring, and whose residuals are Pearson's."""
         if not self.is_transformed:
-            return y, sizes / np.sqrt(np.maximum(sizes * self.variance(values), _FEWEST_EXPECTED))
+            variances = np.maximum(sizes * self.variance(values), _FEWEST_EXPECTED)
+            if self._empty_rows:
+                variances = np.where(variances < _EMPTY, np.maximum(variances, 1 / self._empty_rows), variances)
+            return y, sizes / np.sqrt(variances)
         score, weight = self._linked_steps(y, sizes, self.means(values))
         return values + score / weight, np.sqrt(weight)
 
