@@ -167,6 +167,7 @@ def test_an_outlier_that_is_set_aside_is_not_read_back():
         ({"x": "x,sd"}, "a curve of one amount"),
         ({"x": "factor(x)"}, "as a category"),
         ({"x": "shifted"}, "rows 1, 2 and 3: 'shifted' is negative"),
+        ({"family": "poisson", "y": "x", "x": "sd"}, "does not go with --family"),
         ({"level": 0.5}, "--level above 0.5"),
     ],
 )
@@ -197,6 +198,13 @@ def test_the_mean_of_readings_of_unequal_sigma_has_their_combined_error():
     (pooled,) = fit.predict({"s": ["a", "a"], "y": [99, 101], "sd": [6, 8]}, inverse=True, pool="s").inverse
     (single,) = fit.predict({"y": [100], "sd": [5]}, inverse=True).inverse
     assert pooled[:4] == close(single[:4], digits=10)
+
+
+def test_replicates_that_may_share_their_noise_count_as_one_reading():
+    lsqfit.fit(LINE | {"run": np.arange(18) % 3}, x="x", y="y", cluster="run", save="m.json")
+    model = lsqfit.load("m.json")
+    (pooled,) = model.predict({"s": ["a"] * 4, "y": [100] * 4}, inverse=True, pool="s").inverse
+    assert pooled[:4] == close(model.predict(at_y=100).inverse[0][:4], digits=12)
 
 
 def test_samples_are_pooled_across_the_blocks_of_a_long_file():

@@ -58,6 +58,7 @@ def test_typed_dates_count_in_calendar_months_and_durations_in_mean_ones():
     ("at", "dates"),
     [
         ("2025-01:2025-04:1", ["2025-01-01", "2025-02-01", "2025-03-01", "2025-04-01"]),
+        ("12:14:1", ["2025-01-20", "2025-02-20", "2025-03-20"]),
         ("2025-01-15:2025-07-14:3", ["2025-01-15", "2025-04-15"]),
         ("2025-03-31:2025-01-31:-1", ["2025-03-31", "2025-02-28", "2025-01-31"]),
     ],
@@ -65,6 +66,12 @@ def test_typed_dates_count_in_calendar_months_and_durations_in_mean_ones():
 def test_steps_of_a_month_keep_their_day_wherever_the_clock_starts(at, dates):
     name = table(date=["2024-01-20", "2024-02-20", "2024-05-20"], y=[1, 2, 5])
     assert [each.date for each in lsqfit.fit(name, time_unit="month", at=at).predictions] == dates
+
+
+def test_steps_from_a_short_months_end_go_back_to_the_day_of_the_data():
+    name = table(date=["2024-01-30", "2024-03-30", "2024-05-30"], y=[1, 3, 5])
+    fit = lsqfit.fit(name, time_unit="month", at="2025-02-28:2025-03-31:1")
+    assert [each.date for each in fit.predictions] == ["2025-02-28", "2025-03-30"]
 
 
 def test_a_date_is_read_off_a_trend_in_months():
@@ -106,7 +113,7 @@ def test_a_season_in_long_input_by_group_and_under_a_condition():
 def test_groups_may_be_a_part_of_the_date_also_in_a_saved_model(rows, run_json):
     dates = pd.date_range("2024-01-03", periods=rows)
     x = np.arange(rows) % 10
-    name = table(date=dates, x=x, y=x * (dates.weekday + 1))
+    name = table(date=dates, x=x, y=x * (dates.weekday.to_numpy() + 1))
     found = run_json("fit", name, "-x", "x", "-y", "y", "--by", "weekday(date)", "--save", "m.json")["groups"]
     slopes = {each["group"]["weekday(date)"]: each["coefficients"][1]["estimate"] for each in found}
     assert slopes == pytest.approx({str(day): day for day in range(1, 8)})

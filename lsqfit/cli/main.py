@@ -93,7 +93,8 @@ def predict(model: str, file: str | None, **options: Any) -> None:
 
     MODEL comes from lsqfit fit --save. FILE, or standard input, holds new rows under the model's column names. They
     are streamed, and keep all their columns. A * marks a value outside the range that was fitted. After a fit with
-    --calibration, an x below the decision limit is marked undetected, and one below the quantitation limit unquantified.
+    --calibration, an x below the decision limit is marked undetected, and one below the quantitation limit is marked
+    unquantified.
     """
     has_points = "at" in options or "at_y" in options
     if not has_points:

@@ -218,7 +218,7 @@ class Batch(NamedTuple):
             dof=None if np.isinf(dof) else int(dof),
             weighting=self.weighting,
             response=self.model.response,
-            noise=widening.noise if widening else None,
+            noise=widening.noise._replace(is_shared=errors.method[place] in ("CR2", "AR(1)")) if widening else None,
             levels=self.model.levels,
             limits=self.limits[place] if self.limits else None,
         )

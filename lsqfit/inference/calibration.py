@@ -78,6 +78,11 @@ def _check(problem: Problem, predictor: Predictor) -> None:
             f"--calibration needs plain amounts, and dose-response takes {quoted(inputs[0])} for their logarithm. "
             "Give a column of plain amounts, with --model 4pl."
         )
+    if problem.spec.family:
+        raise UsageError(
+            "--calibration is for measured readings, and does not go with --family. For large counts, give "
+            "--sigma 'sqrt(fit)' instead."
+        )
     if problem.spec.level <= 0.5:
         raise UsageError("--calibration needs a --level above 0.5, since its limits are one-sided.")
 

@@ -70,6 +70,7 @@ class Noise(NamedTuple):
     at: Floats
     factors: Floats
     dof: int | None
+    is_shared: bool = False  # whether replicates may share it, as in a cluster, so that their mean has no less
 
     @staticmethod
     def constant(factor: float, dof: int | None) -> "Noise":

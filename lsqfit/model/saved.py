@@ -118,13 +118,14 @@ def _noise_record(noise: Noise) -> dict[str, Any]:
         "at": noise.at.tolist(),
         "factors": noise.factors.tolist(),
         "dof": noise.dof,
+        "shared": noise.is_shared,
     }
 
 
 def _noise(record: dict[str, Any]) -> Noise:
     driver = _node(record["expression"]) if record["driver"] == "expression" else record["driver"]
     at, factors = np.array([record["at"], record["factors"]], float)
-    return Noise(driver, at, factors, record["dof"])
+    return Noise(driver, at, factors, record["dof"], record.get("shared", False))
 
 
 def _curve_record(curve: Curve) -> dict[str, Any]:

@@ -115,7 +115,7 @@ def _values(text: str, clock: Clock | None) -> list[_Value]:
     step = Fraction(_number(parts[2], f"a number{f' of {clock.unit}s' if clock else ''} as its step").literal)
     if step == 0 or (last - first) / step < 0:
         raise UsageError(f"--at {text} never reaches its end. Give a step {'below' if last < first else 'above'} 0.")
-    if clock and clock.unit == "month" and step.denominator == 1:
+    if clock and clock.unit == "month" and _is_moment(parts[0], clock) and step.denominator == 1 < first.denominator:
         return _calendar_steps(float(first), float(last), int(step), clock)
     count = math.floor((last - first) / step) + 1
     _check_count(count)
@@ -123,7 +123,7 @@ def _values(text: str, clock: Clock | None) -> list[_Value]:
 
 
 def _calendar_steps(first: float, last: float, step: int, clock: Clock) -> list[_Value]:
-    """Months differ in length, so steps from the 15th would drift off it, unless the clock starts on a 15th too."""
+    """Months differ in length, so on a clock that starts on another day, steps from the 15th would drift off it."""
     from lsqfit.results import calendar
 
     ends, month = np.array([first, last]), TIME_UNITS["month"]

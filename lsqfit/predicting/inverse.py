@@ -75,14 +75,15 @@ class Inverter:
 
     @np.errstate(all="ignore")
     def solve(self, y: Floats, known: Mapping[str, Floats], level: float, counts: Floats | None = None) -> Readings:
-        """`known` serves the weights. With `counts`, each y is the mean of so many independent readings."""
+        """`known` serves the weights. With `counts`, each y is the mean of so many readings."""
         rows, x = self.roots(y)
+        noise = self._predictor.noise
         target, others = self._predictor.response.link(y[rows]), {name: values[rows] for name, values in known.items()}
 
         def excess(trial: Floats, among: Integers) -> Floats:
             """How far the band at each trial x is from reaching its target."""
             points = self._points(trial, {name: values[among] for name, values in others.items()})
-            if counts is None:
+            if counts is None or (noise and noise.is_shared):
                 band = self._predictor.band(points, level)
                 return np.asarray(np.abs(band.value - target[among]) - band.reach)
             value, of_curve, of_reading = Reaches.of(self._predictor, points, level)
