@@ -81,6 +81,14 @@ def test_long_names_do_not_cut_a_table_in_two(run, length, has_textbook, lines):
     assert len(rows[-1]) == len(rows[0]) <= 80
 
 
+def test_many_inputs_stand_above_their_prediction(run):
+    names = ["temperature", "concentration", "stirring_speed"]
+    path = table(**dict(zip([*names, "y"], RNG.normal(size=(4, 9)), strict=True)))
+    at = ",".join(f"{name}=0.125" for name in names)
+    report = run("fit", path, "-y", "y", "--all-x", "--at", at, env={"COLUMNS": "80"}).stdout
+    assert (len(headers(report)), report.splitlines()[-2]) == (2, at.replace(",", ", "))
+
+
 @pytest.mark.parametrize("command", ["fit", "compare", "predict", "solve", "cond"])
 def test_brief_help_fits_one_screen(run, command):
     brief = run(command, "-h", env={"COLUMNS": "80"}).stdout

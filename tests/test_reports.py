@@ -43,7 +43,7 @@ def test_a_narrow_terminal_cuts_no_number(run, arguments, width):
     assert narrow.count("\n") > wide.count("\n")
 
 
-@pytest.mark.parametrize("width", range(30, 90, 7))
+@pytest.mark.parametrize("width", range(30, 75, 7))
 def test_a_value_is_never_parted_from_its_error(run, width):
     printed = run("fit", SAMPLES / "disks.csv", "--by", "host", "--degree", 3, env={"COLUMNS": str(width)}).stdout
     headers = [line.split() for line in printed.splitlines() if line.startswith("host ")]

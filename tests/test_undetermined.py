@@ -115,14 +115,10 @@ def test_parameters_that_always_act_as_one_leave_every_prediction_determined():
 
 
 @pytest.mark.parametrize("case", ["parabola", "formula"])
-def test_a_plot_draws_no_curve_between_the_points_that_determine_it(case, monkeypatch):
-    from lsqfit.fitting import plot_data
-
-    lines, line_of = [], plot_data._line_of
-    monkeypatch.setattr(plot_data, "_line_of", lambda *args, **more: lines.append(line_of(*args, **more)) or lines[-1])
+def test_a_plot_draws_no_curve_between_the_points_that_determine_it(case):
     data, options, _, unknown = CASES[case]
-    lsqfit.fit(data, plot_file="plot.svg", at=at(unknown), at_y=7, **options)
-    across, values = lines[0][1:3]
+    fit = lsqfit.fit(data, plot=True, plot_file="plot.svg", at=at(unknown), at_y=7, **options)
+    across, values = fit.picture.lines[0][1:3]
     assert np.abs(across[np.isfinite(values), None] - data["x"]).min(axis=1).max() < 1e-4
 
 

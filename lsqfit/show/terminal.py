@@ -177,9 +177,12 @@ def _in_one_piece(columns: list[_GridColumn], grid: Grid, width: int) -> list[_G
         kept = [each for place, each in enumerate(columns) if place not in grid.spare[:count]]
         if _width(kept) <= width:
             return kept
-    names, *figures = kept
+    names, figures = kept[0], kept[grid.keys :]
+    if grid.keys > 1:  # several keys, such as the inputs of a prediction, make one name
+        settings = ([f"{key.title}={cell}" for cell in key.cells] for key in kept[: grid.keys])
+        names = names._replace(title="", cells=list(map(", ".join, zip(*settings, strict=True))))
     room = width - _width(figures) - GAP
-    if grid.keys != 1 or grid.marked is not None or room < max(_NARROWEST_NAMES, _length(names.title)):
+    if not grid.keys or grid.marked is not None or room < max(_NARROWEST_NAMES, _length(names.title)):
         return None
     cells = [name if _length(name) <= room else f"{name}\n{' ' * room}" for name in names.cells]
     return [names._replace(cells=cells, width=room), *figures]
