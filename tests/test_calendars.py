@@ -99,7 +99,7 @@ def test_a_season_in_long_input_by_group_and_under_a_condition():
     dates = pd.date_range("2020-01-01", periods=40_000, freq="h")
     shop = np.arange(len(dates)) % 5 % 2
     y = (
-        (1 + shop) * dates.weekday
+        (1 + shop) * dates.day_of_week
         + np.where(dates.hour < 8, 1000, 0)
         + np.random.default_rng(0).normal(0, 0.01, 40_000)
     )
@@ -113,7 +113,7 @@ def test_a_season_in_long_input_by_group_and_under_a_condition():
 def test_groups_may_be_a_part_of_the_date_also_in_a_saved_model(rows, run_json):
     dates = pd.date_range("2024-01-03", periods=rows)
     x = np.arange(rows) % 10
-    name = table(date=dates, x=x, y=x * (dates.weekday.to_numpy() + 1))
+    name = table(date=dates, x=x, y=x * (dates.day_of_week.to_numpy() + 1))
     found = run_json("fit", name, "-x", "x", "-y", "y", "--by", "weekday(date)", "--save", "m.json")["groups"]
     slopes = {each["group"]["weekday(date)"]: each["coefficients"][1]["estimate"] for each in found}
     assert slopes == pytest.approx({str(day): day for day in range(1, 8)})

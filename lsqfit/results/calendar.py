@@ -30,11 +30,11 @@ def within_reach(values: Any, unit: float) -> Any:
 
 def months_since(origin: int, instants: Any) -> tuple[Any, Any]:
     """As numerators and denominators. Part of a month counts as its share of that month's own length."""
-    months = _month_number(instants) - _month_number(origin)
-    months -= _months_after(origin, months) > instants
-    start = _months_after(origin, months)
-    length = _months_after(origin, months + 1) - start
-    return months * length + (instants - start), length
+    first, last = _month_number([instants.min(initial=origin), instants.max(initial=origin)]) - _month_number(origin)
+    starts = _months_after(origin, np.arange(first - 1, last + 2))
+    places = np.searchsorted(starts, instants, "right") - 1
+    lengths = np.diff(starts)[places]
+    return (first - 1 + places) * lengths + (instants - starts[places]), lengths
 
 
 def part_of_date(part: str, values: Any, origin: float, unit: float) -> Any:
