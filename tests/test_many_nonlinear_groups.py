@@ -99,3 +99,15 @@ def test_a_group_of_a_stack_predicts_as_it_does_alone():
     (stacked,) = lsqfit.fit({"x": x, "y": y, "run": run}, by="run", **options).groups["7"].predictions
     (alone,) = lsqfit.fit({"x": x[run == 7], "y": y[run == 7]}, **options).predictions
     assert [stacked.fit, stacked.std_error] == pytest.approx([alone.fit, alone.std_error], rel=1e-6)
+
+
+@pytest.mark.parametrize("errors", ["hc3", "correlated"])
+def test_widened_errors_reach_a_groups_predictions_as_they_reach_a_single_fits(errors):
+    rng, x = np.random.default_rng(0), np.tile(np.arange(24.0), 20)
+    data = {"g": np.repeat(range(20), 24), "x": x, "y": 5 * np.exp(-x / 6) + 1 + rng.normal(0, 0.05, len(x))}
+    options = {"x": "x", "y": "y", "model": "decay", "errors": errors, "at": 9}
+    (together,), (alone,) = (
+        fit.predictions
+        for fit in (lsqfit.fit(data, by="g", **options).groups["3"], lsqfit.fit(data, where="g == 3", **options))
+    )
+    assert together[1:7] == pytest.approx(alone[1:7], rel=1e-6)

@@ -209,7 +209,7 @@ class Batch(NamedTuple):
         widening, dof = errors.widenings.get(place), errors.dof[place]
         sd = self.residual_sd(slice(place, place + 1)).item()
         if widening:
-            curve = _widened(curve, self.model, self.parameters.factor()[place], widening.ratio)
+            curve = _widened(curve, self.model, self.parameters.names, self.parameters.factor()[place], widening.ratio)
         return Predictor(
             curve,
             equation,
@@ -236,13 +236,14 @@ class Batch(NamedTuple):
         return self._replace(notices={**self.notices, **joined})
 
 
-def _widened(curve: Curve, model: Linear | Formula, factor: Numbers, ratio: Floats) -> Curve:
-    """The curve with the covariance factor·ratio·factorᵀ."""
+def _widened(curve: Curve, model: Linear | Formula, names: Sequence[str], factor: Numbers, ratio: Floats) -> Curve:
+    """The curve with the covariance factor·ratio·factorᵀ. The factor has a row for each of `names`."""
     sizes, directions = np.linalg.eigh(ratio)
     # With few clusters the ratio is singular. `symmetric_power` would leave it so, and the curve must keep its rank.
     root = directions * np.sqrt(np.maximum(sizes, 1e-14 * sizes[-1]))
     if isinstance(curve, FormulaCurve):
-        return curve._replace(factor=factor.astype(float) @ root)
+        rows = [names.index(name) for name in curve.values]  # a curve that was fitted in a stack has its offset first
+        return curve._replace(factor=factor[rows].astype(float) @ root)
     assert isinstance(model, Linear)
     by_column = np.zeros((curve.design.width, len(root)), factor.dtype)  # a fixed coefficient has no error
     by_column[model.slots] = factor
