@@ -27,6 +27,8 @@ from lsqfit.results.base import Key
 from lsqfit.results.figures import Entries
 from lsqfit.results.fits import Contrast
 
+_MOST_REFINED = 40  # a larger t leaves no doubt, and is far out for a profile to walk to
+
 
 class _Values(NamedTuple):
     """By group and name. NaN where a group lacks the name."""
@@ -105,7 +107,9 @@ def _values(problem: Problem, batch: Batch, expressions: Mapping[str, Node], nam
     if batch.errors.intervals or batch.model.response.exponentiated:
         sides = np.array([rounded_estimate - low, high - rounded_estimate]) / critical_values(level, dof)
         sides[np.isnan(sides) & ~np.isnan(error)] = np.inf
-    estimate = DeltaMethod.of(able_to_evaluate(batch, nodes).parameters, nodes).values
+    estimate, _, is_determined = DeltaMethod.of(able_to_evaluate(batch, nodes).parameters, nodes)
+    if batch.parameters.null_vectors:  # a value of least norm is one of many that fit
+        estimate = estimate * np.where(is_determined, 1, np.nan)
     found = _Values._make(np.full((len(estimate), len(names)), np.nan, each) for each in (estimate.dtype, *[float] * 4))
     for whole, part in zip(found, (estimate, error, dof, *sides), strict=True):
         whole[:, [names.index(name) for name in expressions]] = part
@@ -132,20 +136,12 @@ def _contrasts(passes: Passes, pairs: Pairs, values: _Values, names: Sequence[st
     gaps = _uncorrelated_shares(own.error, np.abs(weights) * other.error, errors)
     margins = t[0] * np.array([_added(own.below, other.above, gaps[0]), _added(own.above, other.below, gaps[0])])
     ends = _ratio_ends(own, other, gaps[1], t[1])
-    if first.joint_fit and first.errors.intervals:
-        from lsqfit.inference.profile import contrast_profiles
-
-        assert textbook_errors is not None
-        limits = t * errors / textbook_errors
-        limits[1][np.isinf(ends).all(axis=0)] = np.nan
-        of_difference, of_ratio = contrast_profiles(problem, pairs, limits)
-        margins = np.where(np.isnan(of_difference), margins, np.abs(of_difference - difference))
-        ends = np.where(np.isnan(of_ratio), ends, of_ratio)
-    # The test takes the error on the side towards 0, and so agrees with the interval.
-    error = np.where(difference > 0, *margins) / t[0]
-    statistic = np.where((error > 0) & np.isfinite(error), difference / error, np.nan)
+    statistic = _t_at_zero(difference, errors[0], margins, t[0])
     low, high = difference - margins[0], difference + margins[1]
     found = _Contrasts(difference, low, high, ratio, ends[0], ends[1], statistic, dof[0])
+    if first.joint_fit and first.errors.intervals:
+        assert textbook_errors is not None
+        return _profiled(problem, pairs, found, errors[0], errors / textbook_errors, t)
     if (is_logged := np.isin(names, first.model.response.exponentiated) & (ratio > 0) & (errors[1] > 0)).any():
         # These are fitted as their logarithms, whose difference is that of the ratio.
         error = errors[1] / np.abs(own.estimate.astype(float))
@@ -153,6 +149,38 @@ def _contrasts(passes: Passes, pairs: Pairs, values: _Values, names: Sequence[st
         for whole, part in zip((found.ratio_low, found.ratio_high, found.t, found.dof), on_logs, strict=True):
             whole[is_logged] = part[is_logged]
     return found
+
+
+def _profiled(
+    problem: Problem, pairs: Pairs, found: _Contrasts, error: Floats, growths: Floats, t: Floats
+) -> _Contrasts:
+    """From the joint profile, with t widened by the `growths` of the errors. What has no profile stays as it was."""
+    from lsqfit.inference.profile import contrast_profiles
+
+    limits = t * growths
+    limits[1][np.isinf(found.ratio_low) & np.isinf(found.ratio_high)] = np.nan
+    profiles = contrast_profiles(problem, pairs, limits)
+    before = [[found.difference_low, found.difference_high], [found.ratio_low, found.ratio_high]]
+    (low, high), (ratio_low, ratio_high) = np.where(np.isnan(profiles), before, profiles)
+    statistic = _t_at_zero(found.difference, error, np.abs([low, high] - found.difference), t[0])
+    for _ in range(2):  # the interval of that t should end at 0, and what it misses by corrects t
+        limits[0], limits[1] = np.where(statistic < _MOST_REFINED, statistic * growths[0], np.nan), np.nan
+        margins = np.abs(contrast_profiles(problem, pairs, limits)[0] - found.difference)
+        better = _t_at_zero(found.difference, error, margins, statistic)
+        statistic = np.where(np.isnan(better), statistic, better)
+    return _Contrasts(found.difference, low, high, found.ratio, ratio_low, ratio_high, statistic, found.dof)
+
+
+def _t_at_zero(difference: Floats, error: Floats, margins: Floats, critical: Floats) -> Floats:
+    """The t of no difference, such that p agrees with an interval of these `margins` below and above.
+
+    t starts out as distance/error, and bends along a hyperbola to be `critical` at the margin. That is exact for a
+    straight profile and for a reciprocal's. Beyond the margin it is never taken to steepen.
+    """
+    distance, margin = np.abs(difference), np.where(difference > 0, *margins)
+    bend = 1 / critical - error / margin
+    t = np.where((bend < 0) & (distance > margin), critical * distance / margin, distance / (error + bend * distance))
+    return np.asarray(np.where(error > 0, t, np.nan))
 
 
 def _uncorrelated_shares(one: Floats, other: Floats, of_difference: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Each group's differences and ratios against the reference, as a table and as columns."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 
 import numpy as np
@@ -15,7 +15,7 @@ _KINDS = ("contrasts",)
 
 def contrast_columns(table: GroupTable) -> dict[str, dict[str, np.ndarray]]:
     """By name, and by field of a Contrast."""
-    kept = (each._replace(figures=made({kind: each.figures[kind] for kind in _KINDS})) for each in table.batches)
+    kept = (each._replace(figures=made({kind: each.figures.get(kind) for kind in _KINDS})) for each in table.batches)
     table = table._replace(batches=list(kept))
     return {
         name: {field: table.coefficient_column(name, field, _KINDS) for field in Contrast._fields[1:]}
@@ -24,23 +24,27 @@ def contrast_columns(table: GroupTable) -> dict[str, dict[str, np.ndarray]]:
 
 
 def contrast_sections(
-    table: GroupTable, by: Sequence[str], reference: Mapping[str, str], level: float, hidden: Collection[str]
+    table: GroupTable, by: Sequence[str], reference: Mapping[str, str], level: float, titles: Mapping[str, str]
 ) -> Iterator[Section]:
-    """A table for each value or, if only one group is compared, a single one with a row for each value."""
+    """A table for each value or, if only one group is compared, a single one with a row for each value.
+
+    `titles` has the values to show.
+    """
     found: dict[str, dict[Key, list[str]]] = {}
     for name, columns in contrast_columns(table).items():
         rows = map(Contrast, repeat(name), *(each.tolist() for each in columns.values()))
         for key, each in zip(table.keys, rows, strict=True):
-            if name not in hidden and each.difference == each.difference:  # and so is not NaN
-                found.setdefault(name, {})[key] = [
-                    *with_interval(each.difference, each.difference_low, each.difference_high, 3),
-                    *with_interval(each.ratio, each.ratio_low, each.ratio_high, 3),
+            has_error = each.p == each.p  # and so is not NaN
+            if name in titles and each.difference == each.difference:
+                found.setdefault(titles[name], {})[key] = [
+                    *with_interval(each.difference, each.difference_low, each.difference_high, has_error, 3),
+                    *with_interval(each.ratio, each.ratio_low, each.ratio_high, has_error, 3),
                     p_value(each.p),
                 ]
 
-    def section(subject: str, titles: Sequence[str], rows: list[list[str]]) -> Section:
-        interval, keys = f"{percent(level)} interval", len(titles)
-        grid = Grid([*titles, "difference", interval, "ratio", interval, "p"], rows, keys, bound=(keys + 1, keys + 3))
+    def section(subject: str, first: Sequence[str], rows: list[list[str]]) -> Section:
+        interval, keys = f"{percent(level)} interval", len(first)
+        grid = Grid([*first, "difference", interval, "ratio", interval, "p"], rows, keys, bound=(keys + 1, keys + 3))
         return [Paragraph(f"{subject} against {_label(reference)}"), grid]
 
     if len(compared := {key for own in found.values() for key in own}) == 1:

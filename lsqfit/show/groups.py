@@ -156,7 +156,8 @@ class Groups(FitMethods):
         if self.reference:
             from lsqfit.show.contrasts import contrast_sections
 
-            yield from contrast_sections(table, self.by, self.reference, example.level, renamed)
+            titles = {name: _title(name, example) for name in table.coefficient_names() if name not in renamed}
+            yield from contrast_sections(table, self.by, self.reference, example.level, titles)
         if example.factors:
             yield [_factor_grid(self)]
         if example.calibration:
@@ -235,8 +236,12 @@ def _group_grids(result: Groups, example: Fit, renamed: Collection[str]) -> list
 
 
 def _with_intervals(table: GroupTable, name: str, level: float) -> list[tuple[str, list[str]]]:
-    figures = zip(*(_values(table.coefficient_column(name, each)) for each in ("estimate", "low", "high")), strict=True)
-    values, intervals = zip(*(("", "") if each[0] is None else with_interval(*each) for each in figures), strict=True)
+    figures = (_values(table.coefficient_column(name, each)) for each in ("estimate", "low", "high", "std_error"))
+    cells = [
+        ("", "") if value is None else with_interval(value, low, high, error is not None)
+        for value, low, high, error in zip(*figures, strict=True)
+    ]
+    values, intervals = zip(*cells, strict=True)
     return [(name, list(values)), (f"{percent(level)} interval", list(intervals))]
 
 

@@ -72,16 +72,17 @@ def beside_error(value: Number | None, error: Number | None, least: int = 6) -> 
     return shown(value, digits_beside(value, error, least))
 
 
-def with_interval(value: Number | None, low: Number | None, high: Number | None, least: int = 4) -> tuple[str, str]:
-    """Two cells, with enough digits to tell the ends from the value. An end that is missing is open."""
+def with_interval(
+    value: Number | None, low: Number | None, high: Number | None, has_error: bool, least: int = 4
+) -> tuple[str, str]:
+    """Two cells, with enough digits to tell the ends from the value. If that has an error, a missing end is open."""
     ends = [end if end == end else None for end in (low, high)]
     if value is None or value != value or ends == [None, None]:
-        return shown(value, least + 1), "-"
+        return shown(value, least + 1), "open" if has_error and value == value else "-"
     nearest = min(abs(float(end) - float(value)) for end in ends if end is not None)
     digits = digits_beside(value, nearest / 2, least) if 0 < nearest < math.inf else least + 2
-    return shown(value, max(digits, least + 1)), " to ".join(
-        "open" if end is None else shown(end, digits) for end in ends
-    )
+    interval = " to ".join("open" if end is None else shown(end, digits) for end in ends)
+    return shown(value, max(digits, least + 1)), interval
 
 
 def date_beside(clock: Clock, value: float | None, error: float | None) -> str | None:
