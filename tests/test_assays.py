@@ -296,6 +296,10 @@ def test_each_held_point_meets_each_reading_and_either_input_may_be_free(run):
     assert fit.predict(at="z=3", at_y=14)["extrapolated"].all()
     with pytest.raises(lsqfit.UsageError, match="leave out of --at the input that is to be found"):
         fit.predict(at="x=1,z=1", at_y=6)
+    with pytest.raises(lsqfit.UsageError, match="up to 1,000 different settings"):
+        fit.predict(at="z=0:1000:1", at_y=6)
+    with pytest.raises(lsqfit.UsageError, match="leave out of --at"):
+        lsqfit.fit(rows, y="y", basis="x, factor(z)", at="x=1", at_y=6)
 
 
 def test_a_readings_own_sigma_can_be_held_too():

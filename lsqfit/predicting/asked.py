@@ -72,6 +72,7 @@ def _by_column(point: Mapping[str, str], wanted: Wanted) -> dict[str, str]:
     inputs = [*wanted.numbers, *wanted.texts]
     columns = columns_named(point, inputs, wanted.optional)
     example = ",".join([*(f"{name}=1" for name in wanted.numbers), *(f"{name}=LEVEL" for name in wanted.texts)])
+    example = example or "".join(f"{name}=1" for name in wanted.optional[:1]) or "1"  # if --at-y leaves no input
     if strangers := [quoted(name) for name, column in zip(point, columns, strict=True) if name and not column]:
         raise UsageError(f"--at: the model does not read {listing(strangers)}. Write it as in --at {example}.")
     if len(set(columns)) < len(columns) or not set(columns) >= set(inputs):

@@ -10,7 +10,7 @@ from lsqfit.errors import UsageError, listing
 from lsqfit.expressions.evaluate import Points, category_node
 from lsqfit.expressions.tree import leaves
 from lsqfit.linalg.arrays import Floats, Integers, Mask, Objects, among
-from lsqfit.model.predictor import FittedModel, Levels, first_unknown, pooled
+from lsqfit.model.predictor import FittedModel, Levels, Predictor, first_unknown, pooled
 from lsqfit.predicting.asked import Wanted, asked_points, columns_named
 from lsqfit.predicting.inverse import Inverter
 from lsqfit.read.table import Block, Labels
@@ -20,7 +20,7 @@ from lsqfit.show.predictions import Predictions
 
 _FORWARD = ("fit", "std_error", "confidence_low", "confidence_high", "prediction_low", "prediction_high")
 _MAX_ANSWERS = 1_000_000
-_MAX_HELD = 1000  # points of --at beside --at-y. Each has a curve of its own, which takes milliseconds to map out
+_MAX_HELD = 1000  # settings of the held inputs. Each has a curve of its own, which takes milliseconds to map out
 _MOST_NAMED = 3
 _BELOW = {"decision": "cannot be told from a blank", "quantitation": "is too uncertain to report as a number"}
 
@@ -36,7 +36,7 @@ class Answerer:
     def __init__(self, fitted: FittedModel, *, inverse: bool, given: Collection[str] = ()) -> None:
         self.fitted, self.inverse, first = fitted, inverse, fitted.first
         self.inputs = (*first.inputs, *first.text_inputs)
-        self.free = _free_input(fitted, given) if inverse else ""
+        self.free = _free_input(first, given) if inverse else ""
         self.held = [name for name in self.inputs if name != self.free]
         weighting = first.weighting
         self.weight_columns = [
@@ -94,6 +94,11 @@ class Answerer:
             for row, setting in zip(every.tolist(), cells, strict=True):
                 if all(value == value for value in setting):
                     settings.setdefault(setting, []).append(row)
+            if len(settings) > _MAX_HELD:
+                raise UsageError(
+                    f"To read {self.free} from y, {listing(self.held)} may be held at up to {_MAX_HELD:,} different "
+                    "settings. Give fewer at a time."
+                )
             yield from ((self._inverter(key, setting), np.array(own)) for setting, own in settings.items())
 
     def _new_inverter(self, key: Key, setting: tuple[float | str, ...]) -> Inverter:
@@ -144,8 +149,6 @@ class Answerer:
             example = ",".join(f"{name}={'LEVEL' if name in levels else 1}" for name in self.held)
             raise UsageError(f"To read {self.free} from y, hold the other inputs, as in --at {example}.")
         held = self._points(at, groups * len(at_y), levels) if at else Block(np.arange(1), {})
-        if len(held.places) > _MAX_HELD:
-            raise UsageError(f"With --at-y, --at may give at most {_MAX_HELD:,} points. Take a longer step.")
         points, y = np.divmod(np.arange(len(held.places) * len(at_y)), len(at_y))
         block = held.take(points)
         return block._replace(numbers={**block.numbers, self.fitted.y: np.array(at_y, float)[y]}, literals={})
@@ -249,11 +252,14 @@ def _column(block: Block, name: str) -> Objects:
     return block.numbers[name] if name in block.numbers else block.labels[name].texts()
 
 
-def _free_input(fitted: FittedModel, given: Collection[str]) -> str:
-    first = fitted.first
-    stepped = leaves("column", *map(category_node, first.levels))
-    numbers = [name for name in first.inputs if name not in stepped]
-    if not numbers:
+def _solvable(predictor: Predictor) -> list[str]:
+    """The inputs that are numbers, and give no category its levels."""
+    stepped = leaves("column", *map(category_node, predictor.levels))
+    return [name for name in predictor.inputs if name not in stepped]
+
+
+def _free_input(first: Predictor, given: Collection[str]) -> str:
+    if not (numbers := _solvable(first)):
         raise UsageError(
             f"x cannot be read from y here, since the model jumps with each level of {listing(list(first.levels))}. "
             "Predict over a range with --at instead."
@@ -284,9 +290,10 @@ def questions(
     """--at and --at-y each ask their own, unless --at leaves out an input. It then holds the others for --at-y."""
     inputs = [*fitted.first.inputs, *fitted.first.text_inputs]
     given = {name for point in at for name in columns_named(point, inputs)}
-    is_holding = bool(at_y) and not given >= set(fitted.first.inputs)
-    if at_y and at and not is_holding and inputs[1:]:
-        raise UsageError(f"With --at-y, leave out of --at the input that is to be found. It gives {listing(inputs)}.")
+    numbers = _solvable(fitted.first) if at_y else []
+    is_holding = not given >= set(numbers)
+    if numbers and not is_holding and inputs[1:]:
+        raise UsageError(f"With --at-y, leave out of --at the input that is to be found. It gives {listing(numbers)}.")
     found = []
     for inverse, own in [(False, at)] * bool(at and not is_holding) + [(True, at if is_holding else ())] * bool(at_y):
         points = Answerer(fitted, inverse=inverse, given=given).asked(own, at_y, groups, levels)
