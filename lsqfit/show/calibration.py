@@ -12,7 +12,7 @@ def calibration_sections(
     x: str, level: float, by: Sequence[str], groups: Sequence[tuple[Key, Calibration]]
 ) -> Iterator[Section]:
     standards = [
-        [*key, shown(each.x, 15), f"{each.n:,}", shown(each.found, 5), _percent(each.recovery), _percent(each.cv)]
+        [*key, shown(each.x, 15), f"{each.n:,}", shown(each.found, 5), in_percent(each.recovery), in_percent(each.cv)]
         for key, calibration in groups
         for each in calibration.standards
     ]
@@ -31,5 +31,5 @@ def calibration_rows(calibration: Calibration) -> list[dict[str, Any]]:
     return [each._asdict() | limits for each in calibration.standards]
 
 
-def _percent(value: float | None) -> str:
+def in_percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1f}%"

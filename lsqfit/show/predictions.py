@@ -12,6 +12,7 @@ from lsqfit.results.base import Clock, MadeBy, Notice, plain
 from lsqfit.results.fits import Inverse, Prediction
 from lsqfit.results.predictions import Annotated, input_clocks
 from lsqfit.results.records import cell_columns
+from lsqfit.show.calibration import in_percent
 from lsqfit.show.layout import Grid, Paragraph, Section, beside_error, date_beside, percent, shown
 from lsqfit.show.result import Result, side_by_side
 
@@ -122,7 +123,7 @@ def answer_grid(
 ) -> Grid:
     """Each entry comes with its cells for the `keys` columns."""
     answers = [each for _, each in entries]
-    asked = [*(answers[0].at or ()), *[about.y] * isinstance(answers[0], Inverse)] if answers else about.x
+    asked = [*(answers[0].at or ()), *_reading(answers[0], about)] if answers else about.x
     grid = _grid([*keys, *asked], [[*key, *_question(each, about)] for key, each in entries], answers, about)
     first = len(keys) + len(asked)
     spare = [first + 1] if answers and isinstance(answers[0], Prediction) else []  # the standard error
@@ -149,13 +150,18 @@ def annotated_section(result: Predictions, block: Annotated, titles: Sequence[st
     about = _about(result)
     entries: Sequence[Prediction | Inverse] = result.predictions or result.inverse
     if "n" in result.columns:
-        titles = [*titles, "n", f"mean {about.y}", "CV"]
-        raw_cells = [(*cells, *_replicates(each)) for cells, each in zip(raw_cells, result.inverse, strict=True)]
+        titles = [*titles, *_reading(entries[0], about)]
+        raw_cells = [(*cells, *_reading(each, about).values()) for cells, each in zip(raw_cells, entries, strict=True)]
     return [_grid(titles, raw_cells, entries, about)._replace(wraps=False), *missing_interval_note(entries)]
 
 
-def _replicates(entry: Inverse) -> tuple[str, ...]:
-    return f"{entry.n:,}", shown(entry.y), "-" if entry.cv is None else f"{entry.cv:.1f}%"
+def _reading(entry: Prediction | Inverse, about: About) -> dict[str, str]:
+    """The cells for the y that was given, by their titles."""
+    if isinstance(entry, Prediction):
+        return {}
+    if entry.n is None:
+        return {about.y: shown(entry.y, 15)}
+    return {"n": f"{entry.n:,}", f"mean {about.y}": shown(entry.y), "CV": in_percent(entry.cv)}
 
 
 def _about(result: Predictions) -> About:
@@ -190,7 +196,7 @@ def _question(entry: Prediction | Inverse, about: About) -> list[str]:
         value if isinstance(value, str) else (name in clocks and clocks[name].date(value)) or shown(value, 15)
         for name, value in (entry.at or {}).items()
     ]
-    return [*cells, shown(entry.y, 15)] if isinstance(entry, Inverse) else cells
+    return [*cells, *_reading(entry, about).values()]
 
 
 def _answer(entry: Prediction | Inverse, about: About) -> list[str]:
