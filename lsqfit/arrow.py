@@ -1,7 +1,8 @@
 """Arrow arrays to and from numpy and text, by their buffers. Arrow's own conversions would import pandas."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -10,6 +11,8 @@ from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.results.records import csv_quoted
 
 ARROW_PAYS_FROM = 200_000  # bytes of text; below this, loading Arrow takes longer than reading without it
+_BLOCKS_WITHOUT_ARROW = 25  # see `row_by_row`
+_blocks_joined = count()
 
 
 def raw_values(column: Any, dtype: DTypeLike) -> Any:
@@ -73,6 +76,53 @@ def _array(kind: str, length: int, *buffers: Any) -> Any:
     import pyarrow as pa
 
     return pa.Array.from_buffers(pa.type_for_alias(kind), length, [None, *map(pa.py_buffer, buffers)])
+
+
+class Pieces(NamedTuple):
+    """Text with a piece from each of `starts` to the next. A row has the piece of its own number, or that in `rows`."""
+
+    text: NDArray[np.uint8]
+    starts: Integers
+    rows: Integers | None = None
+
+
+def row_by_row(columns: Sequence[Pieces]) -> NDArray[np.uint8]:
+    """The first row's pieces end to end, then the second's, and so on.
+
+    Arrow does this four times as fast as numpy, but its functions take 50 ms to load. So it takes over only once numpy
+    has lost about that much.
+    """
+    return (_joined_by_numpy if next(_blocks_joined) < _BLOCKS_WITHOUT_ARROW else _joined_by_arrow)(columns)
+
+
+def _joined_by_arrow(columns: Sequence[Pieces]) -> NDArray[np.uint8]:
+    import pyarrow.compute as pc
+
+    arrays = (
+        cut_at(text, starts) if rows is None else taken(cut_at(text, starts), rows) for text, starts, rows in columns
+    )
+    return bytes_of(pc.binary_join_element_wise(*arrays, strings([""])[0]))[0]
+
+
+def _joined_by_numpy(columns: Sequence[Pieces]) -> NDArray[np.uint8]:
+    texts, lengths = zip(*map(_in_order_of_rows, columns), strict=True)
+    numbers = np.arange(len(texts), dtype=np.min_scalar_type(len(texts)))
+    owners = np.repeat(np.tile(numbers, len(lengths[0])), np.column_stack(lengths).ravel())  # each byte's column
+    joined = np.empty(len(owners), np.uint8)
+    for number, text in zip(numbers, texts, strict=True):
+        joined[owners == number] = text
+    return joined
+
+
+def _in_order_of_rows(pieces: Pieces) -> tuple[NDArray[np.uint8], Integers]:
+    """The text, and the length of each row's piece."""
+    text, starts, rows = pieces
+    lengths = np.diff(starts, append=len(text))
+    if rows is None:
+        return text, lengths
+    lengths = lengths[rows]
+    shifts = starts[rows] - (np.cumsum(lengths) - lengths)
+    return text[np.arange(lengths.sum()) + np.repeat(shifts, lengths)], lengths
 
 
 def joined_records(columns: Sequence[Any]) -> bytes:

@@ -28,7 +28,8 @@ def imported(*arguments):
 
 def test_heavy_libraries_load_only_on_need():
     assert imported("fit", "--help") & {"click", "numpy"} == {"click"}
-    for arguments in (("fit", SAMPLES / "disks.csv", "--by", "host"), ("cond", SAMPLES / "touchy.csv")):
+    by_host = ("fit", SAMPLES / "disks.csv", "--by", "host")
+    for arguments in (by_host, ("fit", SAMPLES / "line.csv", "--residuals", "-"), ("cond", SAMPLES / "touchy.csv")):
         assert not imported(*arguments) & {"pandas", "pyarrow", "scipy", "matplotlib", "rich"}
     assert imported("fit", table(repeats=50_000, x=[1, 2], y=[3, ""]), "--residuals", "rows.csv") & {
         "pandas",

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import lsqfit
+from lsqfit import arrow
 from lsqfit.results.predictions import Annotated
 from lsqfit.show.csv import csv_block, csv_pieces
 from tests.support import SAMPLES, saved, table
@@ -101,6 +102,18 @@ def test_no_cell_is_a_formula_for_a_spreadsheet(run, option, cell, written):
     assert {row[0] for row in rows} == {written, "plain"}
 
 
+@pytest.fixture(params=[np.inf, 0], ids=["numpy", "Arrow"])
+def either_join(request, monkeypatch):
+    monkeypatch.setattr(arrow, "_BLOCKS_WITHOUT_ARROW", request.param)
+
+
+@pytest.mark.usefixtures("either_join")
+def test_an_input_row_may_be_written_twice_or_not_at_all():
+    block = Annotated(b'a,1\nbb,2\n"c\nc",3\n', {"x": np.array([0.5, 1.5, np.nan])}, np.array([0, 2, 2]))
+    assert csv_block(block) == b'a,1,0.5\n"c\nc",3,1.5\n"c\nc",3,\n'
+
+
+@pytest.mark.usefixtures("either_join")
 @pytest.mark.parametrize("signs", ["-1.", "-1.e+a", '-1.=+@,"\n\r\t €%a'])
 def test_the_inputs_rows_are_written_as_any_other_text_is(signs):
     rng = np.random.default_rng(1)

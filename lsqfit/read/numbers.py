@@ -35,14 +35,14 @@ UNIT = (
     r"|(?:count|second|minute|hour|day|year|volt|amp|ohm|degree|met(?:er|re)|gram)s?)"
 )
 # A word after a number. A lone e or d is rather what is left of an exponent, and i or j makes it imaginary.
-_SUFFIX = re.compile(r"(.*[\d.]) ?(?![eEdDij]$)((?:[^\W\d]|°)(?:[^\W\d]|[/°·²³]){0,11})")
+_SUFFIX = r"(.*[\d.]) ?(?![eEdDij]$)((?:[^\W\d]|°)(?:[^\W\d]|[/°·²³]){0,11})"
 PLUS_MINUS = r" ?(?:±|\+/-) ?[\d.,]+(?:[eE][-+]?\d+)?"  # the uncertainty after a value
-_IN_BRACKETS = re.compile(rf"({_CURRENCY}?) ?\( ?({_CURRENCY}? ?[\d.,][^()]*?) ?\)(%?)")
+_IN_BRACKETS = rf"({_CURRENCY}?) ?\( ?({_CURRENCY}? ?[\d.,][^()]*?) ?\)(%?)"
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％￥", "0123456789.,-+%¥")
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_FRACTION = re.compile(r"([-+−]?\d+) ?/ ?(0*[1-9]\d*)", re.ASCII)
-_INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
-_NAN = re.compile(r"[-+]?nan(?:\(\w*\))?", re.IGNORECASE)  # as C libraries write it
+_FRACTION = r"(?a)([-+−]?\d+) ?/ ?(0*[1-9]\d*)"
+_INFINITY = r"(?i)[-+−]?(?:inf|infinity|∞)"
+_NAN = r"(?i)[-+]?nan(?:\(\w*\))?"  # as C libraries write it
 _TO_PLAIN = str.maketrans("−–dD", "--ee")
 _TO_SHAPE = str.maketrans("23456789", "1" * 8)
 _GROUP_MARKS = {decimal: other + " '’\u00a0\u202f\u2009" for decimal, other in (".,", ",.")}
@@ -84,7 +84,7 @@ def is_number(cell: str, *, fractions: bool = False) -> bool:
         return False
     cell = cell.translate(_FULL_WIDTH)
     return bool(
-        grammar(".").fullmatch(cell) or grammar(",").fullmatch(cell) or (fractions and _FRACTION.fullmatch(cell))
+        grammar(".").fullmatch(cell) or grammar(",").fullmatch(cell) or (fractions and re.fullmatch(_FRACTION, cell))
     )
 
 
@@ -98,7 +98,7 @@ def split_unit(cell: str) -> tuple[str, str]:
         value, unit = (match[1] or match[3], match[2] or match[4] or "") if match else (cell, "")
         # In 5 ± 2%, the percent sign belongs to the uncertainty.
         cell = value + unit if unit.strip() != "%" and not _split_suffix(value)[1] else value
-    if match := _IN_BRACKETS.fullmatch(cell):
+    if match := re.fullmatch(_IN_BRACKETS, cell):
         return "-" + "".join(match.groups()), ""
     if re.fullmatch(rf"{_CURRENCY} *-|- *{_CURRENCY}", cell):
         return "0", ""
@@ -108,12 +108,14 @@ def split_unit(cell: str) -> tuple[str, str]:
 
 
 def _split_suffix(cell: str) -> tuple[str, str]:
-    match = _SUFFIX.fullmatch(cell)
+    match = re.fullmatch(_SUFFIX, cell)
     return (match[1], match[2]) if match and is_number(match[1]) else (cell, "")
 
 
 def is_quantity(cell: str) -> bool:
     """Whether the cell is an accountant's negative number, or one with a ± or a well-known unit."""
+    if cell.isalpha():  # as most names are, which spares compiling the patterns
+        return False
     number, unit = split_unit(cell)
     return number != cell and is_number(number) and (not unit or bool(re.fullmatch(UNIT, unit)))
 
@@ -124,7 +126,7 @@ def literal(cell: str, style: NumberStyle) -> str:
         raise ValueError(f"is longer than the limit of {MAX_NUMBER_LENGTH} characters for a number.")
     if style.decimal == "." and not _must_be_written(style.unit) and _PLAIN.fullmatch(cell):
         return cell
-    if style.fractions and (fraction := _FRACTION.fullmatch(cell)):
+    if style.fractions and (fraction := re.fullmatch(_FRACTION, cell)):
         return f"{fraction[1]}/{fraction[2]}".translate(_TO_PLAIN)
     number, word = (cell.translate(_FULL_WIDTH), "") if style.fractions else split_unit(cell)
     match = grammar(style.decimal).fullmatch(number)
@@ -152,7 +154,7 @@ def _unit_in_words(unit: str) -> str:
 
 
 def _why_not_a_number(cell: str, style: NumberStyle) -> str:
-    if _INFINITY.fullmatch(cell):
+    if re.fullmatch(_INFINITY, cell):
         return "is infinite."
     if is_number(cell):
         mark = "point" if style.decimal == "." else "comma"
@@ -166,7 +168,7 @@ def read_numbers(cells: Sequence[str], style: NumberStyle, missing: frozenset[st
     if not texts:
         texts = ["nan"] * len(cells)
         for row, cell in enumerate(map(str.strip, cells)):
-            if cell not in missing and not _NAN.fullmatch(cell):
+            if cell not in missing and not re.fullmatch(_NAN, cell):
                 try:
                     texts[row] = literal(cell, style)
                 except ValueError as reason:

@@ -10,6 +10,9 @@ from typing import TypeVar
 
 _T = TypeVar("_T")
 
+# Once it has freed a block this large, glibc reuses memory instead of faulting in new pages. These are never touched.
+bytes(16 << 20)
+
 
 def core_count(jobs: int | None) -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -75,7 +78,6 @@ def in_order(tasks: Iterable[Callable[[], _T]], jobs: int | None) -> Iterator[_T
         """Where the limit is per thread, as in MKL."""
         blas_threads.libraries.limit(limits=1)
 
-    bytes(16 << 20)  # once it has freed a block this large, glibc reuses memory instead of faulting in new pages
     workers = core_count(jobs)
     running: deque[Future[_T]] = deque()
     with blas_threads(1), ThreadPoolExecutor(workers, initializer=limit_own_blas) as pool:

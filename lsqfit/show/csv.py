@@ -1,7 +1,7 @@
 """CSV: named columns, or the input's own rows with our columns after them.
 
-orjson writes numbers in bulk, with all the digits that they need. The input's rows may be millions, so Arrow joins
-those, in half the time that Python takes. A table of results does without it, since Arrow is slow to load.
+orjson writes numbers in bulk, with all the digits that they need. The input's rows may be millions, so those are
+joined as arrays of bytes, in half the time that Python takes.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from lsqfit.arrow import bytes_of, cut_at, raw_values, strings, taken
+from lsqfit.arrow import Pieces, cut_at, raw_values, row_by_row, taken
 from lsqfit.results.predictions import Annotated
 from lsqfit.results.records import csv_quoted
 from lsqfit.show.result import distinct_names
@@ -41,18 +41,14 @@ def csv_header(titles: Sequence[str], ours: Sequence[str]) -> bytes:
 
 def csv_block(block: Annotated) -> bytes:
     """Each piece of a line starts with its separator, so that pieces cut from a longer text need no trimming."""
-    import pyarrow.compute as pc
-
     columns = list(block.columns.values())
     if not len(columns[0]):
         return b""
-    records = _records(block.raw_cells)
-    pieces = [records if block.rows is None else taken(records, block.rows)]
+    pieces = [_records(block.raw_cells)._replace(rows=block.rows)]
     for kind, run in groupby(columns, lambda column: column.dtype.kind):
         alike = list(run)
-        pieces += [taken(strings([",false", ",true"]), each) for each in alike] if kind == "b" else [_numbers(alike)]
-    text, _ = bytes_of(pc.binary_join_element_wise(*pieces, strings([""])[0]))
-    return b"".join((text[1:].data, b"\n"))
+        pieces += map(_flags, alike) if kind == "b" else [_numbers(alike)]
+    return b"".join((row_by_row(pieces)[1:].data, b"\n"))
 
 
 def _number_type(column: Any) -> str:
@@ -90,14 +86,18 @@ def _escaped(texts: list[str]) -> Sequence[str]:
     )
 
 
-def _numbers(columns: Sequence[Any]) -> Any:
+def _flags(column: Any) -> Pieces:
+    return Pieces(np.frombuffer(b",false,true", np.uint8), np.array([0, len(",false")]), column.astype(int))
+
+
+def _numbers(columns: Sequence[Any]) -> Pieces:
     """Each row's cells, with a comma before each."""
     codes = np.frombuffer(_as_json(np.column_stack(columns).ravel()), np.uint8)[:-1].copy()
     codes[0] = _COMMA
-    return cut_at(codes, np.flatnonzero(codes == _COMMA)[:: len(columns)])
+    return Pieces(codes, np.flatnonzero(codes == _COMMA)[:: len(columns)])
 
 
-def _records(raw_cells: bytes) -> Any:
+def _records(raw_cells: bytes) -> Pieces:
     """Each of the input's rows after a line end, with its formulas made text as by `_escaped`."""
     codes = np.roll(np.frombuffer(raw_cells, np.uint8), 1)
     quotes = np.flatnonzero(codes == _QUOTE) if _QUOTE in raw_cells else None
@@ -111,7 +111,7 @@ def _records(raw_cells: bytes) -> Any:
         formulas = _formulas(codes, unquoted((codes == _NEWLINE) | (codes == _COMMA)), signs)
         if len(formulas):
             codes, starts = np.insert(codes, formulas, _APOSTROPHE), starts + np.searchsorted(formulas, starts)
-    return cut_at(codes, starts)
+    return Pieces(codes, starts)
 
 
 def _signs_to_check(raw_cells: bytes) -> list[int]:
@@ -126,10 +126,12 @@ def _signs_to_check(raw_cells: bytes) -> list[int]:
 
 def _formulas(codes: Any, separators: Any, signs: list[int]) -> Any:
     """Where the text starts of each cell that a spreadsheet would run."""
-    import pyarrow.compute as pc
-
     firsts = separators + 1 + (codes.take(separators + 1, mode="clip") == _QUOTE)
     suspects = np.flatnonzero(np.isin(codes.take(firsts, mode="clip"), signs))
+    if not len(suspects):
+        return suspects
+    import pyarrow.compute as pc
+
     cells = taken(cut_at(codes, separators), suspects)
     is_number = pc.match_substring_regex(cells, rf'^[,\n]"?(?:{_NUMBER_OR_DASH.pattern})"?$')
     return firsts[suspects[~raw_values(is_number, bool)]]
