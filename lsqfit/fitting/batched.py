@@ -17,7 +17,7 @@ from lsqfit.design.forms import Linear
 from lsqfit.design.problem import Problem
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.tree import Node, column
-from lsqfit.inference.screening import screened
+from lsqfit.inference.screening import screened_stack
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask
 from lsqfit.linalg.bases import Frame, chebyshev_in_powers
 from lsqfit.linalg.batched import BatchedQR, inverse_of_triangle
@@ -210,7 +210,7 @@ def batch_of_stack(
     if problem.spec.errors == "classical":
         return batch
     linearised = _linearised(stack, rows, qr, found.fitted).of_groups(kept)
-    figures, is_suspect = screened(problem, batch, linearised)
+    figures, is_suspect = screened_stack(problem, batch, linearised)
     suspects = _spilled(stack.spill, linearised.of_groups(np.flatnonzero(is_suspect)), np.flatnonzero(is_suspect))
     return batch._replace(check_figures=figures, suspects=list(suspects))
 

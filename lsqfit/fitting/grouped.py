@@ -122,6 +122,7 @@ def _of_like_size(groups: Integers, sizes: Integers) -> Iterator[Integers]:
     start = 0
     while start < len(groups):
         alike = int(np.searchsorted(sizes, _MOST_PADDING * sizes[start] + 2, "right"))
-        end = min(alike, start + max(1, _CELLS // int(sizes[start])))
+        stacks = -(-(alike - start) * int(sizes[start]) // _CELLS)  # of even height
+        end = start + -(-(alike - start) // stacks)
         yield groups[start:end]
         start = end

@@ -6,8 +6,9 @@ the verdict, because a few rows of large noise can pass for any other pattern.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,30 +17,32 @@ from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch
 from lsqfit.inference import diagnostics
 from lsqfit.inference.diagnostics import Autocorrelation
-from lsqfit.inference.residuals import Residuals, dot, leverages, of_like_size, reordered, taken
-from lsqfit.inference.rows import FitRows, RowArranger, rows_of
+from lsqfit.inference.residuals import Residuals, dot, leverages, of_like_size, taken
+from lsqfit.inference.rows import FitRows, RowArranger, rows_of, with_kept_rows
 from lsqfit.inference.screening import (
     CURVE,
-    FEWEST_DOF,
+    IN_A_LONG_FIT,
     LACK_OF_FIT,
     OTHER,
     CheckFigures,
     Fits,
+    RowTests,
     Tests,
     are_alike,
     is_in_file_order,
     is_scattered,
+    with_singles_screened,
 )
-from lsqfit.inference.series import NO_AXIS, Alignment, BinnedRows, Correlated, Series
+from lsqfit.inference.series import NO_AXIS, Correlated, FullAlignment, Series
 from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.model.predictor import Noise
+from lsqfit.read.threads import in_order
 from lsqfit.results.base import Notice
 
 if TYPE_CHECKING:
     from lsqfit.inference.heteroscedasticity import NoiseTable, VarianceFit
     from lsqfit.inference.messages import Cause, Wording
 
-_IN_A_LONG_FIT = 4  # divides every limit: a real pattern is plain there, and a false one would be multiplied
 _ROWS_TO_SPARE_ONE = 100  # from here, unequal noise is plain without its largest residual
 _CURVE_DESPITE_NOISE = 1e-4  # strict, because the noise has been fitted to the same residuals
 _PLAIN_CURVE = 0.8  # a term that removes this share of the SSE is no accident of correlated noise
@@ -66,15 +69,15 @@ class Assessment:
     def __init__(self, passes: Passes, batch: Batch, strictness: float = 1) -> None:
         self.batch, self._problem, self._dataset = batch, passes.problem, passes.dataset
         self.diagnoses: dict[int, Diagnosis] = defaultdict(Diagnosis)  # by place in the batch
-        self.scatter = np.full((2, len(batch.keys)), np.nan)  # the SSE and its degrees of freedom, without blanks
-        self.variances = self.scatter.copy()  # about a fit to just these rows, with their degrees of freedom
         self._arranger, figures = RowArranger.of(passes.problem, batch), batch.check_figures
         self._figures = CheckFigures.blank(len(batch.keys)) if figures is None else CheckFigures(figures.copy())
+        self.scatter, self.variances = self._figures.scatter, self._figures.variances
         self.excess = self._arranger.sd.copy()  # the scatter, as a multiple of what given σ or a family allow
         self._strictness = self._least_strictness = strictness
         self.contrasts = self._arranger.contrasts
-        for rows in self.each_rows():
-            self._check(rows)
+        # Each check is of other groups. Those of one batch are all long or all short, so the strictness is the same.
+        checks = (partial(np.errstate(all="ignore")(self._check), rows) for rows in self.each_rows())
+        deque(in_order(checks, self._dataset.reading.jobs), 0)
 
     @staticmethod
     def of(passes: Passes, batch: Batch, strictness: float = 1) -> Assessment:
@@ -97,36 +100,24 @@ class Assessment:
 
     def _check(self, rows: FitRows) -> None:
         self._set_strictness(rows)
-        response, (y, fitted, sqrt_weights, *_) = self.batch.model.response, rows.covariates
-        leverage = leverages(rows.influence)
-        is_informative = diagnostics.is_informative(leverage)
-        if self._problem.weighs_by_fit and self._problem.spec.sigma:  # nor is a bin that expects no count
-            is_informative &= np.abs(response.inverse(fitted) * sqrt_weights / response.slope(fitted)) >= 1
-        counts = rows.counts * is_informative
-        sse, dof = self.scatter[:, rows.groups] = dot(rows.values**2, counts), dot(1 - leverage, counts)
-        has_noise = ~diagnostics.is_rounding(response.inverse(y), response.miss(y, y - fitted)) & (sse > 0)
-        is_checked = has_noise & (dof > FEWEST_DOF - 1e-6)
-        if not is_checked.any():
+        by_row = RowTests.of(self._problem, self._arranger, rows, self._strictness)
+        self.scatter[:, rows.groups] = by_row.sse, by_row.dof
+        if not by_row.is_checked.any():
             return
-        rows, counts, leverage = taken(rows, is_checked), counts[is_checked], leverage[is_checked]
-        sse, dof = sse[is_checked], dof[is_checked]
-        values = rows.values / np.sqrt(sse / dof)[:, None]
-        squares = diagnostics.own_variances(leverage, values) * (counts > 0)
+        rows, by_row = taken(rows, by_row.is_checked), taken(by_row, by_row.is_checked)
+        counts, sse, dof, _, squares, is_outlier, share, loads = by_row
         # A typo can pass for a curve or for unequal noise, so the patterns are sought without it.
-        limit = OTHER / self._strictness
-        is_outlier, share = diagnostics.outliers(rows.influence, leverage, values, counts, dof, limit)
         is_apart = is_outlier & self._stands_apart(rows, is_outlier, share)[:, None]
         is_used = (counts > 0) & rows.is_random & ~is_apart & (1 - share > diagnostics.NO_NOISE)[:, None]
         for size, alike in of_like_size(is_used.sum(axis=1)):
             if size > rows.influence.shape[1] + 1:
                 self._find_patterns(taken(rows, alike), is_used[alike], sse[alike], dof[alike])
-        loads = (self.contrasts[rows.groups] @ rows.influence) ** 2
         for fit in np.flatnonzero(is_outlier.any(axis=1)).tolist():
             known = self.diagnoses.get(int(rows.groups[fit]))
             if is_apart[fit].any() or (known and known.has("unequal")):
                 own = taken(rows, np.array([fit]))
                 self._name_outliers(own, loads[fit], squares[fit], dof[fit], is_apart[fit], share[fit])
-        p = diagnostics.white_test(loads, squares, counts)
+        p = by_row.white_p()
         for fit in np.flatnonzero(self._fails(diagnostics.bonferroni(p), OTHER)).tolist():
             diagnosis = self.diagnoses[int(rows.groups[fit])]
             if not diagnosis.causes:
@@ -145,7 +136,7 @@ class Assessment:
         return Wording(self._problem, self.batch, self._arranger.regressors)
 
     def _set_strictness(self, rows: FitRows) -> None:
-        self._strictness = self._least_strictness * (_IN_A_LONG_FIT if rows.long else 1)
+        self._strictness = self._least_strictness * (IN_A_LONG_FIT if rows.long else 1)
 
     def _fails(self, p: Floats, limit: Floats | float) -> Mask:
         return np.asarray(p * self._strictness < limit)
@@ -169,45 +160,29 @@ class Assessment:
         return found
 
     def _find_patterns(self, rows: FitRows, is_used: Mask, sse: Floats, dof: Floats) -> None:
-        influence, values, covariates = rows.influence, rows.values, rows.covariates
-        if not is_used.all():
-            used = np.nonzero(is_used)[1].reshape(len(is_used), -1)
-            influence, values, covariates = (
-                reordered(influence, used),
-                reordered(values, used),
-                covariates.on_rows(used),
-            )
+        _, influence, values, covariates, *_ = rows.on_rows(is_used)
         rows_per_sampled = float(rows.counts.sum()) / values.shape[1] if rows.long else 1.0
         residuals = Residuals.of(influence * rows_per_sampled**0.5, values, covariates.sqrt_weights)
-        self.variances[:, rows.groups] = dot(residuals.values, residuals.values) / residuals.dof, residuals.dof
-        fits = Fits.of(self._arranger, self.batch, rows.groups, residuals, covariates)
+        fits = Fits.of(self._arranger, rows.groups, residuals, covariates)
         alignment = self._aligned(rows, fits, sse, dof)
         tests, glejser_p = Tests.of(self._arranger, fits, alignment), diagnostics.glejser_p(residuals, covariates)
-        self._figures.record(rows.groups, tests, glejser_p, alignment)
+        self._figures.record(fits, tests, glejser_p, alignment)
         is_left = ~self._judged_as_unequal(rows, fits, alignment, tests, glejser_p)
         if is_left.any():
             self._judge(taken(fits, is_left), alignment.take(is_left), taken(tests, is_left))
         if not self._problem.cluster:
             self._look_along_the_file(rows, fits, alignment, rows_per_sampled)
 
-    def _aligned(self, rows: FitRows, fits: Fits, sse: Floats, dof: Floats) -> Alignment:
-        axes = self._arranger.axes
-
-        def aligned(may_use_x: Mask | bool) -> Alignment:
-            held = fits.aligned(self._arranger, may_use_x)
-            if not rows.long or held.axis[0] == NO_AXIS:
-                return held
-            if bins := rows.long.bins_along(axes.nodes[held.axis[0]]):
-                return BinnedRows.of(held, bins, sse, dof)
-            return held
-
-        found = aligned(may_use_x=True)
-        if axes.file and axes.x:  # which takes the place of an x that is no axis
-            return aligned((found.axis != NO_AXIS) & (~found.is_uneven | found.shows_memory(fits.residuals)))
+    def _aligned(self, rows: FitRows, fits: Fits, sse: Floats, dof: Floats) -> FullAlignment:
+        arranger = self._arranger
+        found = rows.aligned(arranger, fits.aligned(arranger), sse, dof)
+        if arranger.axes.file and arranger.axes.x:  # which takes the place of an x that is no axis
+            may_use_x = (found.axis != NO_AXIS) & (~found.is_uneven | found.shows_memory(fits.residuals))
+            return rows.aligned(arranger, fits.aligned(arranger, may_use_x), sse, dof)
         return found
 
     def _judged_as_unequal(
-        self, rows: FitRows, fits: Fits, alignment: Alignment, tests: Tests, glejser_p: Floats
+        self, rows: FitRows, fits: Fits, alignment: FullAlignment, tests: Tests, glejser_p: Floats
     ) -> Mask:
         """Find the fits whose noise is unequal, and judge those on their whitened residuals."""
         inputs, is_unequal = fits.covariates.inputs.shape[1], np.zeros(len(fits.groups), bool)
@@ -260,7 +235,7 @@ class Assessment:
             diagnosis.noise = Noise(wording.drivers[driver], at, sd, max(round(dof), 1))
             diagnosis.causes.append(wording.unequal(diagnosis.noise, [each[fit] for each in drivers], is_positive[fit]))
 
-    def _judge(self, fits: Fits, alignment: Alignment, tests: Tests) -> None:
+    def _judge(self, fits: Fits, alignment: FullAlignment, tests: Tests) -> None:
         """The rule: rows are a series if they have an axis, and their residuals follow each other or bend along it."""
         axes, along = self._arranger.axes, tests.along
         is_curved, lacks_fit = tests.is_curved(self._strictness), tests.lacks_fit(self._strictness)
@@ -310,11 +285,13 @@ class Assessment:
         if self._fails(p, LACK_OF_FIT)[0] and factor >= _MATERIAL_ERROR:
             diagnosis.notices.append(self.wording.rows_alike("Replicates", factor, has_axis=False))
 
-    def _look_along_the_file(self, rows: FitRows, fits: Fits, alignment: Alignment, rows_per_sampled: float) -> None:
+    def _look_along_the_file(
+        self, rows: FitRows, fits: Fits, alignment: FullAlignment, rows_per_sampled: float
+    ) -> None:
         """Likeness here changes no figure, since the file may merely have been sorted."""
         if not (is_new := ~is_in_file_order(fits, alignment)).any():
             return
-        fits, is_new = taken(fits, is_new), np.flatnonzero(is_new)
+        fits = taken(fits, is_new)
         has_axis = ((alignment.axis != NO_AXIS) & ~alignment.is_uneven)[is_new].tolist()
         is_fair = ~diagnostics.is_sorted_by_y(fits.covariates, fits.residuals.sizes)
         found = diagnostics.autocorrelation(fits.residuals)
@@ -372,11 +349,16 @@ class Assessment:
         has_misfit = any(each.code == "poor-fit" for each in known.notices)  # whose ends are no typos
         named = found if is_dominant else found[(moves > 1).any(axis=0) & (not has_misfit)]
         if len(named):
-            wording, places = self.wording, rows.covariates.places[0, named].astype(np.int64)
+            wording, places = self.wording, rows.covariates.places[0, named]
             moves = loads[:, named] * squares[named] / (1 - leverage[named])
             known.notices.append(wording.outliers(self._dataset, places, np.sqrt(moves.max(axis=1))))
             known.causes += [wording.outlier_cause()] * (not known.has("unequal"))
             self.diagnoses[group] = known
+
+
+def assessments_of(passes: Passes, batches: Sequence[Batch]) -> list[Assessment]:
+    screened = with_singles_screened(passes.problem, with_kept_rows(passes, batches))
+    return [Assessment.of(passes, batch) for batch in screened]
 
 
 def _about_the_bend(fits: Fits, terms: Integers) -> Residuals:

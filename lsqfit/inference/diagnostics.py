@@ -259,11 +259,6 @@ def white_test(loads: Floats, squares: Floats, counts: Floats) -> Floats:
     return np.where(ratios > _MATERIAL_VARIANCE, p, 1).T
 
 
-def is_informative(leverage: Floats) -> Mask:
-    """A blank, where the curve is 0 whatever its parameters, is no evidence."""
-    return np.asarray(leverage > 1e-24 * leverage.max(axis=1, keepdims=True))
-
-
 def own_variances(leverage: Floats, values: Floats) -> Floats:
     """Each row's variance as its own residual shows it, e²/(1 - h). One that shows nothing has the pooled one."""
     return np.where(leverage < ALL_LEVERAGE, values**2 / (1 - leverage), 1)
@@ -289,6 +284,8 @@ def outliers(
     for step in range(steps):
         squares = own_variances(leverage, values) * ((counts > 0) & ~is_deleted & (leverage < ALL_LEVERAGE))
         worst = fits, squares.argmax(axis=1)
+        if steps == 1 and not (outlier_p(squares[worst], dof, rows) < 2 * limit).any():
+            break  # as a rule, and the rest is costly
         is_deleted[worst] = True
         # Deleting a row is fitting one more column, which is 1 there and 0 elsewhere.
         root = np.sqrt(1 - leverage[worst])[:, None]

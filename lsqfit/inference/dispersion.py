@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from lsqfit.inference import diagnostics
-from lsqfit.inference.assessment import FEWEST_DOF, Assessment
+from lsqfit.inference.assessment import Assessment
 from lsqfit.inference.residuals import dot, leverages
 from lsqfit.inference.rows import FitRows
+from lsqfit.inference.screening import FEWEST_DOF
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.families import Family
 from lsqfit.model.predictor import Noise
@@ -64,8 +65,8 @@ class CountAssessment(Assessment):
             self._find_patterns(rows, is_used, sse, dof)
         self.variances[:] = np.nan
 
-    def _judged_as_unequal(self, fits: Any, *others: Any) -> Mask:
-        return np.zeros(1, bool) if self._is_low else super()._judged_as_unequal(fits, *others)
+    def _judged_as_unequal(self, *fits: Any, **others: Any) -> Mask:
+        return np.zeros(1, bool) if self._is_low else super()._judged_as_unequal(*fits, **others)
 
     def _name_rows_ruled_out(self, family: Family, rows: FitRows, leverage: Floats, pearson: Floats) -> None:
         """The chance of a deviance d is at most exp(-d/2), however low the counts (Chernoff's bound)."""
@@ -73,7 +74,7 @@ class CountAssessment(Assessment):
         found = np.flatnonzero(self._fails(np.exp(-deviances[0] / 2) * rows.counts.sum(), _RULED_OUT))
         moves = np.abs(self.contrasts[0] @ rows.influence[0][:, found] * (pearson / (1 - leverage))[0, found])
         if 0 < len(named := found[(moves > 1).any(axis=0)]) <= diagnostics.MOST_OUTLIERS:
-            places = rows.covariates.places[0, named].astype(np.int64)
+            places = rows.covariates.places[0, named]
             self.diagnoses[0].notices.append(self.wording.outliers(self._dataset, places, moves.max(axis=1)))
 
 

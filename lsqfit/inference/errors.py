@@ -11,8 +11,7 @@ import numpy as np
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch, Solved
 from lsqfit.design.forms import Formula
-from lsqfit.inference.assessment import Assessment
-from lsqfit.inference.rows import with_kept_rows
+from lsqfit.inference.assessment import assessments_of
 from lsqfit.linalg.distributions import f_p
 from lsqfit.results.base import Notice
 
@@ -25,7 +24,7 @@ _HARDLY_BETTER = (
 @np.errstate(all="ignore")
 def with_checked_errors(passes: Passes, solved: Solved) -> Solved:
     problem, passes = passes.problem, passes.without(solved.outliers)
-    assessments = [Assessment.of(passes, batch) for batch in with_kept_rows(passes, solved.batches)]
+    assessments = assessments_of(passes, solved.batches)
     is_unasked = problem.spec.errors in ("auto", "profile") and not problem.cluster
     if is_unasked and not any(each.diagnoses or each.is_scattered().any() for each in assessments):
         return solved._replace(batches=[each.checked_batch() for each in assessments]).each(with_constant_compared)

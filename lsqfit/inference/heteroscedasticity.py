@@ -6,6 +6,7 @@ new reading will scatter, and which weights to try.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from lsqfit.inference.diagnostics import drivers_of, glejser_p
 from lsqfit.inference.noise import (
     EQUAL_VARIANCE,
+    VARIANCE_FUNCTIONS,
     VARIANCE_PRIOR,
     Likelihoods,
     VarianceFunction,
@@ -37,6 +39,7 @@ _OUTLIER_SIZES = 5  # about how many an outlier may have, that the likelihood ca
 _KNOTS = 17
 _BEYOND = np.array([0.1, 0.25, 0.5, 1.0, 2.0])  # further knots, in ranges of the driver from either end
 _ROWS_AT_A_KNOT = 30
+_CELLS = 1 << 17  # of the models' variances, so that they stay in the cache
 
 
 class NoiseTable(NamedTuple):
@@ -61,7 +64,7 @@ class VarianceFit(NamedTuple):
         if residuals.rows > _MOST_REFITTED_ROWS:
             found = _binned(residuals, values)
         else:
-            found = _refitted(residuals, log_variances(values, values))
+            found = _refitted(residuals, values, VARIANCE_FUNCTIONS)
         log, scale = (each.reshape(*tried.shape, -1) for each in found[:2])
         best = (np.arange(len(tried)), np.round(_log_evidence(log), 6).argmax(axis=1))
         return VarianceFit(tried[best], values[best], Likelihoods(log[best], scale[best], found.dof))
@@ -110,7 +113,7 @@ def explains_outliers(residuals: Residuals, covariates: Covariates, count: Integ
 def has_a_hint(residuals: Residuals, covariates: Covariates, trend_p: Floats) -> Mask:
     """A quick look at a fit of few rows, where the largest errors spill into all residuals and hide from Glejser."""
     _, values = _favoured_drivers(covariates, trend_p)
-    log = _refitted(residuals, log_variances(values, values, _PROBES)).log
+    log = _refitted(residuals, values, _PROBES).log
     return np.asarray(log.max(axis=1) - log[:, 0] > _HINT)
 
 
@@ -147,9 +150,15 @@ def _binned(residuals: Residuals, values: Floats) -> Likelihoods:
     return Likelihoods(-(dot(logs, counts[:, None]).reshape(fits, -1) + rows * np.log(scale)) / 2, scale, dof)
 
 
-def _refitted(residuals: Residuals, logs: Floats) -> Likelihoods:
+def _refitted(residuals: Residuals, values: Floats, functions: Sequence[VarianceFunction]) -> Likelihoods:
     """With the models of all drivers along one axis."""
-    return likelihoods(residuals.basis, residuals.values, logs.reshape(len(logs), -1, residuals.rows))
+    parts, step = [], 1 + _CELLS // (values[0].size * sum(len(each.powers) for each in functions))
+    for fits in (slice(first, first + step) for first in range(0, len(values), step)):
+        logs = log_variances(values[fits], values[fits], functions)
+        logs = logs.reshape(len(logs), -1, residuals.rows)
+        parts.append(likelihoods(residuals.basis[fits], residuals.values[fits], logs))
+    log, scale, dof = zip(*parts, strict=True)
+    return Likelihoods(np.concatenate(log), np.concatenate(scale), dof[0])
 
 
 def _log_evidence(log_likelihoods: Floats) -> Floats:

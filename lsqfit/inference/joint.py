@@ -12,7 +12,7 @@ import numpy as np
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch
 from lsqfit.errors import UsageError
-from lsqfit.inference.assessment import Assessment, Diagnosis
+from lsqfit.inference.assessment import Assessment, Diagnosis, assessments_of
 from lsqfit.inference.covariance import (
     RobustCovariance,
     cluster_rows,
@@ -25,7 +25,6 @@ from lsqfit.inference.covariance import (
 from lsqfit.inference.diagnostics import chi2_tail
 from lsqfit.inference.messages import Cause, in_groups, noisy_groups
 from lsqfit.inference.residuals import dot
-from lsqfit.inference.rows import with_kept_rows
 from lsqfit.inference.sandwich import ClusterRows, Sandwich
 from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.conditioning import cholesky
@@ -101,7 +100,7 @@ def _located_causes(by: Sequence[str], diagnoses: Mapping[Key, Diagnosis]) -> li
 
 def _assessments(passes: Passes, batches: Sequence[Batch]) -> list[Assessment]:
     """Among many groups some fail by chance. Unless more do than that explains, each must fail for all to count."""
-    found = [Assessment.of(passes, batch) for batch in with_kept_rows(passes, batches)]
+    found = assessments_of(passes, batches)
     failed = sum(bool(each.diagnoses) for each in found)
     passed = len(found) - failed + 1
     # The binomial chance of so many, as the F distribution gives it.

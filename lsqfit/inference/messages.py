@@ -1,5 +1,7 @@
 """Say what a diagnostic saw, and what to try."""
 
+import math
+from bisect import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -172,12 +174,13 @@ def _power_weights(driver: Node, values: Floats, sd: Floats) -> tuple[float, Nod
     """1/driver^k for a whole k, with the unevenness that it leaves; if it helps much."""
     if values.min() == values.max() or "'" in write(driver):
         return None
-    logs, log_variances = np.log(values) - np.log(values).mean(), 2 * np.log(sd)
+    logs, log_variances = (each - each.sum() / len(each) for each in (np.log(values), 2 * np.log(sd)))
     slope = float(logs @ log_variances / (logs @ logs))
     # Averaging over the models flattens the slope, and proportional noise, with k = 2, is the commonest kind.
     steepest = 4 if len(values) >= _ROWS_FOR_A_FOURTH_POWER else 2
-    exponent = (0, 1, 2, steepest, 0)[np.digitize(abs(slope), [0.5, 1.2, 3, 5])]
-    left = float(np.std(log_variances - np.sign(slope) * exponent * logs) / np.std(log_variances))
+    exponent = (0, 1, 2, steepest, 0)[bisect([0.5, 1.2, 3, 5], abs(slope))]
+    rest = log_variances - math.copysign(exponent, slope) * logs
+    left = float(rest @ rest / (log_variances @ log_variances)) ** 0.5
     if not left < 0.75:
         return None
     raised = power(driver, constant(exponent))

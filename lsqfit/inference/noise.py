@@ -56,12 +56,13 @@ def log_variances(values: Floats, at: Floats, functions: Sequence[VarianceFuncti
     smallest = np.where(sizes > 1e-9, sizes, np.inf).min(axis=-1, keepdims=True)
     least = np.where((low > 0) | (high < 0), np.clip(smallest / 4, 1e-5, 0.01), np.clip(smallest, 0.003, 0.1))
     from_zero, from_low, middle = at / span, (at - low) / span, (low / 2 + high / 2) / span
-    found = []
+    found, first = np.empty((*at.shape[:-1], sum(len(each.powers) for each in functions), at.shape[-1])), 0
     for origin, floor, powers, _ in functions:
         distances, typical = (from_zero, middle) if origin is None else (from_low - origin, 0.5 - origin)
         logs = np.log((distances**2 + np.maximum(floor, least) ** 2) / (typical**2 + 0.25))
-        found.append(logs[..., None, :] * np.array(powers)[:, None])
-    return np.asarray(np.concatenate(found, axis=-2).clip(-25, 25))
+        np.multiply(logs[..., None, :], np.array(powers)[:, None], out=found[..., first : first + len(powers), :])
+        first += len(powers)
+    return np.asarray(found.clip(-25, 25, out=found))
 
 
 class Spectra(NamedTuple):

@@ -7,7 +7,7 @@ its last row in its `Covariates`.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,14 +41,8 @@ class Residuals(NamedTuple):
         if not np.abs(products - np.eye(products.shape[1])).max(initial=0) < 1e-9:
             basis = symmetric_power(products, -0.5) @ influence
             rank = np.rint(dot(basis, basis).sum(axis=1))
-        found = Residuals.of_whole_fits(influence, unexplained(basis, values[:, None])[:, 0], sqrt_weights)
-        return found._replace(basis=basis, dof=values.shape[1] - rank)
-
-    @staticmethod
-    def of_whole_fits(influence: Floats, values: Floats, sqrt_weights: Floats) -> Residuals:
-        """Of fits of full rank, on all their rows."""
-        relative = sqrt_weights / sqrt_weights.max(axis=1, keepdims=True)
-        return Residuals(influence, influence, values, relative, _sizes(sqrt_weights) - float(influence.shape[1]))
+        relative, dof = sqrt_weights / sqrt_weights.max(axis=1, keepdims=True), _sizes(sqrt_weights) - rank
+        return Residuals(influence, basis, unexplained(basis, values[:, None])[:, 0], relative, dof)
 
     @property
     def rows(self) -> int:
@@ -97,7 +91,7 @@ class Covariates(NamedTuple):
     y: Floats
     fitted: Floats
     sqrt_weights: Floats
-    places: Floats  # in the input
+    places: Integers  # in the input
     inputs: Floats  # (fit, regressor, row)
     positions: Floats  # (fit, axis, row)
 
@@ -121,6 +115,16 @@ def taken(record: _Record, fits: Mask | Integers) -> _Record:
         for part in record
     )
     return type(record)(*parts)
+
+
+def padded(parts: Sequence[Objects], *, repeats: bool = False) -> Objects:
+    """The arrays of single fits as one. A short one is filled up with zeros, or `repeats` its last row."""
+    found = np.zeros((len(parts), *parts[0].shape[1:-1], max(part.shape[-1] for part in parts)), parts[0].dtype)
+    for own, (part,) in zip(found, parts, strict=True):
+        own[..., : part.shape[-1]] = part
+        if repeats:
+            own[..., part.shape[-1] :] = part[..., -1:]
+    return found
 
 
 def dot(one: Floats, other: Floats) -> Floats:

@@ -14,18 +14,19 @@ from lsqfit.core.linearisation import Linearisation, StackedLinearisation, worki
 from lsqfit.core.observations import Observations
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch, Suspects
+from lsqfit.design.forms import Formula, Linear
 from lsqfit.design.problem import Problem
 from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import Node, leaves
-from lsqfit.inference.residuals import Covariates, Residuals, contrasts_of
-from lsqfit.inference.series import Bins, bin_numbers, means_of_bins
+from lsqfit.inference.residuals import Covariates, Residuals, contrasts_of, reordered
+from lsqfit.inference.series import NO_AXIS, BinnedRows, Bins, FullAlignment, HeldRows, bin_numbers, means_of_bins
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask
 from lsqfit.model.curves import Curve, LinearCurve
 from lsqfit.results.base import Key
 
 _TESTED_ROWS = 4096  # of a sample, in which a pattern that matters is plain; the sandwich takes all
 _FEWEST_IN_WINDOWS = 256
-_ROWS_AT_ONCE = 1 << 15  # of suspects
+_ROWS_AT_ONCE = 1 << 14  # of suspects
 
 
 class FitRows(NamedTuple):
@@ -39,6 +40,20 @@ class FitRows(NamedTuple):
     is_random: Mask  # see Drawn
     long: LongRows | None = None  # of a single fit, whose rows here are only a sample
 
+    def on_rows(self, is_used: Mask) -> FitRows:
+        """Each fit must have as many."""
+        if is_used.all():
+            return self
+        used = np.nonzero(is_used)[1].reshape(len(is_used), -1)
+        influence, values, counts = (reordered(each, used) for each in (self.influence, self.values, self.counts))
+        covariates = self.covariates.on_rows(used)
+        return FitRows(self.groups, influence, values, covariates, counts, np.ones(used.shape, bool), self.long)
+
+    def aligned(self, arranger: RowArranger, held: HeldRows, sse: Floats, dof: Floats) -> FullAlignment:
+        """That of the rows at hand or, for a long fit, of its bins along the same axis."""
+        bins = self.long and held.axis[0] != NO_AXIS and self.long.bins_along(arranger.axes.nodes[held.axis[0]])
+        return BinnedRows.of(held, bins, sse, dof) if bins else held
+
 
 class LongRows:
     """What else is known of a long fit."""
@@ -50,6 +65,7 @@ class LongRows:
 class RowArranger(NamedTuple):
     """How the rows of one batch become arrays."""
 
+    model: Linear | Formula
     regressors: Regressors
     axes: Axes
     sd: Floats  # the residual SD of each group
@@ -59,7 +75,7 @@ class RowArranger(NamedTuple):
     def of(problem: Problem, batch: Batch) -> RowArranger:
         regressors = Regressors.of(problem, batch.model)
         contrasts = contrasts_of(batch.parameters.factor())
-        return RowArranger(regressors, Axes.of(problem, regressors), batch.residual_sd(), contrasts)
+        return RowArranger(batch.model, regressors, Axes.of(problem, regressors), batch.residual_sd(), contrasts)
 
     def arrays(self, groups: Integers, rows: StackedLinearisation) -> FitRows:
         sizes, block, y, fitted, sqrt_weights, influence = rows
@@ -96,8 +112,8 @@ def rows_of(batch: Batch, arranger: RowArranger) -> Iterator[FitRows]:
     for alike in _by_length(batch.suspects):
         places = np.concatenate([each.places for each in alike])
         yield arranger.arrays(places, StackedLinearisation.joined([each.rows() for each in alike]))
-    if kept := batch.kept_rows:
-        curve = batch.curves(0).curve
+    if batch.kept_rows:
+        kept, curve = batch.kept_rows, batch.curves(0).curve
         sampled, counts, is_random = kept.sample.drawn(leaves("column", *arranger.regressors.nodes), _TESTED_ROWS)
         rows = arranger.of_one(curve, sampled)
         if not kept.sample.is_whole:
@@ -109,7 +125,7 @@ def rows_of(batch: Batch, arranger: RowArranger) -> Iterator[FitRows]:
 def _by_length(suspects: Sequence[Suspects]) -> Iterator[list[Suspects]]:
     """Those of several stacks together, as far as their rows stay in the cache."""
     for size, of_one_length in groupby(sorted(suspects, key=lambda each: each.size), lambda each: each.size):
-        alike, rows = [], 0
+        alike, rows = list[Suspects](), 0
         for each in of_one_length:
             if rows >= _ROWS_AT_ONCE:
                 yield alike

@@ -1,11 +1,13 @@
 """The quick tests of a fit's residuals, their limits and their figures.
 
-A stack of groups of any lengths takes them all at once. Most groups pass, and need nothing more. The others are
-suspects, which assessment.py takes one length at a time.
+Many fits, of any lengths, take them at once. Most pass, and need nothing more. The others are suspects, which
+assessment.py takes one length at a time. It would have cleared the same fits, with the same figures.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,9 +19,9 @@ from lsqfit.design.problem import Problem
 from lsqfit.expressions.write import write
 from lsqfit.inference import diagnostics
 from lsqfit.inference.diagnostics import Autocorrelation, Curvature, LackOfFit
-from lsqfit.inference.residuals import Covariates, Residuals, dot, leverages, of_like_size, taken
-from lsqfit.inference.rows import FitRows, RowArranger
-from lsqfit.inference.series import NO_AXIS, Alignment, AxisTests, HeldRows
+from lsqfit.inference.residuals import Covariates, Residuals, dot, leverages, of_like_size, padded, taken
+from lsqfit.inference.rows import FitRows, RowArranger, rows_of
+from lsqfit.inference.series import NO_AXIS, Alignment, AxisTests, HeldRows, SeveralAlignments
 from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.linalg.distributions import f_ps
 
@@ -27,10 +29,45 @@ from lsqfit.linalg.distributions import f_ps
 CURVE, LACK_OF_FIT, NEIGHBOURS, SCATTER = 0.003, 0.005, 0.01, 0.008
 WITH_DRIFT = 0.006  # for neighbours and for drift alike, where there are enough rows to test both
 OTHER = 0.002  # for an outlier, White's test, a trend or shared noise in time, and likeness in file order
+IN_A_LONG_FIT = 4  # divides them all: a real pattern is plain there, and a false one would be multiplied
 
 FEWEST_DOF = 3
 _FEW_ROWS, _WORTH_A_LOOK = 24, 0.05  # below either, a fit's noise is modelled, to see whether it is unequal
+_FEWEST_SCREENED, _CELLS = 8, 1 << 17  # single fits, and how many of their numbers are taken at once
 _FILE = -2  # in place of an axis
+
+
+class RowTests(NamedTuple):
+    """Those that look at every row. The squares are in units of each fit's own scatter."""
+
+    counts: Floats  # as in FitRows, but 0 for a row that is no evidence
+    sse: Floats
+    dof: Floats
+    is_checked: Mask  # whether the fit has noise, and enough rows to show it
+    squares: Floats  # e²/(1 - h)
+    is_outlier: Mask
+    outliers_share: Floats  # of the SSE
+    loads: Floats  # the squared influence of each row on each estimate
+
+    @staticmethod
+    def of(problem: Problem, arranger: RowArranger, rows: FitRows, strictness: float) -> RowTests:
+        response, (y, fitted, sqrt_weights, *_) = arranger.model.response, rows.covariates
+        leverage = leverages(rows.influence)
+        # A blank, where the curve is 0 whatever its parameters, is no evidence; nor is a bin that expects no count.
+        is_informative = leverage > 1e-24 * leverage.max(axis=1, keepdims=True)
+        if problem.weighs_by_fit and problem.spec.sigma:
+            is_informative &= np.abs(response.inverse(fitted) * sqrt_weights / response.slope(fitted)) >= 1
+        counts = rows.counts * is_informative
+        sse, dof = dot(rows.values**2, counts), dot(1 - leverage, counts)
+        has_noise = ~diagnostics.is_rounding(response.inverse(y), response.miss(y, y - fitted)) & (sse > 0)
+        values = rows.values * np.sqrt(dof / sse)[:, None]
+        squares = diagnostics.own_variances(leverage, values) * (counts > 0)
+        outliers = diagnostics.outliers(rows.influence, leverage, values, counts, dof, OTHER / strictness)
+        loads = (arranger.contrasts[rows.groups] @ rows.influence) ** 2
+        return RowTests(counts, sse, dof, has_noise & (dof > FEWEST_DOF - 1e-6), squares, *outliers, loads)
+
+    def white_p(self) -> Floats:
+        return diagnostics.white_test(self.loads, self.squares, self.counts)
 
 
 class Fits(NamedTuple):
@@ -43,13 +80,13 @@ class Fits(NamedTuple):
     trial_columns: Floats
 
     @staticmethod
-    def of(arranger: RowArranger, batch: Batch, groups: Integers, residuals: Residuals, covariates: Covariates) -> Fits:
+    def of(arranger: RowArranger, groups: Integers, residuals: Residuals, covariates: Covariates) -> Fits:
         """With one input, a polynomial is tried with two more degrees. For another curve, those are in the ranks."""
         settings, regressors = diagnostics.settings_of(covariates.inputs), arranger.regressors
         if len(regressors.nodes) > 1:
             columns = diagnostics.trial_products(covariates, len(regressors.numeric))
         else:
-            x = covariates.inputs[:, 0] if batch.model.degree is not None else settings.astype(float)
+            x = covariates.inputs[:, 0] if arranger.model.degree is not None else settings.astype(float)
             columns = diagnostics.chebyshev_columns(x, range(residuals.rank, residuals.rank + 2))
         return Fits(groups, residuals, covariates, settings, columns)
 
@@ -61,7 +98,7 @@ class Fits(NamedTuple):
         """Whether the noise is worth modelling."""
         found: Mask = np.fmin.reduce(glejser_p, axis=1) < _WORTH_A_LOOK / self.covariates.inputs.shape[1]
         for size, alike in of_like_size(np.minimum(self.residuals.sizes, _FEW_ROWS)):
-            if size < _FEW_ROWS:
+            if self.residuals.rank < size < _FEW_ROWS:
                 from lsqfit.inference.heteroscedasticity import has_a_hint
 
                 residuals, covariates = taken(self.residuals, alike), taken(self.covariates, alike)
@@ -103,44 +140,105 @@ class Tests(NamedTuple):
         )
 
 
-@np.errstate(all="ignore")
-def screened(problem: Problem, batch: Batch, stacked: StackedLinearisation) -> tuple[Floats, Mask]:
+def screens(problem: Problem) -> bool:
+    """Otherwise every fit is to get other errors, or has checks of its own."""
+    return problem.spec.errors in ("auto", "profile") and not problem.family
+
+
+def screened_stack(problem: Problem, batch: Batch, stacked: StackedLinearisation) -> tuple[Floats, Mask]:
     """The `CheckFigures` of the groups that pass, and which groups are suspects."""
-    figures, groups = CheckFigures.blank(len(batch.keys)), np.arange(len(batch.keys))
-    if problem.spec.errors not in ("auto", "profile"):  # every group is to get other errors
-        return figures.values, np.ones(len(groups), bool)
+    groups = np.arange(len(batch.keys))
+    if not screens(problem):
+        return CheckFigures.blank(len(groups)).values, np.ones(len(groups), bool)
     arranger = RowArranger.of(problem, batch)
-    rows = arranger.arrays(groups, stacked)
-    is_suspect = _has_odd_rows(arranger, rows, batch) | is_scattered(problem, arranger.sd, 1, batch.dof * 1.0)
-    residuals = Residuals.of_whole_fits(rows.influence, rows.values, rows.covariates.sqrt_weights * rows.counts)
-    fits = Fits.of(arranger, batch, groups, residuals, rows.covariates)
-    alignment = fits.aligned(arranger)
+    return _screened(problem, arranger, arranger.arrays(groups, stacked), [])
+
+
+def with_singles_screened(problem: Problem, batches: Sequence[Batch]) -> list[Batch]:
+    """Of the fits that were solved singly, those that pass get their figures, and let their rows go."""
+    found, suspects, screened = list(batches), 0, 0
+    singles = [place for place, batch in enumerate(batches) if batch.kept_rows and batch.rank[0]]
+    if len(singles) < _FEWEST_SCREENED or not screens(problem):
+        return found
+    for places, arrangers, fits in _alike(problem, batches, singles):
+        sd, contrasts = (np.concatenate(each) for each in zip(*((a.sd, a.contrasts) for a in arrangers), strict=True))
+        arranger = arrangers[0]._replace(sd=sd, contrasts=contrasts)
+        figures, is_suspect = _screened(problem, arranger, _stacked(fits), fits if fits[0].long else [])
+        for each in np.flatnonzero(~is_suspect).tolist():
+            found[places[each]] = batches[places[each]]._replace(check_figures=figures[each, None], kept_rows=None)
+        suspects, screened = suspects + int(is_suspect.sum()), screened + len(places)
+        if suspects > max(screened / 2, _FEWEST_SCREENED):  # they would take each test twice
+            break
+    return found
+
+
+def _alike(
+    problem: Problem, batches: Sequence[Batch], singles: Sequence[int]
+) -> Iterator[tuple[list[int], list[RowArranger], list[FitRows]]]:
+    """Some at a time, that have the same inputs and rank, and about as many rows."""
+    waiting: dict[Any, tuple[list[int], list[RowArranger], list[FitRows]]] = defaultdict(lambda: ([], [], []))
+    for place in singles:
+        arranger = RowArranger.of(problem, batches[place])
+        (rows,) = rows_of(batches[place], arranger)
+        shape = arranger.contrasts.shape, rows.values.size.bit_length(), rows.long is None
+        places, arrangers, fits = waiting[kind := (*shape, *arranger.regressors.nodes)]
+        places.append(place)
+        arrangers.append(arranger)
+        fits.append(rows)
+        if len(fits) * rows.influence.size >= _CELLS:
+            yield waiting.pop(kind)
+    yield from waiting.values()
+
+
+def _stacked(fits: Sequence[FitRows]) -> FitRows:
+    _, influence, values, covariates, counts, is_random, _ = zip(*fits, strict=True)
+    stacked = Covariates(*(padded(each, repeats=True) for each in zip(*covariates, strict=True)))
+    return FitRows(np.arange(len(fits)), padded(influence), padded(values), stacked, padded(counts), padded(is_random))
+
+
+def _residuals_of(rows: FitRows) -> Residuals:
+    return Residuals.of(rows.influence, rows.values, rows.covariates.sqrt_weights * rows.is_random)
+
+
+@np.errstate(all="ignore")
+def _screened(problem: Problem, arranger: RowArranger, rows: FitRows, long: Sequence[FitRows]) -> tuple[Floats, Mask]:
+    """`long` has the same fits one by one, if their rows are samples."""
+    figures, groups, strictness = CheckFigures.blank(len(rows.groups)), rows.groups, IN_A_LONG_FIT if long else 1
+    by_row = RowTests.of(problem, arranger, rows, strictness)
+    is_suspect = (
+        ~(arranger.is_resolved(rows) & by_row.is_checked)
+        | (by_row.is_outlier | (by_row.counts < rows.counts)).any(axis=1)
+        | (diagnostics.bonferroni(by_row.white_p()) * strictness < OTHER)
+        | is_scattered(problem, arranger.sd, by_row.sse / by_row.dof, by_row.dof)
+    )
+    if long:
+        rows = _stacked([each.on_rows(each.is_random) for each in long])
+    fits = Fits.of(arranger, groups, residuals := _residuals_of(rows), rows.covariates)
+    alignment: Alignment = (held := fits.aligned(arranger))
+    if long:
+        each_own = (
+            own.aligned(arranger, held.take(at), *taken(by_row, at)[1:3])
+            for at, own in zip(groups[:, None], long, strict=True)
+        )
+        alignment = SeveralAlignments(list(each_own))
     tests, glejser_p = Tests.of(arranger, fits, alignment), diagnostics.glejser_p(residuals, fits.covariates)
-    is_suspect |= tests.is_curved(1) | tests.lacks_fit(1) | tests.follows(1) | fits.may_be_unequal(glejser_p)
-    figures.record(groups, tests, glejser_p, alignment)
-    if (is_new := ~is_in_file_order(fits, alignment)).any():
-        found = diagnostics.autocorrelation(taken(residuals, is_new))
-        is_suspect[is_new] |= are_alike(found, 1)
+    is_suspect |= tests.is_curved(strictness) | tests.lacks_fit(strictness) | tests.follows(strictness)
+    is_suspect |= fits.may_be_unequal(glejser_p) | (residuals.sizes <= residuals.rank + 1)
+    figures.scatter[:] = by_row.sse, by_row.dof
+    figures.record(fits, tests, glejser_p, alignment)
+    if not problem.cluster and (is_new := ~is_in_file_order(fits, alignment)).any():
+        found = diagnostics.autocorrelation(residuals)
+        is_suspect |= is_new & are_alike(found, strictness)
+        if long:
+            first_rows = _stacked([each.long.first_rows for each in long if each.long])
+            of_first = diagnostics.autocorrelation(_residuals_of(first_rows))
+            is_suspect |= is_new & are_alike(of_first, strictness)
+            found = of_first._replace(drift_p=found.drift_p)
         if (has_no_axis := alignment.axis == NO_AXIS).any():
-            is_fair = ~diagnostics.is_sorted_by_y(taken(fits.covariates, is_new), residuals.sizes[is_new])
-            figures.record_along_file(groups[is_new], found, is_fair & has_no_axis[is_new])
+            is_fair = ~diagnostics.is_sorted_by_y(fits.covariates, residuals.sizes)
+            figures.record_along_file(groups, found, is_fair & has_no_axis)
     figures.values[is_suspect] = np.nan
     return figures.values, is_suspect
-
-
-def _has_odd_rows(arranger: RowArranger, rows: FitRows, batch: Batch) -> Mask:
-    """Blanks, outliers, or rows that carry an estimate and are noisy. So too, for a fit that is not to be checked."""
-    leverage, dof, y = leverages(rows.influence), batch.dof * 1.0, rows.covariates.y
-    squares = diagnostics.own_variances(leverage, rows.values) * rows.counts
-    is_outlier, _ = diagnostics.outliers(rows.influence, leverage, rows.values, rows.counts, dof, OTHER)
-    white_p = diagnostics.white_test((arranger.contrasts @ rows.influence) ** 2, squares, rows.counts)
-    return np.asarray(
-        (dof < FEWEST_DOF)
-        | diagnostics.is_rounding(y, y - rows.covariates.fitted)
-        | (dot(diagnostics.is_informative(leverage), rows.counts) < batch.rows)
-        | is_outlier.any(axis=1)
-        | (diagnostics.bonferroni(white_p) < OTHER)
-    )
 
 
 def is_scattered(problem: Problem, sd: Floats, variances: Floats | float, dof: Floats) -> Mask:
@@ -162,17 +260,21 @@ def are_alike(in_file_order: Autocorrelation, strictness: float) -> Mask:
 
 
 class CheckFigures:
-    """The `checks` section, with a row of `values` for each fit. A figure is NaN until its check has been made."""
+    """The `checks` section and the scatter, with a row of `values` for each fit. NaN stands for no check."""
 
     def __init__(self, values: Floats) -> None:
         self.values = values
-        self._curve, self._replicates, self._along, (self._axis, self._unequal_p) = np.split(values.T, [2, 5, 8])
+        self._curve, self._replicates, self._along, (self._axis, self._unequal_p) = np.split(values.T[:10], [2, 5, 8])
+        self.scatter = values.T[10:12]  # the SSE and its degrees of freedom, without blanks
+        self.variances = values.T[12:]  # about a fit to just the rows that were tested, with their degrees of freedom
 
     @staticmethod
     def blank(fits: int) -> CheckFigures:
-        return CheckFigures(np.full((fits, 10), np.nan))
+        return CheckFigures(np.full((fits, 14), np.nan))
 
-    def record(self, groups: Integers, tests: Tests, glejser_p: Floats, alignment: Alignment) -> None:
+    def record(self, fits: Fits, tests: Tests, glejser_p: Floats, alignment: Alignment) -> None:
+        groups, residuals = fits.groups, fits.residuals
+        self.variances[:, groups] = dot(residuals.values, residuals.values) / residuals.dof, residuals.dof
         self._curve[:, groups] = tests.curve[:2]
         self._replicates[:, groups] = tests.lack_of_fit.f, *tests.lack_of_fit[2:4]
         self._along[:, groups] = alignment.of_neighbours(tests.along.autocorrelation)[:3]

@@ -6,7 +6,7 @@ What varies within those counts apart.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from lsqfit.inference.residuals import (
     dot,
     flat_places,
     of_like_size,
+    padded,
     reordered,
     sums_by,
     taken,
@@ -52,7 +53,7 @@ class Series(NamedTuple):
     means: Residuals  # in order of time, scaled so that each would have the variance of one row
     shared_p: Floats  # the chance that the means differ so much, if rows at one time share no noise
     within: Floats  # the covariance that comes from differences within times
-    share_of_rows: float  # how many times there are for each row
+    share_of_rows: Floats | float  # how many times there are for each row
     within_variance: Floats  # of a row about the mean at its time
 
     @staticmethod
@@ -89,8 +90,8 @@ class Series(NamedTuple):
             _refitted_means(means[:, :-1], basis_means, means[:, -1], totals),
             _shared_p(basis_means, means[:, -1], dot(values, values), dof),
             scores @ scores.mT * (residuals.rows / dof)[:, None, None],
-            times / residuals.rows,
-            dot(rest[:, -1], rest[:, -1]) / residuals.rows,
+            times / residuals.sizes,
+            dot(rest[:, -1], rest[:, -1]) / residuals.sizes,
         )
 
 
@@ -122,7 +123,7 @@ class Correlated(NamedTuple):
         found = likelihoods(basis, values, np.log(models.variances + _BLUR)[None], models.bands, _BLUR)
         posterior = found.posterior(models.log_prior)
         covariance, dof = posterior.covariance(influence, models)
-        shares = np.diff(models.bands, append=means.rows) / means.rows * series.share_of_rows
+        shares = np.diff(models.bands, append=means.rows) / means.rows * np.max(series.share_of_rows)
         between, between_dof = (each[:, 0] for each in posterior.average(models.variances @ shares[:, None]))
         variance = between + series.within_variance
         return Correlated(covariance + series.within, dof, variance, between_dof * (variance / between) ** 2)
@@ -146,18 +147,27 @@ class AxisTests(NamedTuple):
                 steps = np.minimum(np.arange(float(means.rows)), means.sizes[:, None] - 1)
                 trend_p = np.where(may_trend[own], curvature(means, chebyshev_columns(steps, range(1, 4))).p, np.nan)
             between = dot(means.values, means.values)
-            share = between / (between + within_variance * means.rows / share_of_rows)
+            share = between / (between + within_variance * means.sizes / share_of_rows)
             has_noise = (means.dof >= 3) & (between > 1e-16)
             found[:, own] = np.where(has_noise, [*autocorrelation(means), shared_p, trend_p, share, means.dof], np.nan)
         return AxisTests(Autocorrelation(*found[:4]), *found[4:])
 
 
 class Alignment(Protocol):
-    """How the rows of some fits lie along their axes."""
+    """How the rows of some fits lie along their axes, as far as the quick tests need to know."""
 
     @property
     def axis(self) -> Integers:
         """Its place in `Axes.nodes`."""
+
+    def each_series(self, residuals: Residuals) -> Iterator[tuple[Integers, Series]]: ...
+
+    def of_neighbours(self, found: Autocorrelation) -> Autocorrelation:
+        """The figures to show, given those of `each_series`."""
+
+
+class FullAlignment(Alignment, Protocol):
+    """With what it takes to model a series."""
 
     @property
     def is_uneven(self) -> Mask:
@@ -165,14 +175,9 @@ class Alignment(Protocol):
 
     def take(self, fits: Mask | Integers) -> Self: ...
 
-    def each_series(self, residuals: Residuals) -> Iterator[tuple[Integers, Series]]: ...
-
     def correlated(self, residuals: Residuals) -> Iterator[tuple[Integers, Correlated]]: ...
 
     def shows_memory(self, residuals: Residuals) -> Mask: ...
-
-    def of_neighbours(self, found: Autocorrelation) -> Autocorrelation:
-        """The figures to show, given those of `each_series`."""
 
 
 class HeldRows(NamedTuple):
@@ -190,7 +195,8 @@ class HeldRows(NamedTuple):
         """`ranks_of_x` spares a sort, if they are known."""
         fits, _, rows = positions.shape
         axis, uses_x, most = np.full(fits, NO_AXIS), np.zeros(fits, bool), np.zeros(fits, int)
-        ranks, chosen = np.zeros((fits, rows), np.int64), np.zeros((fits, rows))
+        ranks: Integers = np.zeros((fits, rows), np.int64)
+        chosen: Floats = np.zeros((fits, rows))
         for place, node in enumerate(axes.nodes):
             values = positions[:, place]
             is_missing = np.isnan(values)
@@ -219,8 +225,8 @@ class HeldRows(NamedTuple):
     def each_series(self, residuals: Residuals) -> Iterator[tuple[Integers, Series]]:
         times = self.ranks.max(axis=1) + 1
         has_ties = times < residuals.sizes
-        if len(fits := np.flatnonzero(~has_ties & (times > 3))):
-            yield fits, Series.in_order(taken(residuals, fits), self.take(fits).ranks)
+        if len(plain := np.flatnonzero(~has_ties & (times > 3))):
+            yield plain, Series.in_order(taken(residuals, plain), self.take(plain).ranks)
         for count, fits in of_like_size(times * has_ties):
             if count > 3:
                 yield fits, Series.at_times(taken(residuals, fits), self.take(fits).ranks, count)
@@ -352,6 +358,35 @@ class BinnedRows(NamedTuple):
 
     def shows_memory(self, _residuals: Residuals) -> Mask:
         return self.windows.shows_memory(self.bins.rows) if self.windows else np.array([False])
+
+
+class SeveralAlignments(NamedTuple):
+    """Those of single fits, whose series are tested as one stack."""
+
+    parts: Sequence[Alignment]
+
+    @property
+    def axis(self) -> Integers:
+        return np.concatenate([each.axis for each in self.parts])
+
+    def each_series(self, residuals: Residuals) -> Iterator[tuple[Integers, Series]]:
+        found = {
+            fit: series
+            for fit, each in enumerate(self.parts)
+            for _, series in each.each_series(taken(residuals, np.array([fit])))
+        }
+        if found:
+            means, *others = zip(*found.values(), strict=True)
+            *arrays, dof = zip(*means, strict=True)
+            stacked = Residuals._make([*map(padded, arrays), np.concatenate(dof)])
+            yield (
+                np.array(list(found)),
+                Series._make([stacked, *(np.concatenate([*map(np.atleast_1d, each)]) for each in others)]),
+            )
+
+    def of_neighbours(self, found: Autocorrelation) -> Autocorrelation:
+        own = [each.of_neighbours(taken(found, np.array([fit]))) for fit, each in enumerate(self.parts)]
+        return Autocorrelation(*np.hstack(own))
 
 
 def bin_numbers(edges: Floats, positions: Floats) -> Integers:
