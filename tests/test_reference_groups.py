@@ -168,6 +168,9 @@ def test_a_reference_that_names_one_column_serves_within_the_others():
     one = lsqfit.fit(data, x="x", y="y", by="plate,g", reference=("1", "g0"))
     assert one.reference == {"plate": "1", "g": "g0"}
     assert len(one.groups["3", "g1"].contrasts) == 2
+    assert lsqfit.fit(data.astype({"plate": float}), x="x", y="y", by="plate", reference=2).reference == {
+        "plate": "2.0"
+    }
 
 
 def test_every_format_has_the_same_figures(run, run_json):

@@ -74,9 +74,14 @@ def _named_cells(given: Sequence[str], by: Sequence[str], keys: Sequence[Key]) -
 
 def _meanings(text: str, cells: Mapping[str, Mapping[str, None]]) -> list[tuple[str, str]]:
     title, _, rest = text.partition("=")
-    whole, cell = (Labels.of([each]).values[0] for each in (text, rest))  # as a cell of the file would be read
-    found = [(name, whole) for name, own in cells.items() if whole in own]
-    return found or [(name, cell) for name, own in cells.items() if name == title.strip() and cell in own]
+    found = [(name, cell) for name, own in cells.items() for cell in _matches(text, own)]
+    return found or [(title.strip(), cell) for cell in _matches(rest, cells.get(title.strip(), {}))]
+
+
+def _matches(text: str, cells: Mapping[str, None]) -> list[str]:
+    """The text as a cell would be read. Failing that, 10 finds the 10.0 that a column of floats has."""
+    (cell,) = Labels.of([text]).values
+    return [each for each in (cell, f"{cell}.0") if each in cells][:1]
 
 
 def _listed(cells: Sequence[str] | Mapping[str, None]) -> str:
