@@ -69,10 +69,14 @@ class CountAssessment(Assessment):
         return np.zeros(1, bool) if self._is_low else super()._judged_as_unequal(*fits, **others)
 
     def _name_rows_ruled_out(self, family: Family, rows: FitRows, leverage: Floats, pearson: Floats) -> None:
-        """The chance of a deviance d is at most exp(-d/2), however low the counts (Chernoff's bound)."""
-        deviances = family.row_deviances(*rows.covariates[:3])
-        found = np.flatnonzero(self._fails(np.exp(-deviances[0] / 2) * rows.counts.sum(), _RULED_OUT))
-        moves = np.abs(self.contrasts[0] @ rows.influence[0][:, found] * (pearson / (1 - leverage))[0, found])
+        """The chance of a deviance d is at most exp(-d/2), however low the counts (Chernoff's bound).
+
+        Overdispersed rows have larger ones, so each is taken as a multiple of the others' mean, if that is above 1.
+        """
+        (deviances,), (counts,) = family.row_deviances(*rows.covariates[:3]), rows.counts
+        others = np.maximum((deviances @ counts - deviances) / max(self.batch.dof[0] - 1, 1), 1)
+        found = np.flatnonzero(self._fails(np.exp(-deviances / others / 2) * counts.sum(), _RULED_OUT))
+        moves = np.abs(self.contrasts[0] @ rows.influence[0] * (pearson / (1 - leverage))[0] / others**0.5)[:, found]
         if 0 < len(named := found[(moves > 1).any(axis=0)]) <= diagnostics.MOST_OUTLIERS:
             places = rows.covariates.places[0, named]
             self.diagnoses[0].notices.append(self.wording.outliers(self._dataset, places, moves.max(axis=1)))
