@@ -40,8 +40,11 @@ class CountAssessment(Assessment):
         leverage, pearson = leverages(rows.influence), rows.values * sd
         self._is_low = bool(expected.min() < _NEARLY_NORMAL)
         if self._is_low:
-            self._check_low_counts(rows, expected, leverage)
-            self._name_rows_ruled_out(family, rows, leverage, pearson)
+            y, sizes = family.as_counted(*rows.covariates[:3])
+            # With y as it was counted, a file that is sorted by its outcome is seen to be so.
+            self._check_low_counts(rows._replace(covariates=rows.covariates._replace(y=y)), expected, leverage)
+            deviances = family.contributions(y, sizes, rows.covariates.fitted).deviance
+            self._name_rows_ruled_out(rows, np.nan_to_num(deviances[0]), leverage, pearson)
         else:
             super()._check(rows)
         weights = np.minimum(expected, 1) * rows.counts
@@ -68,12 +71,12 @@ class CountAssessment(Assessment):
     def _judged_as_unequal(self, *fits: Any, **others: Any) -> Mask:
         return np.zeros(1, bool) if self._is_low else super()._judged_as_unequal(*fits, **others)
 
-    def _name_rows_ruled_out(self, family: Family, rows: FitRows, leverage: Floats, pearson: Floats) -> None:
+    def _name_rows_ruled_out(self, rows: FitRows, deviances: Floats, leverage: Floats, pearson: Floats) -> None:
         """The chance of a deviance d is at most exp(-d/2), however low the counts (Chernoff's bound).
 
         Overdispersed rows have larger ones, so each is taken as a multiple of the others' mean, if that is above 1.
         """
-        (deviances,), (counts,) = family.row_deviances(*rows.covariates[:3]), rows.counts
+        (counts,) = rows.counts
         others = np.maximum((deviances @ counts - deviances) / max(self.batch.dof[0] - 1, 1), 1)
         found = np.flatnonzero(self._fails(np.exp(-deviances / others / 2) * counts.sum(), _RULED_OUT))
         moves = np.abs(self.contrasts[0] @ rows.influence[0] * (pearson / (1 - leverage))[0] / others**0.5)[:, found]

@@ -153,10 +153,13 @@ class Family(Response):
         freedom = np.clip(1 - 1 / np.maximum(np.rint(sizes), 1) / self.top, 0, 1)
         return np.maximum(sizes * np.min(means, axis=0), 0), skew, freedom
 
-    def row_deviances(self, working_y: Floats, values: Floats, sqrt_weights: Floats) -> Floats:
-        """Of `working_rows`."""
-        y = np.clip(self.means(values)[0] + (working_y - values) * self.slope(values), 0, self.top)
-        return self.contributions(y, self._sizes_of(values, sqrt_weights), values).deviance
+    def as_counted(self, working_y: Floats, values: Floats, sqrt_weights: Floats) -> tuple[Floats, Floats]:
+        """The y and the sizes that `working_rows` were made from. Rounding makes equal y equal again."""
+        sizes, y = (
+            self._sizes_of(values, sqrt_weights),
+            self.means(values)[0] + (working_y - values) * self.slope(values),
+        )
+        return np.clip(np.round(y * sizes, 6) / sizes, 0, self.top).astype(np.float32).astype(float), sizes
 
     def _sizes_of(self, values: Floats, sqrt_weights: Floats) -> Floats:
         variance = np.maximum(self.variance(values), 1e-300)
