@@ -9,11 +9,10 @@ import numpy as np
 
 from lsqfit.design.variables import looking_for
 from lsqfit.errors import UsageError, quoted
-from lsqfit.options import Products, Reading, Spec, given_to, spec_from
+from lsqfit.options import MEASURES, Products, Reading, Spec, given_to, spec_from
 from lsqfit.read.dataset import Dataset
 
-_MEASURES = ("sigma", "weights", "sigma_x")
-_ROLES = ("y", *_MEASURES, "cluster", "by")  # the options besides x that may be arrays
+_ROLES = ("y", *MEASURES, "cluster", "by")  # the options besides x that may be arrays
 
 
 class Call(NamedTuple):
@@ -69,7 +68,7 @@ def _with_arrays_as_columns(data: Any, given: dict[str, Any]) -> tuple[Any, dict
         table |= zip(names, columns.values(), strict=True)
         options[role] = names if names[1:] else names[0]
     # A whole number here is a value; as text it would be a column's number.
-    options |= {role: float(given[role]) for role in _MEASURES if isinstance(given.get(role), int)}
+    options |= {role: float(given[role]) for role in MEASURES if isinstance(given.get(role), int)}
     return table, given | options
 
 

@@ -14,6 +14,7 @@ from lsqfit.api.files import Outputs, Path
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Solved
 from lsqfit.design.bind import bind
+from lsqfit.design.choice import is_of_counts
 from lsqfit.errors import DataError, UsageError
 from lsqfit.fitting.pipeline import estimate, run
 from lsqfit.fitting.result import fit_record, groups_record
@@ -85,14 +86,15 @@ def compare(data: Any = None, response: Any = None, **keywords: Unpack[CompareKe
 
 
 def compare_into(outputs: Outputs, call: Call) -> Comparison:
-    from lsqfit.fitting import compare as candidates
+    from lsqfit.fitting.compare import compare as by_least_squares
+    from lsqfit.fitting.compare_counts import compare_counts
 
-    wanted = Candidates.of(call.given)
+    wanted, method = Candidates.of(call.given), compare_counts if is_of_counts(call.spec) else by_least_squares
     models = list(dict.fromkeys(wanted.models))
     with call.open(needs_rows=call.has_plot, formulas=models) as dataset:
         outputs.reserve([call.products.plot_file], dataset.paths)
         result, passes, solved = dataset.with_levels_settled(
-            lambda: candidates.compare(dataset, call.spec, wanted.degrees, models, rereads=call.has_plot)
+            lambda: method(dataset, call.spec, wanted.degrees, models, rereads=call.has_plot)
         )
         result = replace(result, made_by=MadeBy.of("compare", call.given))
         if not call.has_plot:

@@ -62,6 +62,12 @@ class ByGroup(NamedTuple, Generic[_T]):
     failures: dict[Key, LsqfitError]
     dropped: dict[Key, Tally]  # has every group, in order of first appearance
 
+    def of(self, key: Key) -> _T:
+        """One group's value. If it has none, the reason is raised."""
+        if key not in self.values:
+            raise self.failures[key]
+        return self.values[key]
+
 
 Outliers: TypeAlias = Mapping[Key, Integers]  # the places of each group's rows that are set aside
 Reducer: TypeAlias = Callable[[Key, Observations], _A | None]

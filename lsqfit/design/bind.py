@@ -1,9 +1,9 @@
 """Bind the options to a table's columns, once, before any row is read."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from lsqfit.design.choice import model_form, own_formula, with_slope_named
+from lsqfit.design.choice import is_of_counts, model_form, own_formula, with_slope_named
 from lsqfit.design.forms import Formula, Linear
 from lsqfit.design.problem import FITTED, Problem, terms_of
 from lsqfit.design.variables import Variables
@@ -13,7 +13,7 @@ from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, in_order, leaves, substituted
 from lsqfit.linalg.exact import exact_cost
 from lsqfit.model.predictor import Weighting
-from lsqfit.options import Spec
+from lsqfit.options import MEASURES, Spec, flag_of
 from lsqfit.read.columns import Choice, Chooser, named, with_typed_comparisons
 from lsqfit.read.dataset import Dataset
 from lsqfit.read.groups import missing_levels
@@ -38,11 +38,11 @@ class _Written(NamedTuple):
 
     @staticmethod
     def of(spec: Spec, chooser: Chooser) -> "_Written":
-        weight = spec.sigma or spec.weights
+        weight = getattr(spec, _weighting_option(spec))
         return _Written(
             [Choice(text, chooser.checked(parse(text, "--basis"), "--basis")) for text in spec.basis],
             own_formula(spec, chooser),
-            chooser.value(weight, f"--{_weighting_kind(spec)}", also=["fit"]) if weight else None,
+            chooser.value(weight, f"--{_weighting_option(spec)}", also=["fit"]) if weight else None,
             chooser.value(spec.sigma_x, "--sigma-x") if spec.sigma_x else None,
             chooser.checked(parse(spec.where, "--where", condition=True), "--where") if spec.where else None,
         )
@@ -65,8 +65,8 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     variables = Variables.of(spec, chooser, in_model, groups, [*weight_columns, *filter(None, [cluster])])
     if written.formula:
         variables.refuse_two_readings(written.formula)
-    for option, text in (("--sigma", spec.sigma), ("--weights", spec.weights), ("--sigma-x", spec.sigma_x)):
-        variables.refuse_number_or_column(text, option)
+    for name in MEASURES:
+        variables.refuse_number_or_column(getattr(spec, name), flag_of(name))
     others = [*(each.node for each in (*variables.ys, *written.weights)), written.where, *computed.values()]
     if _has_factor(*others):
         raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
@@ -78,6 +78,10 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     clock = chooser.table.clock(dates[0], spec.time_unit) if dates else None
     groups = tuple(_group_column(each, chooser, clock) for each in by.values())
     problem = _problem(spec, variables, written, groups, clock)
+    if is_of_counts(spec):
+        from lsqfit.design.counts import with_family
+
+        problem = with_family(problem, dataset)
     problem = problem._replace(cluster=cluster, times=_time_columns(spec, chooser, variables.ys))
     request = _request(problem, clock, dates, exact=_is_exact(spec, problem.model, dataset, used))
     inputs = in_order(*(each.node for each in (*variables.xs, *written.terms)))
@@ -116,7 +120,7 @@ def _problem(
     terms = [term._replace(node=bound(term.node, "--basis")) for term in written.terms]
     spec = with_slope_named(spec, xs)
     model = model_form(spec, xs, terms, written.formula and bound(written.formula, "--model"), chooser.table)
-    inputs, kind = _inputs(chooser, model, ys), _weighting_kind(spec)
+    inputs, kind = _inputs(chooser, model, ys), _weighting_option(spec)
     y = named(_name_for_series({*inputs, *groups, *(each.label for each in written.weights)})) if ys[1:] else ys[0]
     weight, sigma_x = (
         each and (each.node if each.is_column else bound(each.node, option, y.node))
@@ -128,7 +132,7 @@ def _problem(
         y=y,
         xs=_shown_inputs(xs, model),
         inputs=inputs,
-        weighting=Weighting(kind, _with_fit(weight, chooser)) if weight else None,
+        weighting=Weighting("sigma" if spec.sigma else "weights", _with_fit(weight, chooser)) if weight else None,
         where=written.where and bound(written.where, "--where", None if ys[1:] else y.node),
         group_columns=groups,
         series=tuple(ys) if ys[1:] else (),
@@ -137,8 +141,9 @@ def _problem(
     )
 
 
-def _weighting_kind(spec: Spec) -> Literal["sigma", "weights"]:
-    return "sigma" if spec.sigma else "weights"
+def _weighting_option(spec: Spec) -> str:
+    """Trials and exposures are weights, of the share or the rate that is fitted."""
+    return next((name for name in ("sigma", "trials", "exposure") if getattr(spec, name)), "weights")
 
 
 def _request(problem: Problem, clock: Clock | None, dates: Sequence[str], *, exact: bool) -> Request:
@@ -224,6 +229,8 @@ def _is_exact(spec: Spec, model: Linear | Formula, dataset: Dataset, used: Seque
     if isinstance(model, Formula):
         if spec.exact:
             raise UsageError("--exact is for linear models; a non-linear fit works in float64.")
+        return False
+    if model.response.family:
         return False
     if any(each.needs_exact for each in dataset.table().columns if each.name in used):
         return True

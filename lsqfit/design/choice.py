@@ -83,6 +83,12 @@ def _takes_one_x(spec: Spec) -> bool:
     return is_named(spec) or spec.model == "spline"
 
 
+def is_of_counts(spec: Spec) -> bool:
+    """Whether the options ask for the likelihood of counts, as --sigma 'sqrt(fit)' does."""
+    is_poisson = re.fullmatch(r"sqrt\(fit\)|fit(\^|\*\*)0?\.5", (spec.sigma or "").replace(" ", ""))
+    return bool(spec.family or (is_poisson and not spec.sigma_x))
+
+
 def is_named(spec: Spec) -> bool:
     """Whether --model names a curve of one x, other than a polynomial."""
     return spec.model in named.FORMULAS
@@ -100,7 +106,7 @@ def named_model(spec: Spec, x: Choice) -> Linear | Formula:
     formula = substituted(shape.formula, {X: x.node})
     if spec.model == "log" and spec.through_origin:
         return from_formula("log", substituted(formula, {parameter("a"): ZERO}), spec._replace(through_origin=False))
-    if spec.model in named.LOG_TRANSFORMED and not spec.direct:
+    if spec.model in named.LOG_TRANSFORMED and not (spec.direct or is_of_counts(spec)):
         line = _line_in_logarithms(spec.model, spec, x)
         return line._replace(text=write(formula), response=LogResponse(), figures=shape.figures)
     return _described(from_formula(spec.model, formula, spec), shape, [x])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lsqfit.errors import UsageError, listing, quoted
 from lsqfit.expressions.parse import parse
 from lsqfit.expressions.tree import Node, column, leaves, substituted
-from lsqfit.options import Reading, Spec, split_list
+from lsqfit.options import MEASURES, Reading, Spec, split_list
 from lsqfit.read.columns import Choice, Chooser, X, Y, as_typed, default_columns, named
 from lsqfit.read.dataset import ROW_NUMBER
 
@@ -32,6 +32,9 @@ class Variables(NamedTuple):
         # An expression for y, such as y/x, may well use the column that is called x.
         in_y = [name for y in ys for name in leaves("column", y.node) if y.is_column or name.lower() != "x"]
         taken = {*groups, *own, *leaves("column", *(x.node for x in xs)), *in_y}
+        words = [name for name, kind in chooser.kinds.items() if kind == "text" and name not in (*taken, *weights)]
+        if spec.family == "binomial" and not ys and len(words) == 1 and len(chooser.usable(taken)) == needs_x:
+            ys = [named(words[0])]  # no column of numbers is left for it
         try:
             x, y = default_columns(chooser, needs_x=needs_x, needs_y=not ys, taken=taken, weights=weights)
         except UsageError as error:
@@ -92,7 +95,7 @@ class Variables(NamedTuple):
 def looking_for(reading: Reading, spec: Spec, formulas: Sequence[str] = ()) -> Reading:
     """`formulas` are those of other candidates."""
     ys = [] if spec.y is None else [spec.y, *spec.more_y]
-    columns = [*spec.x, *ys, *spec.by, *filter(None, [spec.sigma, spec.weights, spec.sigma_x, spec.cluster])]
+    columns = [*spec.x, *ys, *spec.by, *filter(None, (getattr(spec, name) for name in (*MEASURES, "cluster")))]
     wanted, mentioned = [], []
     for text in columns:
         parts = split_list(text)

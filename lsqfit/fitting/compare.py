@@ -63,7 +63,7 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
     # Only polynomials in one x can be validated from Grams, without a second look at the rows.
     has_polynomials = has_degrees and problems[0].linear.design.degree is not None
     by_folds = has_polynomials and not models and dataset.rows(most=_LEAVE_ONE_OUT_ROWS) is None
-    passes = Passes(dataset, _on_the_rows_of(problems, problems[0]), rereads=rereads or not by_folds)
+    passes = Passes(dataset, on_the_rows_of(problems, problems[0]), rereads=rereads or not by_folds)
     tried = _Rivals(passes, problems)
 
     if has_polynomials:
@@ -91,7 +91,7 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
     return Compared(_record(tried, candidates, selection, method, dropped), passes, shown)
 
 
-def _on_the_rows_of(rivals: Sequence[Problem], problem: Problem) -> Problem:
+def on_the_rows_of(rivals: Sequence[Problem], problem: Problem) -> Problem:
     """Each reads the columns of all, and so drops the same rows."""
     requests = [each.request for each in rivals]
     request = problem.request._replace(
@@ -191,23 +191,34 @@ class _Rivals:
         return self._direct.get(name, self.passes.problem)
 
     def _solved(self, problem: Problem) -> Batch | DataError | FitError:
-        problem = _on_the_rows_of(self._rivals, problem)
+        problem = on_the_rows_of(self._rivals, problem)
         try:
             return estimate(self.passes.for_problem(problem)).batches[0]
         except (DataError, FitError) as error:
             return error
 
 
-def _candidate(name: str, fit: Batch, cv_rmse: Number | None, selection: Selection, place: int) -> Candidate:
+def candidate_of(name: str, fit: Batch) -> Candidate:
+    """With the figures that need no rival."""
     sums, likelihood = fit.reported_sums, fit.likelihood
     with Precision(fit.bits):
         scatter = only_values(sums.residual, sums.residual_sd(fit.dof), sums.adjusted_r2(fit.rows, fit.dof))
-    information = only_values(likelihood.aic(), likelihood.bic(), likelihood.bic_corrected())
-    score, *errors = only_values(*(each[place, None] for each in selection.criteria))
-    judged = [score, selection.ruled_out[place], *(errors if selection.is_relative else (None, None))]
+    *information, aicc = only_values(likelihood.aic(), likelihood.bic(), likelihood.bic_corrected(), likelihood.aicc())
     degree = 1 if name == "degree 1" else fit.model.degree  # a plane is not fitted as a polynomial
-    figures: list[Any] = [name, degree, *scatter, *information, cv_rmse, fit.equations[0], *judged]
-    return Candidate(*figures)._replace(aicc=only_values(likelihood.aicc())[0])
+    figures: list[Any] = [name, degree, *scatter, *information]
+    return Candidate(*figures)._replace(equation=fit.equations[0], aicc=aicc)
+
+
+def _candidate(name: str, fit: Batch, cv_rmse: Number | None, selection: Selection, place: int) -> Candidate:
+    score, *errors = only_values(*(each[place, None] for each in selection.criteria))
+    sd, cv = errors if selection.is_relative else (None, None)
+    judged: dict[str, Any] = {
+        "score": score,
+        "ruled_out": selection.ruled_out[place],
+        "relative_sd": sd,
+        "relative_cv": cv,
+    }
+    return candidate_of(name, fit)._replace(cv_rmse=cv_rmse, **judged)
 
 
 def _record(
@@ -225,6 +236,7 @@ def _record(
         chosen_by="perfect fit" if selection.is_perfect else "score",
         noise="given" if problem.weighting else "relative" if selection.is_relative else "constant",
         noise_correlation=selection.correlation,
+        dispersion=None,
         scored_rows=selection.scored_rows,
         cross_validation=cross_validation,
         x=problem.x_labels,
@@ -232,11 +244,15 @@ def _record(
         n=int(best.rows[0]),
         dropped=dropped.rows,
         input=dataset.describe(problem.request),
-        warnings=(
-            *tried.passes.notices,
-            *([dropped_notice(dropped, dataset)] if dropped.rows else []),
-            *(Notice("candidate-failed", f"{name} was not fitted. {error}") for name, error in tried.failures.items()),
-        ),
+        warnings=warnings_of(tried.passes, dropped, tried.failures),
+    )
+
+
+def warnings_of(passes: Passes, dropped: Tally, failures: Mapping[str, Exception]) -> tuple[Notice, ...]:
+    return (
+        *passes.notices,
+        *([dropped_notice(dropped, passes.dataset)] if dropped.rows else []),
+        *(Notice("candidate-failed", f"{name} was not fitted. {error}") for name, error in failures.items()),
     )
 
 

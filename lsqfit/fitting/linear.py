@@ -138,15 +138,21 @@ def solve_linear(
     key: Key,
     summary: Summary,
     equation_of: Callable[[LinearCurve, float], Node] | None = None,
+    *,
+    estimates: list[arb] | None = None,
 ) -> Batch:
-    """`equation_of` words the curve, given its residual SD, where a sum of terms is not how users know it."""
+    """`equation_of` words the curve, given its residual SD, where a sum of terms is not how users know it.
+
+    `estimates` are those of an iteration that has ended, and wants only their errors.
+    """
     gram = problem.with_complement(key, summary.gram)
     found = solve(gram.restricted(model.slots, model.fixed))
+    found = found._replace(estimates=estimates or found.estimates)
     names, slots = zip(*model.free, strict=True)
     intercept = slots.index(0) if 0 in slots else None
     ranges = [summary.ranges[term] for term in model.design.terms]
     with Precision(found.bits):
-        curve = _curve(model, found, ranges)
+        curve = curve_of(model, found, ranges)
         solution = wide_solution(
             names,
             gram,
@@ -220,7 +226,7 @@ def conditioning_of(
     return numbers, _ill_conditioned(names, scaled, is_polynomial=x_range is not None)
 
 
-def _curve(model: Linear, solution: LeastSquares, ranges: Sequence[Range]) -> LinearCurve:
+def curve_of(model: Linear, solution: LeastSquares, ranges: Sequence[Range]) -> LinearCurve:
     """The solution, spread over all columns of the design."""
     width, slots = model.design.width, model.slots
     coefficients, inverse, null_vectors = solution.estimates, solution.inverse, list(solution.relations.values())

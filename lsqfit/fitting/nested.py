@@ -16,6 +16,7 @@ from lsqfit.core.statistics import FTest
 from lsqfit.design.forms import Formula, Linear
 from lsqfit.design.problem import Problem
 from lsqfit.expressions.calculus import movable_features
+from lsqfit.inference.likelihood_ratio import dispersion
 from lsqfit.linalg.arrays import Floats, spread_rows
 from lsqfit.linalg.precision import Precision
 from lsqfit.linalg.small import orthonormal_basis
@@ -37,7 +38,7 @@ def nested_tests(
     fits: Mapping[str, Batch], problem_of: Callable[[str], Problem], rows: Observations
 ) -> dict[str, NestedTest]:
     """Each against the last one before it that is nested in it or, failing that, the largest after it."""
-    names, found = [name for name, fit in fits.items() if not fit.model.response.is_transformed], {}
+    names, found = [name for name, fit in fits.items() if not fit.in_y_units], {}
     for place, name in enumerate(names):
         later = sorted(names[place + 1 :], key=lambda each: -fits[each].rank[0])
         for other in [*reversed(names[:place]), *later]:
@@ -49,17 +50,22 @@ def nested_tests(
 
 
 def _may_be_nested(simpler: Batch, fit: Batch) -> bool:
-    return bool(simpler.rank[0] < fit.rank[0] and not simpler.sums.residual[0] * (1 + _EXACT) < fit.sums.residual[0])
+    is_smaller = simpler.rank[0] < fit.rank[0] and not simpler.misfit[0] * (1 + _EXACT) < fit.misfit[0]
+    return bool(is_smaller and simpler.model.response.is_transformed == fit.model.response.is_transformed)
 
 
 def _tested(fit: Batch, simpler: Batch, name: str) -> NestedTest:
     with Precision(max(fit.bits, simpler.bits)):
-        test = FTest.of(simpler.sums.residual, fit.sums, fit.rank - simpler.rank, fit.textbook.dof)
-    f, constraints, dof = (each.item() for each in test)
+        # For counts this is the likelihood-ratio test, over the dispersion if that is plain.
+        simpler_sse, dof = fit.sums.residual + (simpler.misfit - fit.misfit), fit.textbook.dof
+        if fit.model.response.family and dispersion([fit]) > 1:
+            dof = fit.dof * 1.0
+        test = FTest.of(simpler_sse, fit.sums, fit.rank - simpler.rank, dof)
+    f, constraints, within = (each.item() for each in test)
     if np.isnan(f):
         return NestedTest()
     p = test.p().item() if _features(fit) <= _features(simpler) else None
-    return NestedTest(f, (int(constraints), None if np.isinf(dof) else int(dof)), p, name)
+    return NestedTest(f, (int(constraints), None if np.isinf(within) else int(within)), p, name)
 
 
 def _features(fit: Batch) -> int:

@@ -12,9 +12,10 @@ import numpy as np
 from lsqfit.core.kept_rows import Regressors, binning_before_the_fit
 from lsqfit.core.passes import Passes, arithmetic_failure
 from lsqfit.core.solution import Method, Solved
-from lsqfit.core.validation import LostDigitsError
+from lsqfit.core.validation import YES_OR_NO, LostDigitsError
 from lsqfit.design.forms import Formula, Linear
 from lsqfit.design.problem import Problem
+from lsqfit.errors import FitError
 from lsqfit.expressions.tree import leaves
 from lsqfit.fitting.linear import fit_linear
 from lsqfit.model.response import LogResponse
@@ -34,7 +35,11 @@ def run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, S
     try:
         return _run(dataset, problem, rereads=rereads)
     except LostDigitsError:
-        if isinstance(problem.model, Formula) or not all(source.can_reopen for source in dataset.sources):
+        if (
+            isinstance(problem.model, Formula)
+            or problem.family
+            or not all(source.can_reopen for source in dataset.sources)
+        ):
             raise
         return _run(dataset, problem._replace(request=problem.request._replace(exact=True)), rereads=rereads)
     except (ArithmeticError, np.linalg.LinAlgError) as error:
@@ -47,7 +52,12 @@ def _run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, 
     if rereads_itself := not _takes_one_pass(problem):
         dataset.keep_blocks()
     passes = Passes(dataset, problem, rereads=rereads or rereads_itself or bool(problem.derive_columns))
-    solved = estimate(passes)
+    try:
+        solved = estimate(passes)
+    except FitError as error:
+        if YES_OR_NO in passes.notices:  # the likelier cause
+            raise FitError(f"{error} {YES_OR_NO.message}") from None
+        raise
     passes = passes.for_problem(solved.problem or problem)
     if problem.derive_columns:
         from lsqfit.fitting.constants import with_constants
@@ -108,7 +118,7 @@ def _steps_for(problem: Problem) -> list[Callable[..., Solved]]:
         from lsqfit.fitting.shared import fit_pooled
 
         steps.append(fit_pooled)
-    elif _shares_some(problem, Linear):
+    elif _shares_some(problem, Linear) and not problem.family:  # which adds the complements anew at each step
         from lsqfit.fitting.shared import fit_shared_linear
 
         steps.append(fit_shared_linear)
@@ -139,6 +149,8 @@ def least_squares(passes: Passes) -> Solved:
 
 def _method_for(problem: Problem) -> _ChosenMethod:
     model = problem.model
+    if problem.family:
+        return _ChosenMethod(_method_for_counts(problem))
     if _shares_some(problem, Formula):
         from lsqfit.fitting.shared_nonlinear import fit_shared_nonlinear
 
@@ -167,6 +179,16 @@ def _method_for(problem: Problem) -> _ChosenMethod:
     return _ChosenMethod(fit_linear, takes_one_pass=True, can_be_stacked=can_be_stacked)
 
 
+def _method_for_counts(problem: Problem) -> Method:
+    if isinstance(problem.model, Linear):
+        from lsqfit.fitting.glm import fit_glm
+
+        return fit_glm
+    from lsqfit.fitting.glm_nonlinear import fit_glm_nonlinear, fit_glm_shared
+
+    return fit_glm_shared if _shares_some(problem, Formula) else fit_glm_nonlinear
+
+
 def _shares_some(problem: Problem, form: type) -> bool:
     return bool(problem.spec.share) and not problem.shares_all and isinstance(problem.model, form)
 
@@ -190,7 +212,7 @@ def _with_final_errors(passes: Passes, solved: Solved) -> Solved:
         from lsqfit.inference.errors import with_checked_errors
 
         solved = with_checked_errors(passes, solved)
-        if isinstance(problem.model, Formula):
+        if any(batch.has_profiles for batch in solved.batches):
             from lsqfit.inference.profile import with_profiles
 
             solved = with_profiles(passes, solved)
@@ -204,6 +226,10 @@ def _with_requests(passes: Passes, solved: Solved) -> Solved:
         from lsqfit.inference.significance import with_chi2
 
         solved = solved.each(partial(with_chi2, problem))
+    if spec.family:
+        from lsqfit.inference.likelihood_ratio import with_ratios
+
+        solved = solved.each(partial(with_ratios, problem))
     if any(batch.model.effects for batch in solved.batches):
         from lsqfit.inference.significance import with_factor_tests
 

@@ -49,16 +49,20 @@ def fit_shared_linear(passes: Passes, method: Method) -> Solved:
     _check_names(problem, model)
     # The checks are made later, so these two need keep no rows for them.
     problem = problem._replace(spec=problem.spec._replace(errors="classical"))
-    separate, names, slots = method(passes.for_problem(problem)), shared_names(problem, model), dict(model.free)
+    separate = method(passes.for_problem(problem))
     if not separate.batches:
         raise next(iter(separate.failures.values()))
+    complements = complements_of(problem, model, {each.keys[0]: each.gram for each in separate.batches if each.gram})
+    joint = method(passes.for_problem(problem._replace(complements=complements)))
+    return require_determined(joint, shared_names(problem, model))
+
+
+def complements_of(problem: Problem, model: Linear, grams: Mapping[Key, Gram]) -> dict[Key, Gram]:
+    """For each group, what the others say about the coefficients that are shared."""
+    _check_names(problem, model)
+    names, slots = shared_names(problem, model), dict(model.free)
     own, shared = [slot for name, slot in model.free if name not in names], [slots[name] for name in names]
-    groups = {
-        batch.keys[0]: PartitionedGram(batch.gram, own, shared, model.fixed) for batch in separate.batches if batch.gram
-    }
-    return require_determined(
-        method(passes.for_problem(problem._replace(complements=schur_complements(groups)))), names
-    )
+    return schur_complements({key: PartitionedGram(gram, own, shared, model.fixed) for key, gram in grams.items()})
 
 
 class PartitionedGram(NamedTuple):

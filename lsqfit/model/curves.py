@@ -95,6 +95,11 @@ class LinearCurve:
             directions[:, undetermined] = np.nan
         return Estimate(results[0], directions)
 
+    def values_at(self, points: Columns) -> Floats:
+        """In float64 and without their errors, for the many trial curves of an iteration."""
+        with np.errstate(all="ignore"):
+            return self._shifted_coefficients @ self._shifted_basis(float_columns(self.design.terms, points))
+
     def at_terms(self, values: Floats) -> Estimate:
         """Where the terms have these values, whether or not any point would give them."""
         terms = {str(place): each for place, each in enumerate(values)}
@@ -160,6 +165,11 @@ class LinearCurve:
         for place, (centre, half) in enumerate(self._frames, 1):
             change[0, place], change[place, place] = centre, half
         return change
+
+    @cached
+    def _shifted_coefficients(self) -> Floats:
+        with Precision(self.bits):
+            return floats(self._to_shifted * arb_mat([list(self.coefficients)]).transpose())[:, 0]
 
     @cached
     def _rounded_factor(self) -> Floats | None:

@@ -11,13 +11,14 @@ import numpy as np
 from lsqfit.expressions.calculus import derivative, linear_parameters
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.functions import COMPARISONS
-from lsqfit.expressions.tree import ONE, ZERO, Node, in_order, leaves, parameter, substituted
+from lsqfit.expressions.tree import ONE, ZERO, Node, column, in_order, leaves, parameter, substituted
 from lsqfit.linalg import small
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask, lengths, scrambled, spread_rows, triangle
 
 PERIODIC = ("sin", "cos", "tan")
 CHOICES = ("min", "max", *COMPARISONS)  # they change their course where their arguments meet
 TILE = 1 << 15  # values in one array, so that intermediate results stay in the cache
+IS_LINEAR_ROW = column("\0linear row")  # marks rows that stand for other groups, and are always fitted by least squares
 _PART = 1 << 14  # rows
 _T = TypeVar("_T")
 
@@ -148,6 +149,7 @@ class Objective(NamedTuple):
     y: Floats
     sqrt_weights: Floats  # scaled so that the largest weighted y is near 1, which keeps every sum within range
     stream: Stream | None = None  # if given, sums run over its rows, and those above are a sample of them
+    loss: Any = None  # what else a subclass must know to make residuals
 
     @property
     def x(self) -> Floats:
@@ -177,7 +179,7 @@ class Objective(NamedTuple):
     def mapped(self, change: Callable[[Floats], Floats]) -> Self:
         """With a change to each of the arrays in memory, and no stream."""
         columns = {name: change(values) for name, values in self.columns.items()}
-        return type(self)(self.model, columns, change(self.y), change(self.sqrt_weights))
+        return type(self)(self.model, columns, change(self.y), change(self.sqrt_weights), None, self.loss)
 
     def take(self, rows: Integers | Mask | slice) -> Self:
         return self.mapped(lambda values: values[..., rows])

@@ -15,13 +15,12 @@ from lsqfit.expressions.tree import ONE, Node, column, minus, parameter, substit
 from lsqfit.linalg.arrays import Floats, Integers
 from lsqfit.linalg.small import symmetric_power
 from lsqfit.optimize.multistart import Effort
-from lsqfit.optimize.problem import Objective, SeparableModel, has_data, parameters_in
+from lsqfit.optimize.problem import IS_LINEAR_ROW, Objective, SeparableModel, has_data, parameters_in
 from lsqfit.optimize.profile import profile_intervals
 from lsqfit.optimize.shared import JointFit, PaddedGroups, own_multistart
 
 _MOST_OWN = 16  # parameters of the groups in a window
 _FOR_RIVALS = Effort(draws=400, descents=40, steps=10)
-_IS_LINEAR_ROW = column("\0linear row")  # names with this mark are none of the user's
 
 
 class JointProfiles:
@@ -111,7 +110,7 @@ class JointProfiles:
         linear = total(times(leaf, _slope_of(leaf)) for leaf in self._shared)
         bounds = self._model.bounds
         bounds |= {new.text: bounds[old.text] for renamed in members for old, new in renamed.items()}
-        return SeparableModel.of(total([times(curve, minus(ONE, _IS_LINEAR_ROW)), linear]), bounds)
+        return SeparableModel.of(total([times(curve, minus(ONE, IS_LINEAR_ROW)), linear]), bounds)
 
     def _window_rows(self, model: SeparableModel, window: Integers) -> Objective:
         groups = [self._problem.groups[group] for group in window]
@@ -122,9 +121,9 @@ class JointProfiles:
         columns |= {_is_member(number): (member == number).astype(float) for number in range(len(groups))}
         for leaf, values in zip(self._shared, slopes.T, strict=True):
             columns[_slope_of(leaf)] = np.append(np.zeros(rows.length), values)
-        columns[_IS_LINEAR_ROW] = np.append(np.zeros(rows.length), np.ones(count))
+        columns[IS_LINEAR_ROW] = np.append(np.zeros(rows.length), np.ones(count))
         y = np.append(rows.y, slopes @ self._fit.minimum.parameters[0, self._problem.is_shared] + residuals)
-        return Objective(model, columns, y, np.append(rows.sqrt_weights, np.ones(count)))
+        return rows._replace(model=model, columns=columns, y=y, sqrt_weights=np.append(rows.sqrt_weights, [1] * count))
 
     def _as_rows(self, products: Floats) -> tuple[Floats, Floats]:
         """Slopes and residuals with these inner products, but for the residuals' own."""
@@ -136,6 +135,7 @@ class JointProfiles:
 
 
 def _is_member(number: int) -> Node:
+    """Names with this mark are none of the user's."""
     return column(f"\0member {number}")
 
 

@@ -136,7 +136,9 @@ class Answerer:
         """`rows` are those of the block that the answers belong to."""
         at = {name: _column(block, name)[rows] for name in self.held}
         fitted = self.fitted
-        return Predictions(at, columns, groups, self.inputs, fitted.y, fitted.level, fitted.clock, tuple(notices))
+        family = fitted.first.response.family
+        about = fitted.y, fitted.level, fitted.clock, tuple(notices), family and family.name
+        return Predictions(at, columns, groups, self.inputs, *about)
 
     def asked(self, at: Sequence[Mapping[str, str]], at_y: Sequence[float], groups: int, levels: Levels) -> Block:
         """The points of --at. For reading x from y, each of those with each of --at-y, or those alone.

@@ -16,6 +16,8 @@ _NOISES = {
     "constant": "Noise: constant",
     "relative": "Noise: relative to {y}",
     "given": "Noise: as the weights or error bars give it",
+    "binomial": "Noise: binomial",
+    "poisson": "Noise: Poisson",
 }
 _REASONS = {
     "swings": "the curve is free to swing between the points",
@@ -47,6 +49,7 @@ class Candidate(NamedTuple):
     f_dof: tuple[int, int | None] | None = None  # the denominator's is None where the noise is known
     f_p: float | None = None
     f_against: str | None = None
+    deviance: float | None = None  # of counts
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,10 +59,11 @@ class Comparison(Result):
     candidates: tuple[Candidate, ...]
     best: Candidate
     chosen_by: str  # "score" or "perfect fit"
-    noise: str  # "constant", "relative", or "given" by --sigma or --weights
+    noise: str  # "constant", "relative", "given" by --sigma or --weights, or a family's name
     noise_correlation: float | None  # between neighbours along x, if the scores allow for one
+    dispersion: float | None  # of counts: the factor on the family's variance that the scores allow for
     scored_rows: int  # fewer than n if the scores rest on a sample
-    cross_validation: str
+    cross_validation: str | None
     x: tuple[str, ...]
     y: str
     n: int
@@ -75,23 +79,29 @@ class Comparison(Result):
         yield [_table(self)]
         yield _textbook_criteria(self)
         yield [*map(Paragraph, _verdict(self)), Paragraph(f"{self.y} = {self.best.equation}", "bold", True)]
-        method = "leave-one-out" if self.noise == "relative" else self.cross_validation
-        legend = (
-            "The score weighs the misfit against the number of coefficients. "
-            f"CV error is the RMS miss on rows left out of the fit ({method})."
-        )
-        if self.noise_correlation:
-            legend += " It flatters flexible curves here, which follow the noise that a row shares with its neighbours."
-        if self.chosen_by == "score" and any(each.equation and each.score is None for each in self.candidates):
-            needs = "two spare rows, and a curve of y's sign" if self.noise == "relative" else "two spare rows"
-            legend += f" A score needs {needs}."
-        yield [Paragraph(_noise(self)), Paragraph(legend, "dim")]
+        yield [Paragraph(_noise(self)), Paragraph(_legend(self), "dim")]
 
     def to_columns(self) -> dict[str, list[Any]]:
         columns = columns_of([each._asdict() | {"best": each is self.best} for each in self.candidates])
         dofs = [each or (None, None) for each in columns.pop("f_dof")]
-        later = {name: columns.pop(name) for name in ("aicc", "f", "f_p", "f_against")}
+        later = {name: columns.pop(name) for name in ("aicc", "f", "f_p", "f_against", "deviance")}
         return columns | later | {"f_dof_1": [each[0] for each in dofs], "f_dof_2": [each[1] for each in dofs]}
+
+
+def _legend(result: Comparison) -> str:
+    if result.dispersion:
+        return "The score is the deviance, over any overdispersion, plus BIC's charge for each coefficient."
+    method = "leave-one-out" if result.noise == "relative" else result.cross_validation
+    legend = (
+        "The score weighs the misfit against the number of coefficients. "
+        f"CV error is the RMS miss on rows left out of the fit ({method})."
+    )
+    if result.noise_correlation:
+        legend += " It flatters flexible curves here, which follow the noise that a row shares with its neighbours."
+    if result.chosen_by == "score" and any(each.equation and each.score is None for each in result.candidates):
+        needs = "two spare rows, and a curve of y's sign" if result.noise == "relative" else "two spare rows"
+        legend += f" A score needs {needs}."
+    return legend
 
 
 def _table(result: Comparison) -> Grid:
@@ -99,6 +109,8 @@ def _table(result: Comparison) -> Grid:
     is_relative = result.noise == "relative"
 
     def figures(each: Candidate) -> list[str]:
+        if result.dispersion:
+            return [shown(each.deviance, 5), shown(each.sse, 5), shown(each.aic, 5)]
         if is_relative:
             return [_percent(each.relative_sd), _percent(each.relative_cv)]
         return [shown(each.sse, 5), shown(each.residual_sd, 4), share(each.adjusted_r2), shown(each.cv_rmse, 4)]
@@ -108,8 +120,9 @@ def _table(result: Comparison) -> Grid:
         [each.name, marks.get(each.name, ""), *figures(each), "-" if each.score is None else f"{each.score:.1f}"]
         for each in result.candidates
     ]
-    scatter = ["relative SD"] if is_relative else ["SSE", "residual SD", "adjusted R²"]
-    header, best = ["model", "", *scatter, "CV error", "score"], result.candidates.index(result.best)
+    scatter = ["relative SD", "CV error"] if is_relative else ["SSE", "residual SD", "adjusted R²", "CV error"]
+    scatter = ["deviance", "Pearson's χ²", "AIC"] if result.dispersion else scatter
+    header, best = ["model", "", *scatter, "score"], result.candidates.index(result.best)
     return Grid(header, rows, keys=2, marked=best, spare=() if is_relative else (4, 2))
 
 
@@ -162,6 +175,8 @@ def _noise(result: Comparison) -> str:
     text = _NOISES[result.noise].format(y=result.y)
     if result.noise_correlation:
         text += f", with a correlation of about {shown(result.noise_correlation, 2)} between neighbours"
+    if result.dispersion and result.dispersion > 1:
+        text += f", with {shown(result.dispersion, 2)} times the variance"
     sample = f", on a sample of {result.scored_rows:,} rows" if result.scored_rows < result.n else ""
     text += f". Every model is scored under that{sample}."
     if direct := [each.name for each in result.candidates if each.log_fit is False]:

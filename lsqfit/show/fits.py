@@ -12,7 +12,17 @@ from lsqfit.errors import UsageError, counted, listing
 from lsqfit.options import PLOTS, Spec
 from lsqfit.results.base import Clock, Input, Key, MadeBy, Notice, Number, plain
 from lsqfit.results.figures import NOTHING, ByName
-from lsqfit.results.fits import Coefficient, Contrast, Description, Discounted, Factor, Inverse, LogScale, Prediction
+from lsqfit.results.fits import (
+    Coefficient,
+    Contrast,
+    Description,
+    Discounted,
+    Factor,
+    Inverse,
+    LogScale,
+    Prediction,
+    Ratio,
+)
 from lsqfit.show.layout import (
     GAP,
     USUAL_WIDTH,
@@ -53,6 +63,13 @@ _INTERVALS = {
     "linearised": "Errors and intervals are linearised.",
     "profile": "Intervals are from the profile.",
 }
+_FAMILIES = {
+    ("binomial", "logit"): "logistic regression, on the log of the odds",
+    ("poisson", "log"): "Poisson regression, on the log of the mean",
+    ("binomial", "identity"): "binomial likelihood",
+    ("poisson", "identity"): "Poisson likelihood",
+}
+_RATIOS = {"logit": "odds ratio", "log": "rate ratio"}
 _METHODS = {
     "HC2": "Each error is the larger of the HC2 sandwich's and the textbook's, on {} (Bell and McCaffrey).",
     "HC3": "The errors are the HC3 sandwich's, on {}.",
@@ -151,6 +168,9 @@ class Fit(FitMethods):
     chi2: Number | None = None
     reduced_chi2: Number | None = None
     chi2_p: float | None = None
+    deviance: float | None = None
+    null_deviance: float | None = None
+    ratios: ByName[Ratio] = NOTHING
     factors: ByName[Factor] = NOTHING
     knots: tuple[float, ...] = ()
     derived: ByName[Coefficient] = NOTHING
@@ -193,6 +213,8 @@ class Fit(FitMethods):
         is_tight = bool(self.model.meanings) and _width(explained) > USUAL_WIDTH
         yield [*_headline(self), *about_model(self, rows, with_meanings=is_tight), *how_read(self.input)]
         yield [coefficient_grid("", self.coefficients, self) if is_tight else explained, *about_errors(self)]
+        if self.ratios:
+            yield [ratio_grid((), [((), each) for each in self.ratios], self)]
         if self.factors:
             yield [factor_grid((), [((), each) for each in self.factors])]
         if self.derived:
@@ -220,9 +242,12 @@ def about_model(fit: Fit, rows: str, kind: str | None = None, *, with_meanings: 
     if kind is None and model.kind in _KINDS:
         kind = _KINDS[model.kind].format(degree=model.degree, knots=len(fit.knots))
     kind = kind or model.formula
-    details = [f"{kind}{', fitted as ln|y|' * bool(fit.log_scale)}", rows, *filter(None, [model.weighting])]
+    noise = _FAMILIES[model.family, model.link] if model.family and model.link else model.weighting
+    details = [f"{kind}{', fitted as ln|y|' * bool(fit.log_scale)}", rows, *filter(None, [noise])]
     found: Section = [Paragraph("; ".join([*details, f"{fit.arithmetic} arithmetic."]), "dim")]
-    if model.kind == "formula" or model.intervals != "linear":
+    if model.family and model.formula is None:
+        found.append(Paragraph(_INTERVALS[model.intervals], "dim"))
+    elif model.kind == "formula" or model.intervals != "linear":
         parameters = [_explained(each.name, fit) if with_meanings else each.name for each in fit.coefficients]
         names = f"Columns: {listing(model.x)}. Parameters: {listing(parameters)}."
         found.append(Paragraph(f"{names} {_INTERVALS[model.intervals]}".strip(), "dim"))
@@ -262,6 +287,17 @@ def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: Fit, 
     return Grid([*header, *["p"] * has_p], rows, bound=(2, len(header) - 1), spare=[3] * has_textbook)
 
 
+def ratio_grid(by: Sequence[str], ratios: Sequence[tuple[Key, Ratio]], fit: Fit) -> Grid:
+    def cells(each: Ratio) -> list[str]:
+        """A ratio near 1 needs the digits of its distance from that."""
+        error = (each.high - each.low) / 4 if each.high and each.low else None
+        return [shown(value, digits_beside(each.estimate, error, 4)) for value in each[1:]]
+
+    level, title = percent(fit.level), _RATIOS[fit.model.link or ""]
+    rows = [[*key, each.name, *cells(each)] for key, each in ratios]
+    return Grid([*by, "", title, f"{level} low", f"{level} high"], rows, keys=len(by) + 1)
+
+
 def factor_grid(by: Sequence[str], factors: Sequence[tuple[Key, Factor]]) -> Grid:
     rows = [
         [*key, each.name, each.reference or "", shown(each.f, 4), str(each.dof), p_value(each.p)]
@@ -280,7 +316,16 @@ def about_errors(fit: Fit) -> Section:
     return [Paragraph(text, "dim")]
 
 
-def _facts(fit: Fit) -> list[tuple[str, str]]:
+def _likelihood_facts(fit: Fit) -> list[tuple[str, str]]:
+    return [
+        ("deviance", shown(fit.deviance)),
+        ("deviance of a constant", shown(fit.null_deviance)),
+        ("Pearson's χ²", shown(fit.sse)),
+        ("AIC", shown(fit.aic)),
+    ]
+
+
+def _scatter_facts(fit: Fit) -> list[tuple[str, str]]:
     weighted = "weighted " * bool(fit.model.weighting)
     facts = [
         (f"{weighted}SSE", shown(fit.sse)),
@@ -294,12 +339,20 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     )
     if fit.log_scale:
         facts += [("residual SD of ln|y|", shown(fit.log_scale.residual_sd)), ("R² of ln|y|", share(fit.log_scale.r2))]
+    return facts
+
+
+def _facts(fit: Fit) -> list[tuple[str, str]]:
+    facts = _likelihood_facts(fit) if fit.model.family else _scatter_facts(fit)
     if fit.chi2 is not None:
         facts += [("χ²/dof", shown(fit.reduced_chi2, 4)), ("p of χ²", p_value(fit.chi2_p))]
     if fit.f is not None:
         dofs = ", ".join("∞" if dof is None else f"{round(dof, 1):.12g}" for dof in fit.f_dof)
         p = "" if fit.f_p is None else f", p {p_value(fit.f_p)}"
-        facts.append((f"F({dofs}){' against 0' * (fit.r2_uncentered is not None)}", shown(fit.f, 4) + p))
+        if fit.model.family and fit.f_dof[1] is None:  # the likelihood-ratio test, as it is usually quoted
+            facts.append((f"χ²({fit.f_dof[0]:g}) of the model", shown(float(fit.f) * (fit.f_dof[0] or 0), 4) + p))
+        else:
+            facts.append((f"F({dofs}){' against 0' * (fit.r2_uncentered is not None)}", shown(fit.f, 4) + p))
     raw, scaled = (
         "infinite" if value is None else shown(value, 4)
         for value in (fit.condition_number, fit.scaled_condition_number)
@@ -349,7 +402,7 @@ def answer_sections(
         return
     from lsqfit.show.predictions import About, answer_grid, missing_interval_note
 
-    about = About(fit.model.y, fit.inputs, fit.level, fit.clock)
-    note = missing_interval_note([each for entries in tables for _, each in entries])
+    about = About(fit.model.y, fit.inputs, fit.level, fit.clock, fit.model.family)
+    note = missing_interval_note([each for entries in tables for _, each in entries], about)
     for entries in tables:
         yield [answer_grid(by, entries, about), *(note if entries is tables[-1] else [])]

@@ -12,7 +12,7 @@ import numpy as np
 from lsqfit.errors import counted, listing
 from lsqfit.results.base import Clock, Input, Key, MadeBy, Notice, Number, plain
 from lsqfit.results.figures import NOTHING, ByName, GroupTable, each_group, made
-from lsqfit.results.fits import Coefficient, ShareTest
+from lsqfit.results.fits import Coefficient, Ratio, ShareTest
 from lsqfit.show.fits import (
     NO_ACTIONS,
     Actions,
@@ -23,6 +23,7 @@ from lsqfit.show.fits import (
     answer_sections,
     coefficient_grid,
     factor_grid,
+    ratio_grid,
 )
 from lsqfit.show.layout import Facts, Grid, Paragraph, Section, beside_error, p_value, percent, shown, with_interval
 from lsqfit.show.result import columns_of, how_read, side_by_side
@@ -74,6 +75,7 @@ class Groups(FitMethods):
     shared: ByName[Coefficient] = NOTHING
     sse: Number | None = None
     dof: int | None = None
+    deviance: float | None = None
     share_test: ShareTest | None = None
     reference: dict[str, str] | None = None  # the cells that --reference names, by column
     picture: Picture | None = None  # for the terminal plot
@@ -98,7 +100,9 @@ class Groups(FitMethods):
             {"group": dict(zip(self.by, key, strict=True)), **(fit or {"error": table.failures[place]})}
             for place, (key, fit) in enumerate(zip(table.keys, table.each_fit(for_json=True), strict=True))
         )
-        joint = ("shared", "sse", "dof", "share_test") if self.shared else ()
+        joint = (
+            ("shared", "sse", *["deviance"] * (self.deviance is not None), "dof", "share_test") if self.shared else ()
+        )
         others = (*joint, *["reference"] * bool(self.reference), "input", "warnings", "made_by")
         return {"groups": groups, **{name: plain(getattr(self, name)) for name in others}}
 
@@ -158,6 +162,8 @@ class Groups(FitMethods):
 
             titles = {name: _title(name, example) for name in table.coefficient_names() if name not in renamed}
             yield from contrast_sections(table, self.by, self.reference, example.level, titles)
+        if example.ratios:
+            yield [_ratio_grid(self, example)]
         if example.factors:
             yield [_factor_grid(self)]
         if example.calibration:
@@ -199,7 +205,10 @@ def _shared(result: Groups, example: Fit) -> Iterator[Section]:
     if result.shared:
         f, p = result.share_test or (None, None)
         yield [coefficient_grid("shared", result.shared, example), *about_errors(example)]
-        joint = [("joint SSE", shown(result.sse)), ("degrees of freedom", f"{result.dof:,}")]
+        misfit = (
+            ("joint deviance", shown(result.deviance)) if example.model.family else ("joint SSE", shown(result.sse))
+        )
+        joint = [misfit, ("degrees of freedom", f"{result.dof:,}")]
         yield [Facts([*joint, ("F against separate fits", shown(f, 4)), ("p of F", p_value(p))])]
 
 
@@ -226,7 +235,8 @@ def _group_grids(result: Groups, example: Fit, renamed: Collection[str]) -> list
         columns, intervals = columns + intervals, []
     has_chi2, spare = example.chi2 is not None, [len(columns) + 1, len(columns), 0]
     scatter = "χ²/dof" if has_chi2 else "weighted SD" if example.model.weighting else "resid SD"
-    for title, name, digits in ((scatter, "reduced_chi2" if has_chi2 else "residual_sd", 3), ("R²", "r2", 4)):
+    misfit = (scatter, "reduced_chi2" if has_chi2 else "residual_sd", 3)
+    for title, name, digits in (("deviance", "deviance", 4) if example.model.family else misfit, ("R²", "r2", 4)):
         cells = enumerate(_values(table.column(name)))
         columns.append((title, ["" if place in table.failures else shown(value, digits) for place, value in cells]))
     if any(warnings := table.column("warnings")):
@@ -261,6 +271,17 @@ def _renamed(table: GroupTable, example: Fit) -> list[str]:
 
     figures = {each.name: estimates(each.name) for each in example.derived}
     return [name for name in example.model.meanings if name not in figures and estimates(name) in figures.values()]
+
+
+def _ratio_grid(result: Groups, example: Fit) -> Grid:
+    """That of a shared coefficient is given once."""
+    table, shared = result._table, {each.name for each in result.shared}
+    rows: list[tuple[Key, Ratio]] = [
+        (("all",) * len(result.by), each) for each in example.ratios if each.name in shared
+    ]
+    for key, fit in zip(table.keys, table.each_fit(), strict=True):
+        rows += [(key, each) for each in (fit or {}).get("ratios", ()) if each.name not in shared]
+    return ratio_grid(result.by, rows, example)
 
 
 def _factor_grid(result: Groups) -> Grid:

@@ -34,6 +34,7 @@ class Predictions(Result):
     level: float
     clock: Clock | None
     warnings: tuple[Notice, ...]
+    family: str | None = None  # of counts
     made_by: MadeBy | None = None
 
     def __getitem__(self, name: str) -> NDArray[Any]:
@@ -82,7 +83,7 @@ class Predictions(Result):
         keys = list(zip(*head.groups.values(), strict=True)) or [()] * len(entries)
         yield [
             answer_grid(list(self.groups), list(zip(keys, entries, strict=True)), _about(self)),
-            *missing_interval_note(entries),
+            *missing_interval_note(entries, _about(self)),
         ]
         if more > 0:
             yield [Paragraph(f"... and {counted(more, 'more row')}, which CSV and JSON include.", "dim")]
@@ -116,6 +117,7 @@ class About(NamedTuple):
     x: Sequence[str]
     level: float
     clock: Clock | None
+    family: str | None
 
 
 def answer_grid(
@@ -130,7 +132,7 @@ def answer_grid(
     return grid._replace(keys=first, bound=[first + 1], spare=spare)
 
 
-def missing_interval_note(entries: Sequence[Prediction | Inverse]) -> Section:
+def missing_interval_note(entries: Sequence[Prediction | Inverse], about: About) -> Section:
     def lacks_interval(each: Prediction | Inverse) -> bool:
         if isinstance(each, Prediction):
             return each.std_error is not None and each.prediction_low is None
@@ -140,7 +142,7 @@ def missing_interval_note(entries: Sequence[Prediction | Inverse]) -> Section:
         "An interval is left out where the data sets it no limit, or where the new row's σ or weight is unknown. "
         "Give that as a column of the new rows, or fit with a formula for it, such as --sigma '0.02*x'."
     )
-    return [Paragraph(text, "dim")] if any(map(lacks_interval, entries)) else []
+    return [Paragraph(text, "dim")] if any(map(lacks_interval, entries)) and not about.family else []
 
 
 def annotated_section(result: Predictions, block: Annotated, titles: Sequence[str]) -> Section:
@@ -152,7 +154,7 @@ def annotated_section(result: Predictions, block: Annotated, titles: Sequence[st
     if "n" in result.columns:
         titles = [*titles, *_reading(entries[0], about)]
         raw_cells = [(*cells, *_reading(each, about).values()) for cells, each in zip(raw_cells, entries, strict=True)]
-    return [_grid(titles, raw_cells, entries, about)._replace(wraps=False), *missing_interval_note(entries)]
+    return [_grid(titles, raw_cells, entries, about)._replace(wraps=False), *missing_interval_note(entries, about)]
 
 
 def _reading(entry: Prediction | Inverse, about: About) -> dict[str, str]:
@@ -165,7 +167,7 @@ def _reading(entry: Prediction | Inverse, about: About) -> dict[str, str]:
 
 
 def _about(result: Predictions) -> About:
-    return About(result.y, result.x, result.level, result.clock)
+    return About(result.y, result.x, result.level, result.clock, result.family)
 
 
 def _grid(
@@ -179,6 +181,8 @@ def _grid(
         answer, rest = about.y, ["std error", f"{level} confidence", f"{level} prediction"]
     header = [*titles, f"fitted {answer}" if answer in titles else answer, *rest]
     rows = [[*cells, *_answer(each, about)] for cells, each in zip(before, entries, strict=True)]
+    if about.family and all(isinstance(each, Prediction) and each.prediction_low is None for each in entries):
+        return Grid(header[:-1], [row[:-1] for row in rows])  # the trials or the exposure of a new row are not given
     if any(marks := list(map(_limit_mark, entries))):
         return Grid([*header, ""], [[*row, mark] for row, mark in zip(rows, marks, strict=True)])
     return Grid(header, rows)

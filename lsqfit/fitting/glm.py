@@ -1,0 +1,341 @@
+"""Counts, fitted by linear terms: Newton's method on the deviance, in which each step is one weighted Gram.
+
+That is R's `glm`, with steps that are halved until the deviance falls. Long input is first fitted on a sample, from
+where two or three passes suffice. A last round, with the weights of the optimum, gives the errors.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb_mat
+
+from lsqfit.core.observations import Observations
+from lsqfit.core.passes import ByGroup, Passes
+from lsqfit.core.sample import ALL_ROWS, Sample, most_searched
+from lsqfit.core.solution import Batch, Solved
+from lsqfit.design.forms import Linear
+from lsqfit.design.problem import Problem
+from lsqfit.errors import FitError, listing
+from lsqfit.expressions.tree import ONE, Node, column, constant, parameter, substituted, times, total
+from lsqfit.fitting.counts import edge_notices, refuse_impossible, with_likelihood
+from lsqfit.fitting.linear import Summary, curve_of, solve_linear, summarise
+from lsqfit.inference.likelihood_ratio import best_by_likelihood, has_peaked
+from lsqfit.linalg.arrays import Floats, Integers
+from lsqfit.linalg.gram import Gram
+from lsqfit.linalg.precision import Precision, floats
+from lsqfit.linalg.solve import solve
+from lsqfit.model.curves import LinearCurve
+from lsqfit.model.families import SOFTNESS, Deviances, Family
+from lsqfit.results.base import Key
+
+_HELD_ROWS = 2 * ALL_ROWS
+_MOST_ROUNDS = 400
+# The fall in deviance that a further step may still promise, which is its length in standard errors, squared.
+_CONVERGED, _CONVERGED_IF_LONG = 1e-18, 1e-6
+_NEAR = 1e-5  # from here, steps that stay long are running off, and steps that fail are lost in rounding
+_LONG_STEP, _STILL = 0.3, 1e-3  # on the scale of the link; and a share of the longest, which is no move at all
+_PROFILED_WORK = 5e6  # rows × coefficients², about half a second. With more, intervals are linearised unless asked for
+
+
+class _Round(NamedTuple):
+    """Of one group's rows, at a trial curve."""
+
+    summary: Summary
+    deviance: float
+    beyond: int  # the rows in which the curve is past the edge of what a mean can be
+
+
+def fit_glm(passes: Passes) -> Solved:
+    problem, plan = passes.problem, passes.problem.linear.plan
+    has_choice = problem.spec.degree == "auto" or bool(plan and plan.offers_a_choice)
+    categories = (*problem.text_inputs, *problem.request.levels)
+
+    def surveyed(_key: Key, rows: Observations) -> tuple[Sample, object]:
+        size = most_searched(rows) if has_choice else _HELD_ROWS
+        return Sample.of(rows, size, categories), plan and plan.survey(rows.block)
+
+    surveys = passes.fold(surveyed)
+    models = passes.each_group(surveys, lambda key, survey: _model_for(problem, key, *survey))
+    samples = {key: surveys.values[key][0] for key in models.values}
+    teams = [list(samples)] if problem.spec.share and not problem.shares_all else [[key] for key in samples]
+    descents = [
+        _Descent(problem, {key: models.values[key] for key in team}, {key: samples[key].observations() for key in team})
+        for team in teams
+    ]
+    long = [each for each in descents if not all(samples[key].is_whole for key in each.models)]
+    for each in descents:
+        each.run_in_memory(_NEAR if each in long else _CONVERGED)
+    for each in long:
+        each.restart()
+    while running := {key: each for each in long if not each.is_done for key in each.trial}:
+        work = {key: each.work_for(key) for key, each in running.items()}
+        rounds = passes.fold(lambda key, rows: work[key](rows) if key in work else None).values  # noqa: B023
+        for each in dict.fromkeys(running.values()):
+            each.advance({key: rounds[key] for key in each.trial}, _CONVERGED_IF_LONG)
+    failures = {key: error for each in descents for key, error in each.failures.items()}
+    if failures and not problem.by:
+        raise failures[()]
+    ends = ByGroup({key: each for each in descents for key in each.trial}, models.failures | failures, models.dropped)
+    return _reported(passes, ends, samples)
+
+
+def _model_for(problem: Problem, key: Key, sample: Sample, seen: object) -> Linear:
+    """Its terms settled and, if there is a choice, the best by the likelihood of the rows that are held."""
+    model = problem.linear
+    if model.plan:
+        from lsqfit.fitting.terms import candidates_of
+
+        models = candidates_of(model.plan, seen, sample.rows)
+    else:
+        models = list(map(model.of_degree, model.slots)) if problem.spec.degree == "auto" else [model]
+    models = [each._replace(response=model.response) for each in models]
+    rows, fits = sample.observations(), list[Batch]()
+    quick = problem._replace(spec=problem.spec._replace(errors="classical", share=()))
+    for each in models if models[1:] else ():
+        descent = _Descent(quick, {key: each}, {key: rows})
+        descent.run_in_memory(_NEAR)
+        if descent.failures:
+            break
+        optimum = _Optimum.of(descent, key)
+        fits.append(optimum.batch(key, *optimum.summed(rows)))
+        if has_peaked(fits):
+            break
+    return models[best_by_likelihood(fits) if fits else 0]
+
+
+class _Descent:
+    """Of one group, or of all the groups that share parameters."""
+
+    def __init__(self, problem: Problem, models: Mapping[Key, Linear], held: Mapping[Key, Observations]) -> None:
+        assert problem.family
+        self.problem, self.family, self.models, self.held = problem, problem.family, models, held
+        self.trial: dict[Key, LinearCurve | None] = dict.fromkeys(models)  # None until there is a first curve
+        self.failures: dict[Key, FitError] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        """A sample may be separated where all the rows are not."""
+        if self.failures:
+            self.trial, self.failures = dict.fromkeys(self.models), {}
+        self.is_done, self._stage, self._rounds = False, 0, 0
+        self._accepted, self._least, self._promise = self.trial, math.inf, math.inf
+
+    def work_for(self, key: Key) -> Callable[[Observations], _Round]:
+        """It holds no rows, and so can be sent to a cluster."""
+        unchecked = self.problem._replace(spec=self.problem.spec._replace(errors="classical"))
+        return partial(_round, unchecked, self.models[key], self.trial[key], self._stage)
+
+    def run_in_memory(self, tolerance: float) -> None:
+        while not self.is_done:
+            self.advance({key: self.work_for(key)(self.held[key]) for key in self.trial}, tolerance)
+
+    def advance(self, rounds: Mapping[Key, _Round], tolerance: float) -> None:
+        """Take a step from the trial curves, or take back half of the step that led to them."""
+        self._rounds += 1
+        if self._rounds > _MOST_ROUNDS:
+            self._fail(dict.fromkeys(self.trial, FitError("The fit does not converge. Try a simpler model.")))
+            return
+        deviance = sum(each.deviance for each in rounds.values())
+        if self._least < math.inf and not deviance <= self._least + 1e-11 * (1 + self._least):
+            self.trial = {key: _midway(self._accepted[key], curve) for key, curve in self.trial.items()}
+            return
+        before, self._accepted, self._least = self._promise, self.trial, deviance
+        self.trial, self._promise = self._stepped({key: each.summary for key, each in rounds.items()})
+        left = self._promise
+        if self.family.is_transformed and math.isfinite(left):
+            moves = {key: self._moves(key) for key in self.trial}
+            if left < _NEAR and (separated := self._separated(moves)):
+                self._fail(separated)
+                return
+            # No weight has changed by a larger share than the longest move, which bounds the next step.
+            left *= max(float(np.abs(each).max()) for each in moves.values()) ** 2
+        is_beyond = any(each.beyond for each in rounds.values()) and self._stage + 1 < len(SOFTNESS)
+        if is_beyond and left < _NEAR:
+            self._stage, self._least, self._promise = self._stage + 1, math.inf, math.inf
+        elif left <= tolerance or before <= self._promise < _NEAR**2:
+            self.is_done = True
+
+    def _fail(self, failures: Mapping[Key, FitError]) -> None:
+        """The other groups go on."""
+        self.failures |= failures
+        self.trial = {key: curve for key, curve in self.trial.items() if key not in failures}
+        self.is_done, self._least = not self.trial, math.inf
+
+    def _stepped(self, summaries: Mapping[Key, Summary]) -> tuple[dict[Key, LinearCurve | None], float]:
+        """The next curves, and the fall in deviance that they promise."""
+        problem = _with_complements(self.problem, self.models, {key: each.gram for key, each in summaries.items()})
+        curves, promise = dict[Key, LinearCurve | None](), 0.0
+        for key, summary in summaries.items():
+            model, old = self.models[key], self._accepted[key]
+            found = solve(problem.with_complement(key, summary.gram).restricted(model.slots, model.fixed))
+            with Precision(found.bits):
+                curves[key] = new = curve_of(model, found, [summary.ranges[term] for term in model.design.terms])
+                step = old and arb_mat([[new.coefficients[slot] - old.coefficients[slot] for slot in model.slots]])
+                promise += float((step * found.products * step.transpose())[0, 0]) if old else math.inf
+        return curves, promise
+
+    def _moves(self, key: Key) -> Floats:
+        """How far the last step has moved the curve, at the rows that are held."""
+        return _values(self.family, self.trial[key], self.held[key]) - _values(
+            self.family, self._accepted[key], self.held[key]
+        )
+
+    def _separated(self, moves: Mapping[Key, Floats]) -> dict[Key, FitError]:
+        """A long step that suits every row which it moves can be taken for ever (Albert and Anderson, 1984)."""
+        found = {}
+        for key, own in moves.items():
+            y, longest = self.held[key].y, np.abs(own).max()
+            is_against = np.where(own > 0, y < self.family.top, y > 0) & (np.abs(own) > _STILL * longest)
+            if longest > _LONG_STEP and not is_against.any():
+                found[key] = _separation(self.family, self.models[key], self._accepted[key], self.trial[key], y)
+        return found
+
+
+def _values(family: Family, curve: LinearCurve | None, rows: Observations) -> Floats:
+    return curve.values_at(rows.block) if curve else family.link(family.first_guess(rows.y, rows.sizes))
+
+
+@np.errstate(all="ignore")  # each thread has its own setting
+def _round(problem: Problem, model: Linear, curve: LinearCurve | None, stage: int, rows: Observations) -> _Round:
+    assert problem.family
+    values = np.nan_to_num(_values(problem.family, curve, rows))  # `summarise` names a row whose terms are undefined
+    deviance, score, weight, is_beyond = problem.family.contributions(rows.y, rows.sizes, values, stage)
+    summary = summarise(problem, model, Observations(rows.block, values + score / weight, np.sqrt(weight)))
+    return _Round(summary, float(deviance.sum()) if curve else math.inf, int(np.count_nonzero(is_beyond)))
+
+
+def _midway(one: LinearCurve | None, other: LinearCurve | None) -> LinearCurve:
+    assert one
+    assert other
+    with Precision(one.bits):
+        halves = [(a + b) / 2 for a, b in zip(one.coefficients, other.coefficients, strict=True)]
+    return replace(one, coefficients=halves)
+
+
+def _with_complements(problem: Problem, models: Mapping[Key, Linear], grams: Mapping[Key, Gram]) -> Problem:
+    if not problem.spec.share or problem.shares_all or not grams:
+        return problem
+    from lsqfit.fitting.shared import complements_of
+
+    return problem._replace(complements=complements_of(problem, next(iter(models.values())), grams))
+
+
+def _separation(
+    family: Family, model: Linear, before: LinearCurve | None, after: LinearCurve | None, y: Floats
+) -> FitError:
+    assert before
+    assert after
+    if np.ptp(y) == 0:
+        return FitError(
+            f"Every y is {y[0]:g}, so the {family.link_name} of the mean is endless, and no coefficient has an "
+            "estimate (complete separation)."
+        )
+    with Precision(after.bits):
+        steps = floats(arb_mat([after.coefficients]) - arb_mat([before.coefficients]))[0]
+        shares = np.abs(steps) / np.sqrt([float(after.inverse[slot, slot]) for slot in range(len(steps))])
+    names = [name for name, slot in model.free if shares[slot] > 0.05 * np.nanmax(shares[model.slots]) and slot]
+    return FitError(
+        f"The data is separated: {listing(names, most=4) or 'the intercept'} can tell some rows' outcome without fail, "
+        "so the likelihood rises for ever as the estimates run off. Drop such a term, merge a level that has one "
+        "outcome only into another, or add rows where the outcomes mix."
+    )
+
+
+class _Optimum(NamedTuple):
+    """Of one group. It holds no rows, and so can be sent to a cluster."""
+
+    problem: Problem
+    model: Linear
+    curve: LinearCurve
+
+    @staticmethod
+    def of(descent: _Descent, key: Key) -> _Optimum:
+        family, model, curve, rows = descent.family, descent.models[key], descent.trial[key], descent.held[key]
+        assert curve
+        values = curve.values_at(rows.block)
+        if np.min(family.means(values)) < 0:
+            model = model._replace(response=family.at_the_edge(rows.sizes, values))
+        return _Optimum(descent.problem, model, curve)
+
+    @property
+    def family(self) -> Family:
+        assert self.model.response.family
+        return self.model.response.family
+
+    @np.errstate(all="ignore")
+    def summed(self, rows: Observations) -> tuple[Summary, Deviances]:
+        """The last round, with the weights of the optimum."""
+        family, values = self.family, self.curve.values_at(rows.block)
+        refuse_impossible(family, self.problem.y.label, rows, values)
+        summary = summarise(self.problem, self.model, rows.working(family, values))
+        return summary, family.deviances(rows.y, rows.sizes, values)
+
+    def batch(self, key: Key, summary: Summary, deviances: Deviances) -> Batch:
+        """With a link, this is one more of Newton's steps. Without one, it might cross the edge, and is not taken."""
+        estimates = None if self.family.is_transformed else [self.curve.coefficients[at] for at in self.model.slots]
+        batch = solve_linear(self.problem, self.model, key, summary, estimates=estimates)
+        if self.problem.linear.plan:
+            from lsqfit.fitting.terms import in_users_terms
+
+            batch = in_users_terms(self.problem, batch, summary)
+        return with_likelihood(batch, deviances)
+
+
+def _reported(passes: Passes, ends: ByGroup[_Descent], samples: Mapping[Key, Sample]) -> Solved:
+    optima = {key: _Optimum.of(descent, key) for key, descent in ends.values.items()}
+    long = {key: each for key, each in optima.items() if not samples[key].is_whole}
+    streamed = passes.fold(lambda key, rows: long[key].summed(rows) if key in long else None) if long else None
+
+    def summed(key: Key, descent: _Descent) -> tuple[Summary, Deviances]:
+        return streamed.of(key) if streamed and key in long else optima[key].summed(descent.held[key])
+
+    sums, models = passes.each_group(ends, summed), {key: each.model for key, each in optima.items()}
+    problem = _with_complements(passes.problem, models, {key: each.gram for key, (each, _) in sums.values.items()})
+
+    def reported(key: Key, own: tuple[Summary, Deviances]) -> Batch:
+        optimum, rows = optima[key]._replace(problem=problem), ends.values[key].held[key]
+        batch = optimum.batch(key, *own)
+        is_affordable = len(rows.y) * len(models[key].free) ** 2 <= _PROFILED_WORK or problem.spec.errors == "profile"
+        if samples[key].is_whole and is_affordable and not problem.complements:
+            batch = batch._replace(deviance_profiles=partial(_profiles, batch, rows))
+        return batch.with_notices({0: edge_notices(passes, optimum.family, rows, optimum.curve.values_at(rows.block))})
+
+    return _finished(problem, Solved.of(passes.each_group(sums, reported)))
+
+
+def _profiles(batch: Batch, rows: Observations, groups: Integers, quantities: Sequence[Node], rises: Floats) -> Floats:
+    """In the fit's orthonormal basis, which float64 can hold whatever the conditioning of the user's terms."""
+    from lsqfit.optimize.deviance import Counting, Deviance, deviance_profiles
+    from lsqfit.optimize.problem import Objective, SeparableModel
+
+    family, (values, directions) = batch.model.response, batch.curves(0).curve.evaluate(rows.block)
+    assert isinstance(family, Family)
+    axes = [parameter(f"u{place}") for place in range(len(directions))]
+    columns = dict(zip((column(f"\0{place}") for place in range(len(axes) + 1)), [*directions, values], strict=True))
+    formula = total(map(times, [*axes, ONE], columns))
+    plain = Objective(SeparableModel.of(formula, {}), columns, rows.y, rows.sqrt_weights_or_ones)
+    estimates, factor = batch.parameters.values[0].astype(float), batch.parameters.factor()[0].astype(float)
+    in_basis = {
+        parameter(name): total([*map(times, map(constant, row), axes), constant(estimate)])
+        for name, estimate, row in zip(batch.parameters.names, estimates.tolist(), factor.tolist(), strict=True)
+    }
+    quantities = [substituted(each, in_basis) for each in quantities]
+    return deviance_profiles(Deviance.of(plain, Counting(family)), np.zeros(len(axes)), groups, quantities, rises)
+
+
+def _finished(problem: Problem, solved: Solved) -> Solved:
+    if problem.complements:
+        from lsqfit.fitting.shared import require_determined, shared_names
+
+        return require_determined(solved, shared_names(problem, problem.linear))
+    if problem.linear.plan:
+        from lsqfit.fitting.terms import among_other_groups
+
+        return among_other_groups(solved)
+    return solved

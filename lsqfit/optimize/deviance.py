@@ -1,0 +1,208 @@
+"""The deviance of counts as an objective, and its minimum.
+
+Its residuals are the signed roots of the rows' deviances. Their own Gauss–Newton curvature can be half the true one, so
+steps and profiles take the likelihood's score and information instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqfit.expressions.tree import Node
+from lsqfit.linalg.arrays import Floats, Integers, Mask, triangle
+from lsqfit.model.curves import usable_slopes
+from lsqfit.model.families import SOFTNESS, Contributions, Family
+from lsqfit.optimize.breakpoints import jumps
+from lsqfit.optimize.diagnose import not_converging, runaway, undefined
+from lsqfit.optimize.levenberg_marquardt import polish
+from lsqfit.optimize.minimum import Minimum, equivalent_of
+from lsqfit.optimize.multistart import global_search
+from lsqfit.optimize.problem import IS_LINEAR_ROW, TILE, Objective, Trials, squares
+from lsqfit.optimize.profile import profile_intervals
+from lsqfit.optimize.symmetry import conventional
+from lsqfit.optimize.varpro import descend
+from lsqfit.options import Progress
+
+_SEARCH_ROWS, _STARTS = 20_000, 4
+_AS_GOOD = 3.84  # a rise in the deviance that a 5% test could not tell from chance
+_PROFILED_STAGE = 2  # under a steeper edge, refits stall, and intervals come out too narrow
+_SOFT_REACH = 0.01  # of an interval's width
+_NEGLIGIBLE = 0.01  # and one that moves no estimate by a digit that matters
+
+
+class Counting(NamedTuple):
+    family: Family
+    stage: int = -1  # in SOFTNESS
+    pedestal: float = 0.0  # added to each row's deviance. Tolerances are shares of the total, which may be 0
+
+
+class Deviance(Objective):
+    """The weights are the rows' sizes, and no parameter is linear."""
+
+    @staticmethod
+    def of(plain: Objective, counting: Counting, unit: float = 1.0) -> Deviance:
+        """`plain` has weights that were divided by `unit`."""
+        return Deviance(plain.model.with_linear([]), plain.columns, plain.y, plain.sqrt_weights * unit, None, counting)
+
+    def at_stage(self, stage: int) -> Deviance:
+        return self._replace(loss=self.loss._replace(stage=stage))
+
+    def contributions(self, values: Floats) -> Contributions:
+        family, stage, pedestal = self.loss
+        found = family.contributions(self.y, self.sqrt_weights**2, values, stage)
+        if (is_linear := self.columns.get(IS_LINEAR_ROW)) is not None:
+            plain = (self.y - values) ** 2, self.y - values, 1.0, False
+            found = Contributions(*(np.where(is_linear, *pair) for pair in zip(plain, found, strict=True)))
+        return found._replace(deviance=np.maximum(found.deviance + pedestal, 0) * (self.sqrt_weights > 0))
+
+    def is_beyond(self, parameters: Floats) -> Mask:
+        """By row: whether the curve is past the edge of what a mean can be."""
+        return self.contributions(self.fitted(np.atleast_2d(parameters))).is_beyond
+
+    def residuals_and_slopes(self, curve: Node, slopes: Sequence[Node], parameters: Floats) -> Floats:
+        found = self.unweighted().values([curve, *slopes], parameters)
+        deviance, score, _, _ = self.contributions(found[:, 0])
+        found[:, 0] = np.copysign(np.sqrt(deviance), score)
+        found[:, 1:] *= (score / found[:, 0])[:, None]
+        return found
+
+    def condensed(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Columns whose inner products are the deviance, the score and the information."""
+        scored, deviance = self.fold(partial(_scored, np.atleast_2d(parameters), self.loss), _joined, TILE)
+        count = scored.shape[2] - 1
+        scored = np.pad(scored[:, :count], [(0, 0), (0, max(1, count + 1 - scored.shape[1])), (0, 0)])
+        residuals, jacobian = scored[:, :, -1], scored[:, :, :-1].mT
+        # Far from the minimum, a step may promise more than the whole deviance. It is shortened to promise just that.
+        scale = np.sqrt(np.fmax(squares(residuals) / deviance, 1))[:, None]
+        residuals, jacobian = residuals / scale, jacobian * scale[:, None]
+        residuals[:, -1] = np.sqrt(np.maximum(deviance - squares(residuals), 0))
+        return (residuals, jacobian) if parameters.ndim > 1 else (residuals[0], jacobian[0])
+
+    def size(self) -> Floats:
+        """The counts, and one more for each row: the rounding of the curve moves the deviance in that proportion."""
+        rows = self.stream.rows / self.length if self.stream else 1
+        return np.asarray(rows * (np.vecdot(np.abs(self.y), self.sqrt_weights**2) + self.length))
+
+    def weighted_at(self, means: Floats, model: Objective) -> Objective:
+        """The plain problem of this `model`, with the weights that these means give."""
+        sqrt_weights = self.loss.family.working_rows(self.y, self.sqrt_weights**2, means)[1]
+        return Objective(model.model, self.columns, self.y, sqrt_weights / (np.abs(self.y * sqrt_weights).max() or 1))
+
+
+def _scored(parameters: Floats, counting: Counting, rows: Deviance) -> tuple[Floats, Floats]:
+    """The triangle of the weighted slopes and the working residuals; and the deviance."""
+    found = rows.unweighted().values([*rows.model.slopes, rows.model.formula], parameters)
+    deviance, score, weight, _ = rows._replace(loss=counting).contributions(found[:, -1])
+    found[:, -1] = score / weight
+    found *= np.sqrt(weight)[:, None]
+    return triangle(usable_slopes(found).mT), deviance.sum(axis=-1)
+
+
+def _joined(one: tuple[Floats, Floats], other: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    return triangle(np.concatenate([one[0], other[0]], axis=1)), one[1] + other[1]
+
+
+def least_deviance(
+    deviance: Deviance, plain: Objective, start: Mapping[int, float], progress: Progress | None
+) -> tuple[Deviance, Minimum]:
+    """`plain` is the same problem by least squares. The objective comes back with any bounds that were added."""
+    in_memory = deviance.in_memory()
+    ends = _searched(in_memory.thinned(_SEARCH_ROWS), plain, start, progress)
+    best = _hardened(in_memory, ends.parameters[:1]).parameters[0]
+    if in_memory.is_beyond(best).any():
+        in_memory, best = _with_natural_bounds(in_memory, plain, best)
+    deviance = deviance._replace(model=in_memory.model)
+    plain = plain._replace(model=plain.model._replace(low=deviance.model.low, high=deviance.model.high))
+
+    def working(parameters: Floats) -> Objective:
+        return in_memory.weighted_at(in_memory.fitted(parameters[None])[0], plain)
+
+    placed = jumps(in_memory, best, 1.0)
+    for jump in placed:
+        best[jump.place] = jump.middle
+    best = conventional(plain, best[None], start)[0]
+    if deviance.stream:
+        best = descend(deviance, best[None], 30, tolerance=1e-3 / deviance.stream.rows).parameters[0]
+    (best,), (least,), (is_converged,), (steps,), (distance,) = polish(
+        deviance, best[None], 1e-6 if deviance.stream else 1e-13
+    )
+    if not np.isfinite(least):
+        raise undefined()
+    at_best = working(best)
+    drifting = runaway(at_best, best, float(squares(at_best.residuals(best))))
+    if drifting is None and not is_converged and not _rests_on_a_kink(in_memory, best):
+        drifting = int(np.argmax(np.abs(steps) / (np.abs(best) + 1e-300)))
+    if drifting is not None:
+        raise not_converging(at_best, best, drifting)
+    rivals = list(ends.parameters[1:][ends.sse[1:] <= ends.sse[0] + _AS_GOOD])
+    return deviance, Minimum(best, rivals, equivalent_of(plain, best), jumps=placed)
+
+
+def _rests_on_a_kink(deviance: Deviance, parameters: Floats) -> bool:
+    """There the slopes never vanish, and yet no damped step gains anything."""
+    before = squares(deviance.residuals(parameters))
+    return bool(descend(deviance, parameters[None], 50, tolerance=0).sse[0] > before - 1e-9 * (1 + before))
+
+
+def _searched(deviance: Deviance, plain: Objective, start: Mapping[int, float], progress: Progress | None) -> Trials:
+    """Least squares finds the basins: with weights from the counts, and then from the best curve so far."""
+    family, sizes = deviance.loss.family, deviance.sqrt_weights**2
+    found, means = list[Trials](), deviance.y
+    for _ in range(2):
+        weighted = deviance.weighted_at(family.first_guess(family.inverse(means), sizes), plain)
+        minima = global_search(weighted, start, progress).parameters[:_STARTS]
+        ends = Trials.joined([*found, _hardened(deviance, minima, roughly=True)]).ranked()
+        if not len(ends.sse):
+            raise undefined()
+        found, means = [ends], deviance.fitted(ends.parameters[:1])[0]
+    return ends
+
+
+def _hardened(deviance: Deviance, starts: Floats, *, roughly: bool = False) -> Trials:
+    """Descents under an ever steeper edge, for as long as any of them is past it."""
+    steps, tolerance = (40, 1e-8) if roughly else (200, 1e-14)
+    for stage in range(len(SOFTNESS)):
+        soft = deviance.at_stage(stage)
+        starts = descend(soft, starts, steps, tolerance=tolerance).parameters
+        if not soft.is_beyond(starts).any():
+            break
+    return descend(deviance, starts, steps, tolerance=tolerance)
+
+
+def _with_natural_bounds(deviance: Deviance, plain: Objective, parameters: Floats) -> tuple[Deviance, Floats]:
+    """A background of -0.00007 under a peak's last tail means a background of 0, and a plateau of 1.0002 means 1."""
+    for place in plain.model.linear:
+        least, low, high = (
+            squares(deviance.residuals(parameters)),
+            deviance.model.low.copy(),
+            deviance.model.high.copy(),
+        )
+        if parameters[place] < 0 < high[place]:
+            low[place] = 0
+        elif parameters[place] > deviance.loss.family.top > low[place]:
+            high[place] = deviance.loss.family.top
+        else:
+            continue
+        bounded = deviance._replace(model=deviance.model._replace(low=low, high=high))
+        found = descend(bounded, parameters[None], 100, tolerance=1e-14)
+        if found.sse[0] < least + _NEGLIGIBLE:
+            deviance, parameters = bounded, found.parameters[0]
+    return deviance, parameters
+
+
+def deviance_profiles(
+    deviance: Deviance, optimum: Floats, _groups: Integers, quantities: Sequence[Node], rises: Floats
+) -> Floats:
+    """As `profile_intervals`, for one group. A mean has no far side of infinity."""
+    softer = deviance._replace(loss=Counting(deviance.loss.family, _PROFILED_STAGE, 1 / deviance.length))
+    found = profile_intervals(softer, optimum[None], quantities, rises, np.zeros(1, bool))
+    # An end that the soft edge has let just past 0, as a background's, is at 0.
+    for quantity, ends in zip(quantities, found[0], strict=True):
+        if quantity in deviance.model.parameters and -_SOFT_REACH * (ends[1] - ends[0]) < ends[0] < 0:
+            at_end = np.where([each is quantity for each in deviance.model.parameters], ends[0], optimum)
+            ends[0] *= not deviance.is_beyond(at_end).any() or deviance.is_beyond(optimum).any()
+    return found + 0.0
