@@ -16,7 +16,7 @@ from lsqfit.fitting.counts import edge_notices, refuse_impossible, with_likeliho
 from lsqfit.fitting.nonlinear import Setting, batch_at_minimum, blame_rows
 from lsqfit.linalg.arrays import Floats
 from lsqfit.model.families import SOFTNESS, Deviances, Family
-from lsqfit.optimize.deviance import Counting, Deviance, deviance_profiles, least_deviance
+from lsqfit.optimize.deviance import PROFILED_STAGE, Counting, Deviance, deviance_profiles, least_deviance
 from lsqfit.optimize.diagnose import UndefinedError
 from lsqfit.optimize.problem import Objective
 from lsqfit.results.base import Key
@@ -102,8 +102,10 @@ def _fit_jointly(passes: Passes, groups: ByGroup[Observations]) -> Solved:
         family = family.at_the_edge(Observations.joined(counts).sizes, np.concatenate(list(means.values())))
     working = {key: rows.working(family, means[key]) for key, rows in groups.values.items()}
 
+    softer = JointFit.near([each.at_stage(PROFILED_STAGE) for each in objectives], is_shared, fit.minimum.parameters)
+
     def finished(batch: Batch) -> Batch:
-        (key,) = batch.keys
+        (key,), batch = batch.keys, batch._replace(joint_fit=softer)
         return with_likelihood(batch, deviances.values[key]).with_notices({0: notices[key]})
 
     return solved_at(_as_reported(problem, family), groups._replace(values=working), fit).each(finished)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqfit.errors import FitError
 from lsqfit.expressions.tree import Node
 from lsqfit.linalg.arrays import Floats, Integers, Mask, triangle
 from lsqfit.model.curves import usable_slopes
@@ -29,7 +30,7 @@ from lsqfit.options import Progress
 
 _SEARCH_ROWS, _STARTS = 20_000, 4
 _AS_GOOD = 3.84  # a rise in the deviance that a 5% test could not tell from chance
-_PROFILED_STAGE = 2  # under a steeper edge, refits stall, and intervals come out too narrow
+PROFILED_STAGE = 2  # under a steeper edge, refits stall, and intervals come out too narrow
 _SOFT_REACH = 0.01  # of an interval's width
 _NEGLIGIBLE = 0.01  # and one that moves no estimate by a digit that matters
 
@@ -127,15 +128,18 @@ def least_deviance(
     best = conventional(plain, best[None], start)[0]
     if deviance.stream:
         best = descend(deviance, best[None], 30, tolerance=1e-3 / deviance.stream.rows).parameters[0]
-    (best,), (least,), (is_converged,), (steps,), (distance,) = polish(
-        deviance, best[None], 1e-6 if deviance.stream else 1e-13
-    )
+    (best,), (least,), (is_converged,), (steps,), _ = polish(deviance, best[None], 1e-6 if deviance.stream else 1e-13)
     if not np.isfinite(least):
         raise undefined()
     at_best = working(best)
     drifting = runaway(at_best, best, float(squares(at_best.residuals(best))))
     if drifting is None and not is_converged and not _rests_on_a_kink(in_memory, best):
         drifting = int(np.argmax(np.abs(steps) / (np.abs(best) + 1e-300)))
+    if drifting is not None and least < _NEGLIGIBLE and np.isin(deviance.y, [0, deviance.loss.family.top]).any():
+        raise FitError(
+            f"The data is separated: the curve can tell each row's outcome without fail, so the likelihood rises for ever "
+            f"as {plain.model.parameters[drifting].text} runs off. Add rows where the outcomes mix."
+        )
     if drifting is not None:
         raise not_converging(at_best, best, drifting)
     rivals = list(ends.parameters[1:][ends.sse[1:] <= ends.sse[0] + _AS_GOOD])
@@ -198,7 +202,7 @@ def deviance_profiles(
     deviance: Deviance, optimum: Floats, _groups: Integers, quantities: Sequence[Node], rises: Floats
 ) -> Floats:
     """As `profile_intervals`, for one group. A mean has no far side of infinity."""
-    softer = deviance._replace(loss=Counting(deviance.loss.family, _PROFILED_STAGE, 1 / deviance.length))
+    softer = deviance._replace(loss=Counting(deviance.loss.family, PROFILED_STAGE, 1 / deviance.length))
     found = profile_intervals(softer, optimum[None], quantities, rises, np.zeros(1, bool))
     # An end that the soft edge has let just past 0, as a background's, is at 0.
     for quantity, ends in zip(quantities, found[0], strict=True):

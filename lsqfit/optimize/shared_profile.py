@@ -110,7 +110,8 @@ class JointProfiles:
         linear = total(times(leaf, _slope_of(leaf)) for leaf in self._shared)
         bounds = self._model.bounds
         bounds |= {new.text: bounds[old.text] for renamed in members for old, new in renamed.items()}
-        return SeparableModel.of(total([times(curve, minus(ONE, IS_LINEAR_ROW)), linear]), bounds)
+        model = SeparableModel.of(total([times(curve, minus(ONE, IS_LINEAR_ROW)), linear]), bounds)
+        return model if self._model.linear else model.with_linear([])  # in a deviance, none is linear
 
     def _window_rows(self, model: SeparableModel, window: Integers) -> Objective:
         groups = [self._problem.groups[group] for group in window]
