@@ -26,6 +26,15 @@ def predictors(count: int) -> Maker:
     return make
 
 
+def outcomes(count: int) -> Maker:
+    def make(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame:
+        x = rng.normal(size=(rows, count)).round(6)
+        y = rng.random(rows) < 1 / (1 + np.exp(0.5 - x @ np.linspace(0.8, -0.6, count)))
+        return pl.DataFrame({f"x{number}": column for number, column in enumerate(x.T, 1)} | {"y": y.astype(int)})
+
+    return make
+
+
 def decay(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame:
     x = rng.uniform(0, 100, rows)
     return pl.DataFrame({"x": x.round(5), "y": (1000 * np.exp(-x / 25) + 40 + rng.normal(0, 10, rows)).round(4)})
@@ -85,6 +94,8 @@ MAKERS: dict[str, Maker] = {
     "utf16": curve,
     "x20": predictors(20),
     "x200": predictors(200),
+    "outcomes1": outcomes(1),
+    "outcomes10": outcomes(10),
     "decay": decay,
     "square": lambda rng, rows, _: pl.DataFrame(rng.normal(size=(rows, rows)).round(6)),
     "system": lambda rng, rows, _: pl.DataFrame(rng.normal(size=(rows, rows + 1)).round(6)),

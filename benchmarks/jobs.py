@@ -125,6 +125,24 @@ EXPERIMENTS = [
     Job("4pl with shared ends, 500 groups", "doses-10000.csv", "lsqfit fit {} --by g --model 4pl --share a,d"),
 ]
 
+_R_GLM = """Rscript -e 'd <- data.table::fread("{}"); cat(format(coef(glm(y ~ ., binomial, d)), digits=15))'"""
+COUNTS = [
+    Job(
+        f"logistic regression, {inputs} in {rows:,} rows",
+        f"outcomes{inputs.split()[0]}-{rows}.csv",
+        "lsqfit fit {} -y y --all-x --family binomial",
+        {
+            **{
+                f"polars + scikit-learn, {each}": f"PEER polars_logistic {{}} {each}"
+                for each in ("lbfgs", "newton-cholesky")
+            },
+            "statsmodels": "PEER statsmodels_logistic {}",
+            "R": _R_GLM,
+        },
+    )
+    for inputs, rows in (("10 inputs", MILLION), ("1 input", 10 * MILLION))
+]
+
 TASKS = [
     Job(
         "compare --degrees 0-10",
@@ -224,6 +242,7 @@ SUITES = {
     "long": LONG,
     "many": MANY,
     "experiments": EXPERIMENTS,
+    "counts": COUNTS,
     "tasks": TASKS,
     "forms": FORMS,
     "features": FEATURES,

@@ -95,6 +95,25 @@ def polars_curve_fit(path: str) -> Iterable[float]:
     return curve_fit(lambda x, a, tau, c: a * np.exp(-x / tau) + c, *_xy(path), p0=[900, 20, 30])[0]
 
 
+def polars_logistic(path: str, solver: str) -> Iterable[float]:
+    """With no penalty. Its default tolerance leaves the third or fourth digit wrong, so this one is tighter."""
+    import polars as pl
+    from sklearn.linear_model import LogisticRegression
+
+    table = pl.read_csv(path)
+    found = LogisticRegression(C=float("inf"), solver=solver, tol=1e-6)
+    found.fit(table.drop("y").to_numpy(), table["y"].to_numpy())
+    return [*found.intercept_, *found.coef_[0]]
+
+
+def statsmodels_logistic(path: str) -> Iterable[float]:
+    import pandas as pd
+    import statsmodels.api as sm
+
+    frame = pd.read_csv(path)
+    return sm.Logit(frame["y"], sm.add_constant(frame.drop(columns="y"))).fit(disp=False).params
+
+
 def duckdb_line(path: str) -> Iterable[float]:
     import duckdb
 
