@@ -7,7 +7,7 @@ from lsqfit.expressions.tree import constant, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.linalg.reduce import float_gram, float_gram_with_residuals
 from lsqfit.linalg.roots import bracketed_roots, first_crossings
-from lsqfit.linalg.small import condensed, least_squares, orthonormal_basis, symmetric_power
+from lsqfit.linalg.small import condensed, least_squares, orthonormal_basis, solve_normal, symmetric_power
 from lsqfit.model.equation import formula_equations
 from lsqfit.model.named import written
 
@@ -99,3 +99,12 @@ def test_condensed_columns_keep_even_their_smallest_singular_value(gap):
     sizes = np.linalg.norm(columns, axis=1)
     ours, theirs = (np.linalg.svdvals(each / sizes) for each in (condensed(columns), columns.T))
     assert ours == pytest.approx(theirs, rel=1e-7)
+
+
+@pytest.mark.parametrize("count", [2, 4, 6])
+def test_many_normal_equations_are_solved_as_each_is_alone(count):
+    rng = np.random.default_rng(count)
+    columns, targets = rng.normal(size=(300, count, 20)), rng.normal(size=(300, count, 2))
+    columns /= np.linalg.norm(columns, axis=2, keepdims=True)
+    products = columns @ columns.mT
+    assert solve_normal(products.copy(), targets) == pytest.approx(np.linalg.solve(products, targets), rel=1e-9)

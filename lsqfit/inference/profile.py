@@ -62,10 +62,10 @@ class _Interval(NamedTuple):
 
 
 def with_profiles(passes: Passes, solved: Solved) -> Solved:
-    return solved.each(partial(_with_profiles, passes.problem))
+    return solved.each(partial(_with_profiles, passes.problem, passes.dataset.reading.jobs))
 
 
-def _with_profiles(problem: Problem, batch: Batch) -> Batch:
+def _with_profiles(problem: Problem, jobs: int | None, batch: Batch) -> Batch:
     if not batch.has_profiles:
         return batch
 
@@ -77,7 +77,8 @@ def _with_profiles(problem: Problem, batch: Batch) -> Batch:
         order = [list(batch.parameters.names).index(each.text) for each in objective.model.parameters]
         objective, optimum = objective.of_groups(groups), batch.parameters.values[groups][:, order].astype(float)
         rises = rises * squares(objective.residuals(optimum))[:, None]
-        return profile_intervals(objective, optimum, quantities, rises, _may_split(problem, objective.model, optimum))
+        may_split = _may_split(problem, objective.model, optimum)
+        return profile_intervals(objective, optimum, quantities, rises, may_split, jobs)
 
     values = _reported(problem, batch)
     nodes = list(dict.fromkeys([*map(parameter, batch.parameters.names), *values.values()]))

@@ -99,7 +99,7 @@ class Covariates(NamedTuple):
         return Covariates(*(reordered(part, rows) for part in self))
 
     def first_rows(self, count: int) -> Covariates:
-        return Covariates(*(part[..., :count] for part in self))
+        return Covariates._make(part[..., :count] for part in self)
 
 
 def taken(record: _Record, fits: Mask | Integers) -> _Record:

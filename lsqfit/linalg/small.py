@@ -12,6 +12,7 @@ from lsqfit.linalg.arrays import Floats, Mask, lengths, triangle
 # A singular value or eigenvalue below this share of the largest is taken for 0. It is some hundreds of roundings.
 CUTOFF = 1e-13
 _PRODUCTS_SUFFICE = 1e6  # up to this κ², the normal equations keep ten digits, at a fraction of the cost of an SVD
+_MANY_PROBLEMS, _FEW_UNKNOWNS = 200, 6  # with these, a call to LAPACK for each takes longer than its arithmetic
 
 
 @np.errstate(all="ignore")
@@ -73,10 +74,26 @@ def solve_normal(products: Floats, targets: Floats) -> Floats:
     if count == 1:
         return targets / np.ones(products.shape)
     np.einsum("...ii->...i", products)[:] = 1 + CUTOFF / 10
+    if products.ndim == 3 and len(products) >= _MANY_PROBLEMS and count <= _FEW_UNKNOWNS:
+        return _by_elimination(products, targets)
     try:
         return np.linalg.solve(products, targets)
     except np.linalg.LinAlgError:
         return symmetric_power(products, -1) @ targets
+
+
+@np.errstate(all="ignore")
+def _by_elimination(products: Floats, targets: Floats) -> Floats:
+    """Gauss and Jordan's, each step on all the problems. They are positive definite, and so need no pivoting."""
+    problems, count, _ = products.shape
+    rows = np.empty((count, count + targets.shape[-1], problems))
+    rows[:, :count] = products.transpose(1, 2, 0)
+    rows[:, count:] = np.broadcast_to(targets, (problems, *targets.shape[-2:])).transpose(1, 2, 0)
+    for place in range(count):
+        pivot_row = rows[place, place + 1 :] / rows[place, place]
+        rows[:, place + 1 :] -= rows[:, place, None] * pivot_row
+        rows[place, place + 1 :] = pivot_row
+    return rows[:, count:].transpose(2, 0, 1)
 
 
 def _unit_columns(columns: Floats) -> tuple[Floats, Floats, Mask]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,12 @@ from lsqfit.optimize.constraints import Equalities
 from lsqfit.optimize.problem import Objective, SeparableModel, Trials, parameters_in, squares
 from lsqfit.optimize.symmetry import mirrored_parameters, ordered_pairs
 from lsqfit.optimize.varpro import descend, project
+from lsqfit.read.threads import in_order
 
 _CLEAR_OF_ROUNDING = 1e12  # an SSE nearer to its rounding error than this is too ragged to profile, and needs none
 _MANY_ROWS, _SAMPLE_ROWS = 10_000, 2000
 _VALUES_AT_ONCE = 1 << 20
+_VALUES_IN_A_PART = 40_000  # of the Jacobians of the groups that one thread takes at a time
 _FLAT = 0.01  # how far a model that counts as linear may leave its tangent plane, in half-widths
 _CONVERGED = 1e-3  # a Newton step this short, in half-widths, leaves an error near its square
 _NEARLY_LINEAR = 0.3  # all Newton steps but the first, added up, in half-widths
@@ -43,19 +46,27 @@ _SCAN = np.concatenate([np.linspace(-4, -0.1, 24), np.linspace(0, 1, 32), np.lin
 
 
 def profile_intervals(
-    objective: Objective, optimum: Floats, quantities: Sequence[Node], rises: Floats, may_split: Mask
+    objective: Objective,
+    optimum: Floats,
+    quantities: Sequence[Node],
+    rises: Floats,
+    may_split: Mask,
+    jobs: int | None = 1,
 ) -> Floats:
     """By group and quantity: the lowest and highest values at which the SSE has risen by `rises`, and a third value.
 
     An open end is infinite. Values may then go on fitting on the far side of infinity, as they do when 1/quantity can
     be 0. The third value is where those stop, for the groups that `may_split`. What is not found is NaN.
     """
-    step = max(1, _VALUES_AT_ONCE // (objective.length * optimum.shape[1] * 4))
-    parts = [slice(start, start + step) for start in range(0, len(rises), step)]
-    with np.errstate(all="ignore"):
-        regions = (_Region.of(objective.of_groups(part), optimum[part], quantities) for part in parts)
-        found = [_intervals(each, rises[part], may_split[part]) for each, part in zip(regions, parts, strict=True)]
-    return np.concatenate(found)
+
+    @np.errstate(all="ignore")
+    def of_part(part: slice) -> Floats:
+        region = _Region.of(objective.of_groups(part), optimum[part], quantities)
+        return _intervals(region, rises[part], may_split[part])
+
+    parts = -(-len(rises) // max(1, _VALUES_IN_A_PART // (objective.length * optimum.shape[1])))
+    edges = np.arange(parts + 1) * len(rises) // parts
+    return np.concatenate(list(in_order((partial(of_part, slice(*each)) for each in pairwise(edges)), jobs)))
 
 
 class _Ends(NamedTuple):
