@@ -141,6 +141,7 @@ class Groups(FitMethods):
             return
         batches = [figures for _, figures in table.batches]
         widest = max(batches, key=lambda figures: len(figures["coefficients"].names))
+        widest = {name: column for name, column in widest.items() if name != "f_p"}  # costly, and not shown here
         example = Fit.of(next(each_group(made(widest), slice(1))), self.inputs, self.clock)
         groups = f"{counted(len(table.keys), 'group')}, {counted(sum(int(each['n'].sum()) for each in batches), 'row')}"
         has_degrees = len({figures["model"][0].degree for figures in batches}) > 1
