@@ -56,6 +56,15 @@ def test_a_cluster_gives_the_local_answer(address, files):
         lsqfit.fit([*files, saved("g,x,y\na,1,2\nb,2,oops\na,3,4\n", "bad.csv")], scheduler=address)
 
 
+@pytest.mark.parametrize("options", [{}, {"model": "michaelis-menten"}, {"by": "g", "share": "slope"}])
+def test_counts_on_a_cluster_give_the_local_answer(address, files, options):
+    asked = {"x": "x", "y": "y - x^2 < x/(x + 3)", "family": "binomial", **options}
+    there, here = (lsqfit.fit(files, scheduler=where, **asked) for where in (address, None))
+    assert there.deviance == close(here.deviance, digits=11)
+    there, here = (each.groups[0].fit if options.get("by") else each for each in (there, here))
+    assert there.coefficients[1][1:3] == close(here.coefficients[1][1:3], digits=7)
+
+
 def test_a_lost_worker_changes_nothing(files):
     def die_on_the_second_task():
         from lsqfit.core import dask as cluster

@@ -259,6 +259,8 @@ def dropped_notice(dropped: Tally, dataset: Dataset) -> Notice:
 
 
 def _too_few_rows(batch: Batch) -> Notices:
+    if batch.model.response.family:  # a row of counts stands for many trials or events
+        return {}
     is_overfit = (batch.rank >= 3) & (batch.dof <= batch.rank / 2) & (batch.sums.residual > 0)
     places = np.flatnonzero((batch.dof == 0) | is_overfit).tolist()
     return {place: [_too_few(int(batch.rows[place]), int(batch.rank[place]))] for place in places}

@@ -195,7 +195,8 @@ class Family(Response):
     def working_rows(self, y: Floats, sizes: Floats | float, values: Floats) -> tuple[Floats, Floats]:
         """The y and √w whose least-squares fit is a step of Fisher scoring, and whose residuals are Pearson's."""
         if not self.is_transformed:
-            variances = np.maximum(sizes * self.variance(values), _FEWEST_EXPECTED)
+            least = _FEWEST_EXPECTED * np.where(y > 0, np.minimum(y * sizes, 1), 1)  # sqrt(fit) takes y in any unit
+            variances = np.maximum(sizes * self.variance(values), least)
             if self._empty_rows:
                 variances = np.where(variances < _EMPTY, np.maximum(variances, 1 / self._empty_rows), variances)
             return y, sizes / np.sqrt(variances)
@@ -233,8 +234,9 @@ class Family(Response):
 
 
 def _deviance(counts: Floats, expected: Floats) -> Floats:
-    ratios = expected / counts
-    return 2 * np.where(counts > 0, counts * (ratios - 1 - np.log(ratios)), expected)
+    """In this form it keeps its digits for huge counts, and needs no test for a count of 0."""
+    ratios = np.fmax(counts / expected, 1e-300)
+    return np.asarray(2 * expected * (ratios * np.log(ratios) - (ratios - 1)))
 
 
 def _softened(counts: Floats, expected: Floats, softness: float) -> Contributions:
@@ -243,10 +245,10 @@ def _softened(counts: Floats, expected: Floats, softness: float) -> Contribution
     inside, beyond = np.maximum(expected, edge), np.minimum(expected - edge, 0)
     has_counts, is_beyond = counts > 0, beyond < 0
     score = np.where(has_counts, counts / inside, 0) - 1
-    steepness = np.where(has_counts, counts / edge**2, 1 / softness)
+    steepness = np.where(has_counts, np.fmin(counts / edge / edge, 1e300), 1 / softness)
     deviance = _deviance(counts, inside) + softness * ~has_counts + beyond * (steepness * beyond - 2 * score)
     # The true curvature is 0 where nothing was counted. There, this rises to the parabola's as the edge comes near.
-    curvature = np.where(has_counts, counts / inside**2, softness / (inside + softness) ** 2)
+    curvature = np.where(has_counts, counts / inside / inside, softness / (inside + softness) ** 2)
     weight = np.where(is_beyond, steepness, np.maximum(curvature, 0.01 / (inside + softness)))
     return Contributions(deviance, score - steepness * beyond, weight, is_beyond)
 

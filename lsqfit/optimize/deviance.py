@@ -84,14 +84,15 @@ class Deviance(Objective):
         return (residuals, jacobian) if parameters.ndim > 1 else (residuals[0], jacobian[0])
 
     def size(self) -> Floats:
-        """The counts, and one more for each row: the rounding of the curve moves the deviance in that proportion."""
+        """The counts, with one for each empty row: the rounding of the curve moves the deviance in that proportion."""
         rows = self.stream.rows / self.length if self.stream else 1
-        return np.asarray(rows * (np.vecdot(np.abs(self.y), self.sqrt_weights**2) + self.length))
+        return np.asarray(rows * (np.vecdot(np.abs(self.y), self.sqrt_weights**2) + (self.y == 0).sum(axis=-1)))
 
-    def weighted_at(self, means: Floats, model: Objective) -> Objective:
-        """The plain problem of this `model`, with the weights that these means give."""
-        sqrt_weights = self.loss.family.working_rows(self.y, self.sqrt_weights**2, means)[1]
-        return Objective(model.model, self.columns, self.y, sqrt_weights / (np.abs(self.y * sqrt_weights).max() or 1))
+    def weighted_at(self, means: Floats, plain: Objective) -> Objective:
+        """The model of `plain` by least squares, with about the weights that these means give, and none extreme."""
+        family, sizes = self.loss.family, self.sqrt_weights**2
+        sqrt_weights = family.working_rows(self.y, sizes, family.first_guess(family.inverse(means), sizes))[1]
+        return Objective(plain.model, self.columns, self.y, sqrt_weights / (np.abs(self.y * sqrt_weights).max() or 1))
 
 
 def _scored(parameters: Floats, counting: Counting, rows: Deviance) -> tuple[Floats, Floats]:
@@ -119,9 +120,6 @@ def least_deviance(
     deviance = deviance._replace(model=in_memory.model)
     plain = plain._replace(model=plain.model._replace(low=deviance.model.low, high=deviance.model.high))
 
-    def working(parameters: Floats) -> Objective:
-        return in_memory.weighted_at(in_memory.fitted(parameters[None])[0], plain)
-
     placed = jumps(in_memory, best, 1.0)
     for jump in placed:
         best[jump.place] = jump.middle
@@ -131,7 +129,7 @@ def least_deviance(
     (best,), (least,), (is_converged,), (steps,), _ = polish(deviance, best[None], 1e-6 if deviance.stream else 1e-13)
     if not np.isfinite(least):
         raise undefined()
-    at_best = working(best)
+    at_best = in_memory.weighted_at(in_memory.fitted(best[None])[0], plain)
     drifting = runaway(at_best, best, float(squares(at_best.residuals(best))))
     if drifting is None and not is_converged and not _rests_on_a_kink(in_memory, best):
         drifting = int(np.argmax(np.abs(steps) / (np.abs(best) + 1e-300)))
@@ -154,11 +152,9 @@ def _rests_on_a_kink(deviance: Deviance, parameters: Floats) -> bool:
 
 def _searched(deviance: Deviance, plain: Objective, start: Mapping[int, float], progress: Progress | None) -> Trials:
     """Least squares finds the basins: with weights from the counts, and then from the best curve so far."""
-    family, sizes = deviance.loss.family, deviance.sqrt_weights**2
     found, means = list[Trials](), deviance.y
     for _ in range(2):
-        weighted = deviance.weighted_at(family.first_guess(family.inverse(means), sizes), plain)
-        minima = global_search(weighted, start, progress).parameters[:_STARTS]
+        minima = global_search(deviance.weighted_at(means, plain), start, progress).parameters[:_STARTS]
         ends = Trials.joined([*found, _hardened(deviance, minima, roughly=True)]).ranked()
         if not len(ends.sse):
             raise undefined()
