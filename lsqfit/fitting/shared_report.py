@@ -86,6 +86,7 @@ def with_joint_figures(passes: Passes, solved: Solved, least_squares: Method) ->
 def _own_rows(passes: Passes, solved: Solved) -> list[_OwnRows]:
     """One pass. In the order of the batches."""
     problem, predictors = passes.problem, dict(solved.predictors(textbook=True))
+    is_logged = solved.batches[0].in_y_units is not None  # a batch cannot be sent to a cluster
 
     def summed(key: Key, measured: Observations) -> _OwnRows | None:
         if key not in predictors:
@@ -102,7 +103,7 @@ def _own_rows(passes: Passes, solved: Solved) -> list[_OwnRows]:
         else:
             is_weighted = (rows.sqrt_weights != 1).any()
             fitted = reported = float_gram([rows.y, rows.y - rows.fitted], rows.sqrt_weights if is_weighted else None)
-        if solved.batches[0].in_y_units:
+        if is_logged:
             reported = float_gram([measured.y, np.nan_to_num(measured.y - response.inverse(rows.fitted))], sqrt_weights)
         # The density of y is that on the fitted scale, over the slope of the way back.
         log_density = log_weights(rows.sqrt_weights) - 2 * float(np.sum(np.log(np.abs(response.slope(rows.y)))))

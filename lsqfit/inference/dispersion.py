@@ -15,6 +15,8 @@ from lsqfit.inference.assessment import Assessment
 from lsqfit.inference.residuals import dot, leverages
 from lsqfit.inference.rows import FitRows
 from lsqfit.inference.screening import FEWEST_DOF
+from lsqfit.inference.screening import Fits, Tests
+from lsqfit.inference.series import FullAlignment
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.families import Family
 from lsqfit.model.predictor import Noise
@@ -22,6 +24,7 @@ from lsqfit.model.predictor import Noise
 _NEARLY_NORMAL = 10  # expected counts, from which a residual is as good as Gaussian
 _TELLING = 0.02  # a row that expects fewer is no evidence of a pattern, and one count there would pass for one
 _DISPERSED, _RULED_OUT = 0.008, 0.002  # significance levels
+_FEWEST_REPLICATES = 30
 _DOF_FOR_A_SANDWICH = 20  # with fewer, one factor on all errors is surer
 
 
@@ -70,6 +73,14 @@ class CountAssessment(Assessment):
 
     def _judged_as_unequal(self, *fits: Any, **others: Any) -> Mask:
         return np.zeros(1, bool) if self._is_low else super()._judged_as_unequal(*fits, **others)
+
+    def _judge(self, fits: Fits, alignment: FullAlignment, tests: Tests) -> None:
+        """A few replicates of a low count often agree exactly, which would pass for noise that they share."""
+        if self._is_low and fits.residuals.dof[0] - tests.along.dof[0] < _FEWEST_REPLICATES:
+            tests.along.shared_p[:] = np.nan
+        if self._is_low and tests.lack_of_fit.within_dof[0] < _FEWEST_REPLICATES:
+            tests.lack_of_fit.p[:] = np.nan
+        super()._judge(fits, alignment, tests)
 
     def _name_rows_ruled_out(self, rows: FitRows, deviances: Floats, leverage: Floats, pearson: Floats) -> None:
         """The chance of a deviance d is at most exp(-d/2), however low the counts (Chernoff's bound).

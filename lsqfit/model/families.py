@@ -204,14 +204,16 @@ class Family(Response):
         return values + score / weight, np.sqrt(weight)
 
     @np.errstate(all="ignore")
-    def contributions(self, y: Floats, sizes: Floats | float, values: Floats, stage: int = -1) -> Contributions:
-        """`stage` is a place in SOFTNESS."""
+    def contributions(
+        self, y: Floats, sizes: Floats | float, values: Floats, stage: int = -1, *, is_linear: bool = True
+    ) -> Contributions:
+        """`stage` is a place in SOFTNESS. `is_linear` says whether the curve is linear in its parameters."""
         means = self.means(values)
         cells = [(sizes * seen, sizes * mean) for seen, mean in zip(self.outcomes(y), means, strict=True)]
         if self.is_transformed:
             deviance = sum(_deviance(*cell) for cell in cells)
             return Contributions(deviance, *self._linked_steps(y, sizes, means), np.zeros(1, bool))
-        first, *others = (_softened(*cell, SOFTNESS[stage]) for cell in cells)
+        first, *others = (_softened(*cell, SOFTNESS[stage], is_linear=is_linear) for cell in cells)
         for other in others:  # which falls as the curve rises
             first = Contributions(*map(np.add, first, other._replace(score=-other.score)))
         return first._replace(score=first.score * sizes, weight=first.weight * sizes**2)
@@ -239,7 +241,7 @@ def _deviance(counts: Floats, expected: Floats) -> Floats:
     return np.asarray(2 * expected * (ratios * np.log(ratios) - (ratios - 1)))
 
 
-def _softened(counts: Floats, expected: Floats, softness: float) -> Contributions:
+def _softened(counts: Floats, expected: Floats, softness: float, *, is_linear: bool) -> Contributions:
     """Of one outcome, with slopes by its expected count. Below the edge, this is the deviance's Taylor series."""
     edge = counts * (softness if softness > SOFTNESS[-1] else _HARD)
     inside, beyond = np.maximum(expected, edge), np.minimum(expected - edge, 0)
@@ -247,9 +249,10 @@ def _softened(counts: Floats, expected: Floats, softness: float) -> Contribution
     score = np.where(has_counts, counts / inside, 0) - 1
     steepness = np.where(has_counts, np.fmin(counts / edge / edge, 1e300), 1 / softness)
     deviance = _deviance(counts, inside) + softness * ~has_counts + beyond * (steepness * beyond - 2 * score)
-    # The true curvature is 0 where nothing was counted. There, this rises to the parabola's as the edge comes near.
-    curvature = np.where(has_counts, counts / inside / inside, softness / (inside + softness) ** 2)
-    weight = np.where(is_beyond, steepness, np.maximum(curvature, 0.01 / (inside + softness)))
+    weight = 1 / (inside + softness * ~has_counts)  # Fisher's, which allows for the bend of a formula's tails
+    if is_linear:  # Newton's is then far quicker. It is 0 in an empty row, so that rises as the edge comes near
+        weight = np.maximum(np.where(has_counts, counts, softness) * weight, 0.01) * weight
+    weight = np.where(is_beyond, steepness, weight)
     return Contributions(deviance, score - steepness * beyond, weight, is_beyond)
 
 

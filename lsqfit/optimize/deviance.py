@@ -54,7 +54,7 @@ class Deviance(Objective):
 
     def contributions(self, values: Floats) -> Contributions:
         family, stage, pedestal = self.loss
-        found = family.contributions(self.y, self.sqrt_weights**2, values, stage)
+        found = family.contributions(self.y, self.sqrt_weights**2, values, stage, is_linear=False)
         if (is_linear := self.columns.get(IS_LINEAR_ROW)) is not None:
             plain = (self.y - values) ** 2, self.y - values, 1.0, False
             found = Contributions(*(np.where(is_linear, *pair) for pair in zip(plain, found, strict=True)))
@@ -204,5 +204,5 @@ def deviance_profiles(
     for quantity, ends in zip(quantities, found[0], strict=True):
         if quantity in deviance.model.parameters and -_SOFT_REACH * (ends[1] - ends[0]) < ends[0] < 0:
             at_end = np.where([each is quantity for each in deviance.model.parameters], ends[0], optimum)
-            ends[0] *= not deviance.is_beyond(at_end).any() or deviance.is_beyond(optimum).any()
+            ends[0] *= not (deviance.is_beyond(at_end) & ~deviance.is_beyond(optimum)).any()
     return found + 0.0
