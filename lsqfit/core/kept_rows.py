@@ -11,7 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -219,7 +219,7 @@ class KeptRows(NamedTuple):
         numbers = {name: values for name, values in block.numbers.items() if name in read}
         bare = rows._replace(block=block._replace(numbers=numbers, literals={}))
         # Long groups may be many, and wide rows are large, so those have a smaller sample.
-        size = ALL_ROWS // 2 if problem.by or len(numbers) > _MANY_COLUMNS else ALL_ROWS
+        size = ALL_ROWS // (4 if problem.group_columns else 2 if problem.by or len(numbers) > _MANY_COLUMNS else 1)
         sample = Sample.of(bare, size, categories, rows.y if misfit is None else misfit)
         first_rows = bare.take(np.arange(min(len(rows.y), _FIRST_ROWS)))  # a copy, which lets the block go
         return KeptRows(sample, first_rows, binning, {}, (bare,) if binning and binning.axes.nodes else ())._binned()
@@ -230,6 +230,23 @@ class KeptRows(NamedTuple):
             first_rows = Observations.joined([first_rows, other.first_rows]).take(slice(_FIRST_ROWS))
         summaries = _merged(self.summaries, other.summaries)
         return KeptRows(sample, first_rows, self.binning, summaries, self.waiting + other.waiting)._binned()
+
+    def compact(self) -> KeptRows:
+        """With no more rows than it needs."""
+        if self.sample.is_whole:
+            return self
+        return self._replace(sample=self.sample.thinned(), summaries=self.along_axes(), waiting=())
+
+    def mapped(self, function: Callable[[Any], Any]) -> KeptRows:
+        """With `function` applied to each array of rows or of bins."""
+        sample = self.sample._replace(parts=tuple(part.mapped(function) for part in self.sample.parts))
+        summaries = {
+            axis: each._replace(
+                bins=function(each.bins), sums=function(each.sums), windows=each.windows.mapped(function)
+            )
+            for axis, each in self.summaries.items()
+        }
+        return self._replace(sample=sample, first_rows=self.first_rows.mapped(function), summaries=summaries)
 
     def along_axes(self) -> dict[Node, AxisSummary]:
         return {axis: summary.bounded() for axis, summary in self._binned(0).summaries.items()}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from lsqfit.errors import quoted
 from lsqfit.expressions.evaluate import evaluate, float_columns, leaf_values
 from lsqfit.expressions.tree import Node, in_order, leaves, substituted
 from lsqfit.expressions.write import write
-from lsqfit.linalg.arrays import Floats, Integers, Mask, among
+from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.model.predictor import Weighting
 from lsqfit.model.response import Response
 from lsqfit.read.dataset import Dataset, raise_first_fault
@@ -64,7 +65,14 @@ class Observations(NamedTuple):
         return (self.take(slice(start, start + step)) if count > 1 else self for start in range(0, len(self.y), step))
 
     def take(self, rows: Mask | Integers | slice) -> Observations:
-        return Observations(self.block.take(rows), self.y[rows], among(self.sqrt_weights, rows))
+        return self.mapped(itemgetter(rows))
+
+    def mapped(self, function: Callable[[Any], Any]) -> Observations:
+        """With `function` applied to each array."""
+        block, y, sqrt_weights = self
+        return Observations(
+            block.mapped(function), function(y), None if sqrt_weights is None else function(sqrt_weights)
+        )
 
     def on_fitted_scale(self, response: Response, weighting: Weighting | None) -> Observations:
         block, y, sqrt_weights = self

@@ -77,7 +77,12 @@ Totals: TypeAlias = tuple[dict[Key, Total[_A]], list[Seen]]
 def _added(parts: Iterable[tuple[Key, Total[_A]]]) -> dict[Key, Total[_A]]:
     totals: dict[Key, Total[_A]] = {}
     for key, total in parts:
-        totals[key] = totals[key].merged(total) if key in totals else total
+        if key in totals:
+            totals[key] = totals[key].merged(total)
+        else:  # merging lets spare rows go, but a group may wait long for that, and there may be many
+            totals[key] = (
+                total._replace(value=total.value.compact()) if key and hasattr(total.value, "compact") else total
+            )
     return totals
 
 

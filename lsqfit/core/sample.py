@@ -61,7 +61,7 @@ class Sample(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return self.rows <= max(self.size, min(ALL_ROWS, 2 * self.size))
+        return self.rows <= max(self.size, min(ALL_ROWS, 4 * self.size))
 
     def merged(self, other: Sample) -> Sample:
         parts = other.parts if self.limits is None else tuple(map(self.limits.admitted, other.parts))

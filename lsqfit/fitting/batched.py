@@ -102,16 +102,19 @@ def solve_linear_stack(problem: Problem, stack: Stack) -> Batch | None:
         u = (terms[0] - centre[:, None]) / half[:, None]
         columns = _chebyshev(rows.sqrt_weights.copy(), lambda values: u * values, len(slots))
         change = _chebyshev_change(centre, half, len(slots))
-        growth = reaches[:, 0] / half * len(slots) ** 2  # of the rounding in x, on its way into the columns
+        # The rounding in x grows on its way into the columns. That of its cells counts if the method would avoid it.
+        growth *= len(slots) ** 2 * (reaches[:, 0] / half if problem.request.exact else 1)
     else:
         nodes = model.design.columns()
         columns = [each * rows.sqrt_weights for each in evaluate([nodes[slot] for slot in slots], inputs)]
-    qr = BatchedQR.of(columns, rows.y * rows.sqrt_weights)
+    origin = rows.y[:, :1] * (slots[0] == 0 and not problem.request.exact)  # so that an offset in y costs no digits
+    qr = BatchedQR.of(columns, (rows.y - origin) * rows.sqrt_weights)
+    blur, sd = qr.error_bound(growth), np.sqrt(qr.sse / (stack.sizes - len(slots)))
+    qr.estimates[:, :1] += origin
 
     # Carry the estimates to the user's columns, and with them the bound on their rounding error.
     to_user = np.broadcast_to(np.eye(len(slots)), qr.inverse.shape) if change is None else change
     values = np.vecdot(to_user, qr.estimates[:, None])
-    blur, sd = qr.error_bound(growth), np.sqrt(qr.sse / (stack.sizes - len(slots)))
     errors = np.linalg.norm(to_user @ qr.inverse, axis=2) * blur[:, None]
     errors += len(slots) * EPSILON * np.vecdot(np.abs(to_user), np.abs(qr.estimates)[:, None])
     is_accurate = (blur < _ACCURACY * np.sqrt(qr.sse)) & (errors < 10 * _ACCURACY * np.abs(values)).all(axis=1)

@@ -13,6 +13,7 @@ import numpy as np
 
 from lsqfit.core.observations import Observations, each_series
 from lsqfit.core.passes import Passes
+from lsqfit.core.sample import ALL_ROWS
 from lsqfit.core.solution import Batch, Method, Solved
 from lsqfit.design.faults import BadRowsError
 from lsqfit.design.forms import Formula
@@ -28,7 +29,8 @@ from lsqfit.results.base import Key
 
 # How many groups make arrays worth it. Exact arithmetic is kept for as many as it does in a moment.
 _LEAST_GROUPS, _LEAST_EXACT_GROUPS = 8, 200
-_LONGEST_GROUP = 16_384
+_MOST_STREAMED = 128  # so few groups are cheaper to stream one by one, if they are long
+_ROWS_AT_ONCE = 2_000_000  # of gathered groups that go to the method
 _CELLS = 1 << 16  # in a stack, so that its arrays stay in the cache
 _MOST_PADDING = 1.5
 _GROUP = ""  # no column has this name
@@ -36,8 +38,8 @@ _GROUP = ""  # no column has this name
 
 def fit_grouped(passes: Passes, method: Method) -> Solved:
     problem, blocks, spill = passes.problem, passes.blocks(), SpillFile()
-    gathered = Gathered(blocks, problem.group_columns, spill, partial(_are_many_and_short, problem))
-    if not _are_many_and_short(problem, gathered.sizes):
+    gathered = Gathered(blocks, problem.group_columns, spill, partial(_are_worth_gathering, problem))
+    if not _are_worth_gathering(problem, gathered.sizes):
         # The method's first pass takes the rows that were gathered, and goes on from there.
         unread = [chain(gathered.blocks(gathered.sizes > 0), blocks)]
         del gathered, spill
@@ -48,17 +50,24 @@ def fit_grouped(passes: Passes, method: Method) -> Solved:
         return stacked
     done, endings = {key for batch in stacked.batches for key in batch.keys}, _endings(problem)
     is_left = np.array([any(key + ending not in done for ending in endings) for key in gathered.keys])
-    streamed = method(passes.replaying(partial(gathered.blocks, is_left)))
-    return Solved(
-        [*stacked.batches, *(batch for batch in streamed.batches if batch.keys[0] not in done)],
-        {key: error for key, error in streamed.failures.items() if key not in done},
-        {**stacked.dropped, **streamed.dropped},
-    )
+    batches, failures, dropped = [*stacked.batches], {}, {**stacked.dropped}
+    turns = np.cumsum(gathered.sizes * is_left) // _ROWS_AT_ONCE
+    for turn in np.unique(turns[is_left]):
+        streamed = method(passes.replaying(partial(gathered.blocks, is_left & (turns == turn))))
+        batches += [_with_rows_spilled(batch, spill) for batch in streamed.batches if batch.keys[0] not in done]
+        failures |= {key: error for key, error in streamed.failures.items() if key not in done}
+        dropped |= streamed.dropped
+    return Solved(batches, failures, dropped)
 
 
-def _are_many_and_short(problem: Problem, sizes: Integers) -> bool:
+def _with_rows_spilled(batch: Batch, spill: SpillFile) -> Batch:
+    kept = batch.kept_rows
+    return batch._replace(kept_rows=kept.compact().mapped(spill.put)) if kept and not kept.sample.is_whole else batch
+
+
+def _are_worth_gathering(problem: Problem, sizes: Integers) -> bool:
     least = _LEAST_EXACT_GROUPS if problem.request.exact else _LEAST_GROUPS
-    return len(sizes) >= least and sizes.mean() <= _LONGEST_GROUP
+    return len(sizes) >= least and (len(sizes) > _MOST_STREAMED or sizes.mean() <= ALL_ROWS)
 
 
 def _in_stacks(passes: Passes, gathered: Gathered, spill: SpillFile) -> Solved:
@@ -71,7 +80,7 @@ def _in_stacks(passes: Passes, gathered: Gathered, spill: SpillFile) -> Solved:
         stacks = _stacks_of(passes, gathered.keys[share.start : share.stop], *gathered.rows(share), dropped, spill)
         return [batch for stack in stacks if (batch := solve(problem, stack))]
 
-    tasks = (partial(solved, share) for share in gathered.shares(gathered.sizes <= _LONGEST_GROUP))
+    tasks = (partial(solved, share) for share in gathered.shares(gathered.sizes <= ALL_ROWS))
     batches = list(chain.from_iterable(in_order(tasks, jobs)))
     return Solved(batches if len(batches) < 2 or batches[0].objective else [joined(batches)], {}, dropped)
 
@@ -100,7 +109,7 @@ def _stacks_of(
             dropped[keys[group] + ending] = Tally.of(missing.places[rows])
         order, starts = Sorting.of(observations.block.labels[_GROUP].codes, len(keys))
         sizes = np.diff(starts)
-        groups = np.flatnonzero((sizes > 0) & (sizes <= _LONGEST_GROUP))
+        groups = np.flatnonzero((sizes > 0) & (sizes <= ALL_ROWS))
         groups = groups[np.argsort(sizes[groups], kind="stable")]
         for chosen in _of_like_size(groups, sizes[groups]):
             own_keys = [keys[group] + ending for group in chosen.tolist()]

@@ -59,6 +59,9 @@ class Summary(NamedTuple):
         kept = self.kept_rows and other.kept_rows and self.kept_rows.merged(other.kept_rows)
         return Summary(self.gram.merged(other.gram), ranges, max(self.heaviest, other.heaviest), kept)
 
+    def compact(self) -> "Summary":
+        return self._replace(kept_rows=self.kept_rows and self.kept_rows.compact())
+
 
 def fit_linear(passes: Passes) -> Solved:
     problem, model = passes.problem, passes.problem.linear

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -113,7 +114,7 @@ def rows_of(batch: Batch, arranger: RowArranger) -> Iterator[FitRows]:
         places = np.concatenate([each.places for each in alike])
         yield arranger.arrays(places, StackedLinearisation.joined([each.rows() for each in alike]))
     if batch.kept_rows:
-        kept, curve = batch.kept_rows, batch.curves(0).curve
+        kept, curve = batch.kept_rows.mapped(itemgetter(slice(None))), batch.curves(0).curve  # they may be in a file
         sampled, counts, is_random = kept.sample.drawn(leaves("column", *arranger.regressors.nodes), _TESTED_ROWS)
         rows = arranger.of_one(curve, sampled)
         if not kept.sample.is_whole:

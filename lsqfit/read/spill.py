@@ -14,7 +14,7 @@ from lsqfit.linalg.arrays import Objects
 from lsqfit.read.source import temporary_folder_errors
 from lsqfit.read.table import Block, Part, Request
 
-_IN_MEMORY = 64 << 20  # bytes
+_IN_MEMORY = 24 << 20  # bytes
 _PARSED_IN_MEMORY, _PARSED_ON_DISK = 4 << 20, 1 << 30  # bytes; input that needs more is parsed for each pass
 _MOST_LABELS = 1000  # in a block; their texts stay in memory
 Parts: TypeAlias = Iterable[tuple[int, Part]]  # each with the number of its table
