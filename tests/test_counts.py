@@ -358,7 +358,7 @@ def test_what_cannot_be_a_count_is_refused_with_its_line(row, options, message):
 
 def test_a_third_word_is_refused_with_advice_that_works():
     name = saved("x,y\n1,no\n2,yes\n3,no\n4,Yes\n5,yes\n6,no\n")
-    with pytest.raises(lsqfit.DataError, match="""'no', 'yes' and 'Yes'.*-y 'y == "no"'"""):
+    with pytest.raises(lsqfit.DataError, match=r"""'no', 'yes' and 'Yes'.*-y 'y == "no"'"""):
         lsqfit.fit(name, family="binomial")
     assert lsqfit.fit(name, x="x", y='y == "no"', family="binomial").n == 6
 

@@ -25,6 +25,7 @@ _MOST_USED = {
         "degree": "A polynomial, or auto. The default is a line.",
         "model": "A formula, or a name such as exp, 4pl or gaussian.",
         **_SIGMA,
+        "family": "binomial for yes-or-no data, poisson for counts.",
         "by": "Fit each group of rows on its own.",
         **_WHERE,
         **_POINTS,

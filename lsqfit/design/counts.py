@@ -50,9 +50,9 @@ def _with_words_counted(problem: Problem, dataset: Dataset) -> Problem:
 
 def counted(problem: Problem, block: Block) -> tuple[Block, Floats, Floats | None]:
     """The rows that have a size, each count over its size, and the root of that."""
-    family, node = problem.family, problem.weighting and problem.weighting.node
+    family, node = problem.family, problem.weighting.node if problem.weighting else None
     assert family
-    counts, sizes = finite_values(problem.y.node, block), node and finite_values(node, block)
+    counts, sizes = finite_values(problem.y.node, block), finite_values(node, block) if node else None
 
     def refuse(is_bad: Mask, complaint: str) -> None:
         if is_bad.any():

@@ -176,7 +176,7 @@ class _Descent:
             found = solve(problem.with_complement(key, summary.gram).restricted(model.slots, model.fixed))
             with Precision(found.bits):
                 curves[key] = new = curve_of(model, found, [summary.ranges[term] for term in model.design.terms])
-                step = old and arb_mat([[new.coefficients[slot] - old.coefficients[slot] for slot in model.slots]])
+                step = arb_mat([[new.coefficients[slot] - (old or new).coefficients[slot] for slot in model.slots]])
                 promise += float((step * found.products * step.transpose())[0, 0]) if old else math.inf
         return curves, promise
 

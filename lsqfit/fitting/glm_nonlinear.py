@@ -85,9 +85,9 @@ def _fit_jointly(passes: Passes, groups: ByGroup[Observations]) -> Solved:
     objectives = [Deviance.of(each.objective, Counting(family), each.unit) for each in settings]
     parameters = rough.minimum.parameters
     for stage in range(len(SOFTNESS)):
-        fit = JointFit.near([each.at_stage(stage) for each in objectives], is_shared, parameters)
-        parameters = fit.minimum.parameters
-        if not any(each.is_beyond(own).any() for each, own in zip(fit.problem.groups, parameters, strict=True)):
+        soft = [each.at_stage(stage) for each in objectives]
+        parameters = JointFit.near(soft, is_shared, parameters).minimum.parameters
+        if not any(each.is_beyond(own).any() for each, own in zip(soft, parameters, strict=True)):
             break
     fit = JointFit.near(objectives, is_shared, parameters)
     means = {
@@ -98,9 +98,10 @@ def _fit_jointly(passes: Passes, groups: ByGroup[Observations]) -> Solved:
     for key in deviances.failures.keys() - groups.failures.keys():
         raise deviances.failures[key]
     notices = {key: edge_notices(passes, family, rows, means[key]) for key, rows in groups.values.items()}
-    if any(notices.values()) or fit.problem.model.at_bounds(fit.minimum.parameters).any():
-        family = family.at_the_edge(Observations.joined(counts).sizes, np.concatenate(list(means.values())))
-    working = {key: rows.working(family, means[key]) for key, rows in groups.values.items()}
+    is_held, final = any(notices.values()) or fit.problem.model.at_bounds(fit.minimum.parameters).any(), family
+    if is_held:
+        final = family.at_the_edge(Observations.joined(counts).sizes, np.concatenate(list(means.values())))
+    working = {key: rows.working(final, means[key]) for key, rows in groups.values.items()}
 
     softer = JointFit.near([each.at_stage(PROFILED_STAGE) for each in objectives], is_shared, fit.minimum.parameters)
 
@@ -108,7 +109,7 @@ def _fit_jointly(passes: Passes, groups: ByGroup[Observations]) -> Solved:
         (key,), batch = batch.keys, batch._replace(joint_fit=softer)
         return with_likelihood(batch, deviances.values[key]).with_notices({0: notices[key]})
 
-    return solved_at(_as_reported(problem, family), groups._replace(values=working), fit).each(finished)
+    return solved_at(_as_reported(problem, final), groups._replace(values=working), fit).each(finished)
 
 
 def _deviances(problem: Problem, family: Family, rows: Observations, means: Floats) -> Deviances:

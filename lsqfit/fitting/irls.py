@@ -1,8 +1,8 @@
 """Iteratively reweighted least squares: weigh the rows by a fit, fit again, and repeat.
 
-The loop serves the robust fits of m_estimation.py, and weights from the fitted curve, as in --sigma 'sqrt(fit)'.
-Weights from the observed values favour the rows that happen to be low, which biases a fit to counts. Those from the
-curve do not: for sqrt(fit), the fixed point is Poisson's maximum likelihood.
+The loop serves the robust fits of m_estimation.py, and weights from the fitted curve, as in --weights '1/fit^2'.
+Weights from the observed values favour the rows that happen to be low, which biases the fit. Those from the curve do
+not. Counts have a likelihood, and so a surer way to the optimum: see glm.py.
 """
 
 from collections.abc import Callable, Mapping

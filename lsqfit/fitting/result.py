@@ -215,8 +215,7 @@ def _description(problem: Problem, batch: Batch) -> Description:
         intervals,
         model.names[-1] if model.degree == 1 else None,
         _labels(batch) if model.meanings else {},
-        family and family.name,
-        family and (family.link_name if family.is_transformed else "identity"),
+        *((family.name, family.link_name if family.is_transformed else "identity") if family else (None, None)),
     )
 
 

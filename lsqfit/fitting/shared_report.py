@@ -107,7 +107,7 @@ def _own_rows(passes: Passes, solved: Solved) -> list[_OwnRows]:
             reported = float_gram([measured.y, np.nan_to_num(measured.y - response.inverse(rows.fitted))], sqrt_weights)
         # The density of y is that on the fitted scale, over the slope of the way back.
         log_density = log_weights(rows.sqrt_weights) - 2 * float(np.sum(np.log(np.abs(response.slope(rows.y)))))
-        deviances = problem.family and problem.family.deviances(measured.y, measured.sizes, rows.fitted)
+        deviances = problem.family.deviances(measured.y, measured.sizes, rows.fitted) if problem.family else None
         return _OwnRows(fitted, reported, log_density, influence @ influence.T, deviances)
 
     found = passes.fold(summed).values

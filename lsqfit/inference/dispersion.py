@@ -14,8 +14,7 @@ from lsqfit.inference import diagnostics
 from lsqfit.inference.assessment import Assessment
 from lsqfit.inference.residuals import dot, leverages
 from lsqfit.inference.rows import FitRows
-from lsqfit.inference.screening import FEWEST_DOF
-from lsqfit.inference.screening import Fits, Tests
+from lsqfit.inference.screening import FEWEST_DOF, Fits, Tests
 from lsqfit.inference.series import FullAlignment
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.families import Family

@@ -9,6 +9,8 @@ may expect fewer than 0 counts. The deviance goes on there as a steep parabola, 
 
 import math
 from collections.abc import Iterator
+from functools import reduce
+from itertools import starmap
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
@@ -211,7 +213,7 @@ class Family(Response):
         means = self.means(values)
         cells = [(sizes * seen, sizes * mean) for seen, mean in zip(self.outcomes(y), means, strict=True)]
         if self.is_transformed:
-            deviance = sum(_deviance(*cell) for cell in cells)
+            deviance = reduce(np.add, starmap(_deviance, cells))
             return Contributions(deviance, *self._linked_steps(y, sizes, means), np.zeros(1, bool))
         first, *others = (_softened(*cell, SOFTNESS[stage], is_linear=is_linear) for cell in cells)
         for other in others:  # which falls as the curve rises

@@ -54,9 +54,9 @@ class Deviance(Objective):
 
     def contributions(self, values: Floats) -> Contributions:
         family, stage, pedestal = self.loss
-        found = family.contributions(self.y, self.sqrt_weights**2, values, stage, is_linear=False)
+        found: Contributions = family.contributions(self.y, self.sqrt_weights**2, values, stage, is_linear=False)
         if (is_linear := self.columns.get(IS_LINEAR_ROW)) is not None:
-            plain = (self.y - values) ** 2, self.y - values, 1.0, False
+            plain = Contributions((self.y - values) ** 2, self.y - values, np.ones(1), np.zeros(1, bool))
             found = Contributions(*(np.where(is_linear, *pair) for pair in zip(plain, found, strict=True)))
         return found._replace(deviance=np.maximum(found.deviance + pedestal, 0) * (self.sqrt_weights > 0))
 
@@ -135,8 +135,8 @@ def least_deviance(
         drifting = int(np.argmax(np.abs(steps) / (np.abs(best) + 1e-300)))
     if drifting is not None and least < _NEGLIGIBLE and np.isin(deviance.y, [0, deviance.loss.family.top]).any():
         raise FitError(
-            f"The data is separated: the curve can tell each row's outcome without fail, so the likelihood rises for ever "
-            f"as {plain.model.parameters[drifting].text} runs off. Add rows where the outcomes mix."
+            "The data is separated: the curve can tell each row's outcome without fail, so the likelihood rises for "
+            f"ever as {plain.model.parameters[drifting].text} runs off. Add rows where the outcomes mix."
         )
     if drifting is not None:
         raise not_converging(at_best, best, drifting)

@@ -204,7 +204,8 @@ class Spec(Settings):
         "binomial for a y of 0 and 1, or of two words; poisson for counts. Terms are then on the logit or the log "
         "scale, as in logistic regression, and a formula or a named model is the mean itself.",
         one_of(("binomial", "poisson")), accepts='Literal["binomial", "poisson"] | None')
-    trials: str | None = option(FITS, COUNTS, "COLUMN", "For binomial: y is the successes out of these.", accepts=_ARRAY)
+    trials: str | None = option(
+        FITS, COUNTS, "COLUMN", "For binomial: y is the successes out of these.", accepts=_ARRAY)
     exposure: str | None = option(
         FITS, COUNTS, "COLUMN", "For poisson: the time or size over which y was counted. The curve is then a rate.",
         accepts=_ARRAY)

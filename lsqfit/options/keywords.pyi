@@ -35,6 +35,9 @@ class DataKeywords(TableKeywords, total=False):
     time_unit: str
     weights: Any
     scale_errors: bool
+    family: Literal["binomial", "poisson"] | None
+    trials: Any
+    exposure: Any
     logx: bool
     logy: bool
     xlabel: str | None

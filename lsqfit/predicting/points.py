@@ -137,7 +137,7 @@ class Answerer:
         at = {name: _column(block, name)[rows] for name in self.held}
         fitted = self.fitted
         family = fitted.first.response.family
-        about = fitted.y, fitted.level, fitted.clock, tuple(notices), family and family.name
+        about = fitted.y, fitted.level, fitted.clock, tuple(notices), family.name if family else None
         return Predictions(at, columns, groups, self.inputs, *about)
 
     def asked(self, at: Sequence[Mapping[str, str]], at_y: Sequence[float], groups: int, levels: Levels) -> Block:
