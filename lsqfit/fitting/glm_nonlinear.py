@@ -1,4 +1,4 @@
-"""Counts, whose mean is a non-linear formula. Least squares finds the basin, and the deviance then has the last word."""
+"""Counts, whose mean is a non-linear formula. Least squares finds the basin, and the deviance has the last word."""
 
 from collections.abc import Callable
 from functools import partial
