@@ -131,3 +131,52 @@ def test_the_table_json_csv_and_python_agree(run, run_json):
 def test_rows_are_sorted_into_more_groups_than_16_bits_can_number():
     codes = np.random.default_rng(0).integers(0, 70_000, 100_000)
     assert np.array_equal(Sorting.of(codes, 70_000).order, np.argsort(codes, kind="stable"))
+
+
+@pytest.mark.parametrize("options", [{"x": "x"}, {"x": "x,z"}], ids=str)
+def test_offsets_send_no_group_to_the_slow_path(options, monkeypatch):
+    frame, options = experiment(6, groups=40, offset=1.7e6), {"y": "y", **options}
+    frame[["x", "y"]] = (64 * frame[["x", "y"]]).round() / 64 + [0, 1e7]
+    with monkeypatch.context() as patched:
+        patched.delattr("lsqfit.fitting.linear.solve_linear")
+        groups = lsqfit.fit(frame, by="g", **options)
+    assert_as_alone(frame, groups, options, every=7)
+
+
+def troubled(groups, size, seed=0):
+    """Of unequal sizes. Some have an x on a grid or with ties, and some have each thing that the checks look for."""
+    rng, frames = np.random.default_rng(seed), []
+    for group in range(groups):
+        steps = np.arange(int(size * rng.uniform(1, 1.4)))
+        x = (rng.uniform(0, 10, len(steps)), steps * 10 / len(steps), steps % 7.0)[group % 3]
+        noise = rng.normal(size=len(steps))
+        troubles = [noise * (1 + x), noise + x * x / 5, noise + np.roll(noise, 1), noise + 15 * (steps == 3)]
+        frames.append(pd.DataFrame({"g": f"k{group}", "x": x, "y": 30 + x + [*troubles, *[noise] * 7][group % 11]}))
+    return pd.concat(frames)
+
+
+@pytest.mark.parametrize(
+    ("groups", "size", "options"),
+    [(300, 12, {}), (300, 100, {}), (33, 60, {"model": "exp"}), (33, 60, {"share": "slope"}), (22, 17_000, {})],
+    ids=str,
+)
+def test_the_screen_changes_no_figure_and_no_warning(groups, size, options, monkeypatch):
+    frame, options = troubled(groups, size), {"x": "x", "y": "y", "by": "g", **options}
+    screened = lsqfit.fit(frame, **options)
+    monkeypatch.setattr("lsqfit.inference.screening.screens", lambda _: False)
+    in_full = lsqfit.fit(frame, **options)
+    assert any(each.errors != "classical" for each in in_full.groups)
+    pd.testing.assert_frame_equal(screened.to_frame(), in_full.to_frame(), rtol=1e-9)
+    for ours, theirs in zip(screened.groups, in_full.groups, strict=True):
+        assert ours.warnings == theirs.warnings
+    checks = [pd.json_normalize([each.checks for each in result.groups]) for result in (screened, in_full)]
+    pd.testing.assert_frame_equal(*checks, rtol=1e-6)
+
+
+def test_long_groups_that_wait_in_a_file_get_the_errors_of_those_that_are_streamed(monkeypatch):
+    frame, options = troubled(9, 17_000), {"x": "x", "y": "y", "by": "g"}
+    streamed = lsqfit.fit(frame, **options).to_frame()
+    monkeypatch.setattr("lsqfit.fitting.grouped._MOST_STREAMED", 8)
+    monkeypatch.setattr("lsqfit.fitting.grouped._ROWS_AT_ONCE", 50_000)
+    monkeypatch.setattr("lsqfit.read.spill._IN_MEMORY", 1)
+    pd.testing.assert_frame_equal(lsqfit.fit(frame, **options).to_frame(), streamed, rtol=1e-9)

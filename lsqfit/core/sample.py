@@ -133,14 +133,14 @@ class _Limits(NamedTuple):
         lots, columns = _lots(rows.block.places), [values for _, values in _both_ways(rows)]
         count = _allowance(size, len(columns))
         ends = [_End.of(values, lots, count, is_upper=bool(place % 2)) for place, values in enumerate(columns)]
-        levels = {name: _level_limits(*_levels(rows.block, name), lots, size) for name in categories}
+        levels = {name: _level_limits(*levels_in(rows.block, name), lots, size) for name in categories}
         return _Limits(_limit(lots, size), levels, ends, count)
 
     def by_level(self, block: Block) -> Integers:
         """Each row's limit, apart from the ends. A level that has not been met is kept."""
         found: Integers = np.broadcast_to(self.plain, block.places.shape)
         for name, limits in self.levels.items():
-            codes, levels = _levels(block, name)
+            codes, levels = levels_in(block, name)
             own = np.array([limits.get(level, _CERTAIN) for level in levels], np.uint64)
             found = np.maximum(found, own.take(codes))
         return found
@@ -177,7 +177,7 @@ def _both_ways(rows: Observations) -> Iterator[tuple[str | None, Floats]]:
         yield from (each, each)
 
 
-def _levels(block: Block, name: str) -> tuple[Integers, Sequence[Hashable]]:
+def levels_in(block: Block, name: str) -> tuple[Integers, Sequence[Hashable]]:
     if name in block.labels:
         return block.labels[name]
     levels, codes = np.unique(float_columns([category_node(name)], block)[0], return_inverse=True)
@@ -235,7 +235,7 @@ class SampleByValue(NamedTuple):
         ((rows, counts),) = self._thinned().parts
         assert counts is not None
         wanted = counts * self.size / counts.sum()
-        for codes, _ in (_levels(rows.block, name) for name in self.categories):
+        for codes, _ in (levels_in(rows.block, name) for name in self.categories):
             totals = np.bincount(codes, counts)
             wanted = np.maximum(wanted, counts * _allowance(self.size, int(np.count_nonzero(totals))) / totals[codes])
         repeats = np.diff(np.floor(np.cumsum(np.minimum(wanted, counts)) + 0.5), prepend=0).astype(int)
@@ -257,7 +257,7 @@ class SampleByValue(NamedTuple):
         if self.categories:
             distinct, first = np.unique(lots, return_index=True)
             block = rows.block.take(first)
-            levels = {name: _level_limits(*_levels(block, name), distinct, self.size) for name in self.categories}
+            levels = {name: _level_limits(*levels_in(block, name), distinct, self.size) for name in self.categories}
         limits = _Limits(plain, levels, (), 0)
         kept = np.flatnonzero(lots <= limits.by_level(rows.block))
         _, first, codes = np.unique(lots[kept], return_index=True, return_inverse=True)

@@ -81,6 +81,7 @@ class FoundCurves(NamedTuple):
     sse: Floats
     fitted: Floats  # at each row
     change: Floats | None  # from the QR's columns to the parameters' own, if the two differ; upper triangular
+    is_chebyshev: bool  # whether the QR's columns are
     has_constant: bool  # whether the first column is one
     is_accurate: Mask  # whether float64 has sufficed for the estimates and the equation
     # These two are called only for groups that stay in the batch.
@@ -96,27 +97,30 @@ def solve_linear_stack(problem: Problem, stack: Stack) -> Batch | None:
     terms = [np.broadcast_to(each, rows.y.shape) for each in evaluate(model.design.terms, inputs)]
     ranges = np.array([(each.min(axis=1), each.max(axis=1)) for each in terms]).transpose(2, 0, 1)
     reaches = np.abs(ranges).max(axis=2)
-    change, growth = None, np.ones(len(ranges))
-    if model.is_polynomial and slots[0] == 0:
+    # Offsets are taken out, and so cost no digits. The rounding of the cells counts if the method would avoid it.
+    is_shifted, is_chebyshev = slots[0] == 0 and not problem.request.exact, model.is_polynomial and slots[0] == 0
+    growth, origin = np.ones(len(ranges)), rows.y[:, :1] * is_shifted
+    if is_chebyshev:
         centre, half = ranges[:, 0].mean(axis=1), np.ptp(ranges[:, 0], axis=1) / 2
         u = (terms[0] - centre[:, None]) / half[:, None]
         columns = _chebyshev(rows.sqrt_weights.copy(), lambda values: u * values, len(slots))
         change = _chebyshev_change(centre, half, len(slots))
-        # The rounding in x grows on its way into the columns. That of its cells counts if the method would avoid it.
-        growth *= len(slots) ** 2 * (reaches[:, 0] / half if problem.request.exact else 1)
+        growth *= len(slots) ** 2 * (1 if is_shifted else reaches[:, 0] / half)  # on the way from x to the columns
     else:
-        nodes = model.design.columns()
-        columns = [each * rows.sqrt_weights for each in evaluate([nodes[slot] for slot in slots], inputs)]
-    origin = rows.y[:, :1] * (slots[0] == 0 and not problem.request.exact)  # so that an offset in y costs no digits
+        nodes, change, columns = model.design.columns(), np.tile(np.eye(len(slots)), (len(ranges), 1, 1)), []
+        for place, each in enumerate(evaluate([nodes[slot] for slot in slots], inputs)):
+            if is_shifted and place:
+                change[:, 0, place] = -np.broadcast_to(each, rows.y.shape)[:, 0]
+                each = each + change[:, 0, place, None]
+            columns.append(each * rows.sqrt_weights)
     qr = BatchedQR.of(columns, (rows.y - origin) * rows.sqrt_weights)
     blur, sd = qr.error_bound(growth), np.sqrt(qr.sse / (stack.sizes - len(slots)))
     qr.estimates[:, :1] += origin
 
     # Carry the estimates to the user's columns, and with them the bound on their rounding error.
-    to_user = np.broadcast_to(np.eye(len(slots)), qr.inverse.shape) if change is None else change
-    values = np.vecdot(to_user, qr.estimates[:, None])
-    errors = np.linalg.norm(to_user @ qr.inverse, axis=2) * blur[:, None]
-    errors += len(slots) * EPSILON * np.vecdot(np.abs(to_user), np.abs(qr.estimates)[:, None])
+    values = np.vecdot(change, qr.estimates[:, None])
+    errors = np.linalg.norm(change @ qr.inverse, axis=2) * blur[:, None]
+    errors += len(slots) * EPSILON * np.vecdot(np.abs(change), np.abs(qr.estimates)[:, None])
     is_accurate = (blur < _ACCURACY * np.sqrt(qr.sse)) & (errors < 10 * _ACCURACY * np.abs(values)).all(axis=1)
 
     # An equation whose terms cancel beyond float64 needs the wide solver's other forms.
@@ -132,10 +136,11 @@ def solve_linear_stack(problem: Problem, stack: Stack) -> Batch | None:
         qr.sse,
         rows.y - qr.residuals / rows.sqrt_weights,
         change,
+        is_chebyshev,
         slots[0] == 0,
         is_accurate & is_plain,
         lambda kept: linear_equations(model.design, slots, values[kept], digits[kept]),
-        partial(_curve, model, slots, ranges, qr.estimates, qr.inverse, tolerance, change is not None),
+        partial(_curve, model, slots, ranges, qr.estimates, qr.inverse, tolerance, None if is_chebyshev else change),
     )
     return batch_of_stack(problem, stack, rows, qr, found)
 
@@ -164,14 +169,19 @@ def _curve(
     estimates: Floats,
     inverse: Floats,
     tolerance: Floats,
-    is_chebyshev: bool,
+    shifts: Floats | None,
     group: int,
 ) -> tuple[LinearCurve, Node]:
-    """One group's solution, carried back to the user's columns in wide arithmetic."""
+    """One group's solution, carried back to the user's columns in wide arithmetic.
+
+    `shifts` is the change from the QR's columns, unless those are Chebyshev polynomials.
+    """
     own = [(low, high) for low, high in ranges[group].tolist()]
     with Precision(_CURVE_BITS):
         change = arb_mat([[int(slot == row) for slot in slots] for row in range(model.design.width)])
-        if is_chebyshev:
+        if shifts is not None:
+            change *= arb_mat(shifts[group].tolist())
+        else:
             (low, high), *_ = own
             change *= arb_mat(chebyshev_in_powers(Frame((low + high) / 2, (high - low) / 2), len(slots) - 1))
         factor = change * arb_mat(inverse[group].tolist())
@@ -296,8 +306,8 @@ def _sums_of_y(rows: StackedRows) -> tuple[Floats, Floats]:
 
 
 def _scaled_columns(qr: BatchedQR, found: FoundCurves) -> Floats:
-    """A triangle whose condition number is the scaled one. Columns that needed a change are Chebyshev polynomials."""
-    if found.change is not None:
+    """A triangle whose condition number is the scaled one."""
+    if found.is_chebyshev:
         return qr.triangle
     first = int(found.has_constant and len(found.names) > 1)
     centred = qr.triangle[:, first:, first:]

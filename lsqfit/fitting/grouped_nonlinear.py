@@ -107,6 +107,7 @@ def _at_the_minima(problem: Problem, stack: Stack, rows: StackedRows, plain: Obj
         sse,
         plain.y - residuals,
         None,
+        False,
         model.offset is not None,
         minima.is_certain & is_plain,
         lambda kept: formula_equations(model.formula, names, values[kept], digits[kept]),

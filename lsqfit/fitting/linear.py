@@ -22,7 +22,7 @@ from lsqfit.design.problem import Problem
 from lsqfit.errors import counted, listing
 from lsqfit.expressions.calculus import derivative
 from lsqfit.expressions.evaluate import exact_columns, float_columns
-from lsqfit.expressions.tree import Node, column, leaves, times
+from lsqfit.expressions.tree import ONE, Node, column, leaves, times
 from lsqfit.expressions.write import write
 from lsqfit.linalg.arrays import Floats, Objects, Range
 from lsqfit.linalg.bases import Frame
@@ -33,13 +33,14 @@ from lsqfit.linalg.gram import ROUNDING, Gram
 from lsqfit.linalg.precision import Precision, number, objects
 from lsqfit.linalg.reduce import float_gram_with_residuals
 from lsqfit.linalg.solve import LeastSquares, solve
-from lsqfit.model.curves import LinearCurve
+from lsqfit.model.curves import Design, LinearCurve
 from lsqfit.model.equation import equation_tolerance, linear_equation
 from lsqfit.read.table import Block
 from lsqfit.results.base import Key, Notice
 from lsqfit.results.relations import spelled_out
 
 _SAMPLE_ROWS = 256
+_MANY_LEVELS = 16  # columns, from which it pays to add up the rows of each level first
 _EXACT_ROOM = 8  # how many floats' room an exact number takes
 
 
@@ -70,8 +71,11 @@ def fit_linear(passes: Passes) -> Solved:
 
 
 def summarise(problem: Problem, model: Linear, observations: Observations) -> Summary:
+    by_cell = model.effects and model.design.width > _MANY_LEVELS and _summary_by_cell(problem, model, observations)
     parts = observations.slices(model.design.width * (_EXACT_ROOM if problem.request.exact else 1))
-    summaries, misfits = zip(*(_summary(problem, model, part) for part in parts), strict=True)
+    summaries, misfits = zip(
+        *[by_cell] if by_cell else (_summary(problem, model.design, part) for part in parts), strict=True
+    )
     total: Summary = reduce(Summary.merged, summaries)
     if problem.spec.errors == "classical":
         return total
@@ -81,10 +85,29 @@ def summarise(problem: Problem, model: Linear, observations: Observations) -> Su
     return total._replace(kept_rows=KeptRows.of(problem, observations, regressors.categories, binning, misfit))
 
 
-def _summary(problem: Problem, model: Linear, observations: Observations) -> tuple[Summary, Floats | None]:
+def _summary_by_cell(problem: Problem, model: Linear, observations: Observations) -> tuple[Summary, Floats] | None:
+    """A fit to the terms' numeric parts alone tells all that the cells' points do not."""
+    from lsqfit.fitting.cells import gram_by_cell, split_terms
+
+    terms = model.design.terms
+    split = not problem.request.exact and split_terms(terms, tuple(Regressors.of(problem, model).categories))
+    if not split or len(split.distinct_parts) > _MANY_LEVELS / 2:
+        return None
+    (narrow, ranges, heaviest, _), _ = _summary(problem, Design(split.distinct_parts, None), observations)
+    if narrow.parts or not (found := gram_by_cell(split, observations)):  # with parts, some rows dwarf the others
+        return None
+    gram, misfit, own_ranges = found
+    of_parts = dict(zip((ONE, *split.distinct_parts), narrow.rounding.inherited, strict=False))
+    rounding = gram.rounding._replace(inherited=np.array([0, *map(of_parts.get, split.parts), 0]))
+    gram = gram._replace(rows=narrow.rows, log_weights=narrow.log_weights, rounding=rounding)
+    of_inputs = {node: ranges[node] for node in (*map(column, problem.inputs), problem.y.node)}
+    return Summary(gram, dict(zip(terms, own_ranges, strict=True)) | of_inputs, heaviest), misfit
+
+
+def _summary(problem: Problem, design: Design, observations: Observations) -> tuple[Summary, Floats | None]:
     """With the residuals of these rows' own fit, if float64 has made one."""
     block, y, sqrt_weights = observations
-    terms, degree = model.design
+    terms, degree = design
     values = float_columns(terms, block)
     named = dict(zip(terms, values, strict=True)) | {column(name): block.numbers[name] for name in problem.inputs}
     ranges = {node: _range(each, node, block) for node, each in (named | {problem.y.node: y}).items()}

@@ -184,7 +184,7 @@ def _wald_test(batch: Batch, contrasts: Sequence[Node], ignored: Sequence[Node] 
     def wald(place: int, of_parameters: Numbers) -> float:
         outer, differences = testable * wide(slopes[place]), testable * wide(values[place][:, None])
         covariance = outer * wide(of_parameters[place]) * outer.transpose()
-        solved = covariance.mid().solve(differences.mid(), nonstop=True)
+        solved = covariance.mid().solve(differences.mid(), nonstop=True, algorithm="approx")
         return float((differences.transpose() * solved)[0, 0]) / count if count else math.nan
 
     f = np.array([wald(place, errors.covariance) for place in places.tolist()])

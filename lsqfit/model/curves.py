@@ -140,7 +140,13 @@ class LinearCurve:
 
     @cached
     def _frames(self) -> list[Frame]:
-        frames = [Frame.around(low, high) for low, high in self.ranges]
+        # A term that reaches 0 needs no shift. That of many 0/1 terms would take the constant far from every row.
+        is_wide = len(self.ranges) > _WIDE_FACTOR_COLUMNS
+        ranges = [
+            (min(low, -high), max(high, -low)) if is_wide and low <= 0 <= high else (low, high)
+            for low, high in self.ranges
+        ]
+        frames = [Frame.around(low, high) for low, high in ranges]
         return [Frame(centre, half or abs(centre) or 1.0) for centre, half in frames]
 
     def _shifted_basis(self, terms: list[Floats]) -> Floats:
