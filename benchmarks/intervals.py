@@ -104,6 +104,20 @@ def growth(noise):
     return Trial({"x": x}, 2 * np.exp(0.8 * x) + 0.25 * noise, 0.8, {"model": "exp"})
 
 
+def counts(rng, x, mean, clumping=1.0):
+    return Trial({"x": x}, rng.poisson(mean * np.exp(0.5 * x) * clumping), 0.5, {"family": "poisson"})
+
+
+def outcomes(rng, x):
+    return Trial({"x": x}, rng.binomial(1, 1 / (1 + np.exp(0.5 - x))), 1, {"family": "binomial"})
+
+
+def histogram(rng):
+    x = np.arange(40.0)
+    y = rng.poisson(12 * np.exp(-((x - 17.4) ** 2) / 18) + 0.1)
+    return Trial({"x": x}, y, 0.1, {"family": "poisson", "model": "gaussian"})
+
+
 SCENES: dict[str, Callable[[np.random.Generator], Trial]] = {
     "clean, 10 rows": lambda rng: trend(rng.normal(size=10)),
     "clean, 6 levels in triplicate": lambda rng: line(np.repeat(np.arange(6.0), 3), rng.normal(size=18)),
@@ -133,6 +147,12 @@ SCENES: dict[str, Callable[[np.random.Generator], Trial]] = {
     "σ 1.7 times too small": lambda rng: line(np.arange(25.0), 1.7 * rng.normal(size=25), sigma="1+0*x"),
     "a log fit under constant noise": lambda rng: growth(rng.normal(size=30)),
     "saturation, 4% noise with memory": lambda rng: saturation(memory(rng, 60, 0.6)),
+    "yes or no, 100 rows": lambda rng: outcomes(rng, rng.normal(size=100)),
+    "counts of about 2": lambda rng: counts(rng, np.linspace(-2, 2, 40), 2),
+    "counts in clumps": lambda rng: counts(rng, rng.normal(size=80), 6, rng.gamma(2, 0.5, 80)),
+    "rare counts in clumps": lambda rng: counts(rng, rng.normal(size=400), 0.3, rng.exponential(size=400)),
+    "counts with memory": lambda rng: counts(rng, np.linspace(-2, 2, 200), 5, np.exp(0.4 * memory(rng, 200, 0.8))),
+    "a histogram's faint background": histogram,
     "forecast, memory 0.8": lambda rng: forecast(memory(rng, 100, 0.8), ahead=20),
     "forecast, a random walk": lambda rng: forecast(rng.normal(size=120).cumsum(), ahead=20),
     "forecast, growing noise": lambda rng: forecast(np.arange(1, 81) * rng.normal(size=80), ahead=20),
@@ -169,6 +189,10 @@ def theirs(trial: Trial) -> list[float]:
     options, rows = trial.options, len(trial.y)
     if options.get("model") not in (None, "exp"):
         return [np.nan] * 3
+    if "family" in options:
+        family = sm.families.Binomial() if options["family"] == "binomial" else sm.families.Poisson()
+        low, high = sm.GLM(trial.y, sm.add_constant(trial.inputs["x"]), family).fit().conf_int()[-1]
+        return [low <= trial.truth <= high, np.nan, np.nan]
     powers = [each**order for each in trial.inputs.values() for order in range(1, options.get("degree", 1) + 1)]
     y = np.log(trial.y) if "model" in options else trial.y
     weights = trial.inputs["x"] ** -2 if "weights" in options else 1.0

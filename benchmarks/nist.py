@@ -141,6 +141,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     references = [read(path) for path in sorted(parser.parse_args().folder.rglob("*.dat"))]
+    if not references:
+        parser.error("The folder holds no .dat file.")
     warnings.simplefilter("ignore")
     table = {each.path.stem: linear_digits(each) for each in references if not each.starts}
     if table:
