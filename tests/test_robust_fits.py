@@ -3,7 +3,7 @@ import pytest
 
 import lsqfit
 from tests.support import close, estimates, table
-from tests.test_cluster import local_cluster
+from tests.test_dask import local_dask
 
 CURVES = {
     "line": lambda x: 1 + 2 * x,
@@ -118,16 +118,16 @@ def test_a_level_that_the_sample_lacks_is_not_taken_for_outliers(monkeypatch):
     assert estimates(fit) == pytest.approx([0, 1, 5, 40], abs=1)
 
 
-def test_a_cluster_finds_the_same_outliers(monkeypatch):
+def test_dask_finds_the_same_outliers(monkeypatch):
     monkeypatch.setattr("lsqfit.core.sample.SEARCH_ROWS", 2000)
     rng = np.random.default_rng(0)
     x = rng.uniform(1, 9, (2, 3000))
     y = x**2 + rng.uniform(size=x.shape)
     y[:, ::500] += 30
     files = [table(f"{number}.csv", x=x[number], y=y[number]) for number in range(2)]
-    with local_cluster() as cluster:
+    with local_dask() as dask:
         for model in ({"degree": 2}, {"model": "a*x^b+c"}):
-            fit = lsqfit.fit(files, robust=True, scheduler=cluster.scheduler_address, **model)
+            fit = lsqfit.fit(files, robust=True, scheduler=dask.scheduler_address, **model)
             assert fit.discounted == tuple((name, line) for name in files for line in range(2, 3000, 500))
             assert estimates(fit) == close(estimates(lsqfit.fit(files, robust=True, **model)), digits=8)
 

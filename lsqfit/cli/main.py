@@ -26,18 +26,19 @@ def fit(files: tuple[str, ...], **options: Any) -> None:
 
     \b
     Examples:
-      lsqfit fit data.csv --degree 5
-      lsqfit fit cars.csv -x weight,power -y mpg --at weight=3,power=150
+      lsqfit fit overfit.csv --degree 3 --plot
+      lsqfit fit soils.csv -x dose,soil -y height --at dose=3,soil=loam
       lsqfit fit decay.csv -y counts --sigma err --model 'A*exp(-t/tau)+B'
-      lsqfit fit standards.csv --weights '1/conc^2' --at-y 2488
+      lsqfit fit nitrate.csv --calibration --at-y 0.25
       lsqfit fit elisa.csv --model 4pl --weights '1/fit^2' --calibration --save curve.json
-      lsqfit fit sales.csv --time-unit month --basis 'date, factor(month(date))' --at 2025-01:2025-12:1
-      cat log.csv | lsqfit fit -x time -y used --by host
+      lsqfit fit visitors.csv --time-unit month --basis 'date, factor(month(date))' --at 2025-01:2025-12:1
+      cat disks.csv | lsqfit fit --by host --at-y 1000
 
-    With no FILE, or -, standard input is read. Several files with the same columns are one data set. x and y default
-    to the columns of those names, or to the two columns that hold numbers. In an expression, x stands for the
-    -x column, and a name with spaces or signs goes in backticks: '1/`dose (mg)`^2'. Besides the usual functions,
-    factor() makes a category, and month(), weekday() and hour() take the parts of a date.
+    With no FILE, or -, standard input is read. Several files with the same columns are one data set. By default, x and
+    y are the columns of those names, or the two columns that hold numbers.
+
+    In an expression, x is the -x column. Put a name with spaces or signs in backticks: '1/`dose (mg)`^2'. factor()
+    makes a category, and month(), weekday() and hour() take the parts of a date.
     """
     _require_input(files)
     _require_plot(options)
@@ -62,8 +63,8 @@ def compare(files: tuple[str, ...], **options: Any) -> None:
 
     \b
     Examples:
-      lsqfit compare data.csv
-      lsqfit compare data.csv --degrees 1-8 --plot
+      lsqfit compare overfit.csv
+      lsqfit compare overfit.csv --degrees 1-8 --plot
       lsqfit compare growth.csv --models line,exp,power,logistic
 
     All candidates are judged on the same rows, and the report says why the best was chosen. lsqfit fit --degree auto
@@ -88,13 +89,14 @@ def predict(model: str, file: str | None, **options: Any) -> None:
     \b
     Examples:
       lsqfit predict curve.json --at 2.5 --at 7
-      lsqfit predict curve.json new.csv --format csv > predicted.csv
-      lsqfit predict curve.json unknowns.csv --inverse --pool sample --times dilution
+      lsqfit predict curve.json elisa.csv --format csv > predicted.csv
+      lsqfit predict curve.json sera.csv --inverse --pool serum --times dilution
 
-    MODEL comes from lsqfit fit --save. FILE, or standard input, holds new rows under the model's column names. They
-    are streamed, and keep all their columns. A * marks a value outside the range that was fitted. After a fit with
-    --calibration, an x below the decision limit is marked undetected, and one below the quantitation limit is marked
-    unquantified.
+    MODEL comes from lsqfit fit --save. FILE, or standard input, holds new rows under the model's column names. Each
+    row is printed with its answer.
+
+    A * marks a value outside the range that was fitted. If the fit had --calibration, an x below the decision limit
+    is marked undetected, and one below the quantitation limit is marked unquantified.
     """
     has_points = "at" in options or "at_y" in options
     if not has_points:
@@ -123,9 +125,9 @@ def solve(matrix: str | None, vector: str | None, **options: Any) -> None:
 
     \b
     Examples:
-      lsqfit solve A.csv b.csv
+      lsqfit solve touchy.csv touchy_b.csv
       echo 30,10,400 | lsqfit solve
-      lsqfit solve A.csv b.csv --b-error 1e-4 --methods
+      lsqfit solve touchy.csv touchy_b.csv --b-error 1e-4 --methods
 
     A matrix is a table of numbers or fractions, or a Matrix Market or .npy file. b is a row or a column; without
     VECTOR it is the last column of MATRIX. Either may be - for standard input.
@@ -145,9 +147,9 @@ def cond(matrix: str | None, **options: Any) -> None:
 
     \b
     Examples:
-      lsqfit cond matrix.csv
-      lsqfit cond matrix.csv --norm 1 --a-error 1e-8
-      lsqfit cond matrix.mtx --get condition_number
+      lsqfit cond touchy.csv
+      lsqfit cond touchy.csv --norm 1 --a-error 1e-8
+      lsqfit cond hilbert20.csv --get condition_number
 
     A matrix is a table of numbers or fractions, or a Matrix Market or .npy file. With no MATRIX, or -, standard input
     is read.
@@ -227,10 +229,13 @@ def main() -> None:
 
     \b
     Examples:
-      lsqfit fit data.csv --degree 5 --plot
-      lsqfit compare data.csv
-      lsqfit cond matrix.csv
+      lsqfit fit overfit.csv --degree 3 --plot
+      lsqfit compare overfit.csv
+      lsqfit cond touchy.csv
 
-    After a command, -h shows its most used options and --help all. The exit status is 0 for a result, 1 if the
-    data cannot be used, 2 for a wrong command line, and 3 if no trustworthy fit was found.
+    The examples' files are in the project's sample_data folder. After a command, -h shows its most used options, and
+    --help shows them all.
+
+    The exit status is 0 for a result, 1 if the data cannot be used, 2 for a wrong command line, and 3 if no
+    trustworthy fit was found.
     """

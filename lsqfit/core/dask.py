@@ -1,4 +1,4 @@
-"""Have a Dask cluster do a pass: one task for each file or Parquet row group, by the code that runs here."""
+"""Have Dask do a pass: one task for each file or Parquet row group, by the code that runs here."""
 
 import os
 from collections import deque
@@ -27,7 +27,7 @@ def map_shares(dataset: Dataset, problem: Problem, task: Callable[[Dataset, Prob
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise UsageError("--scheduler needs Dask: install lsqfit with its `cluster` extra.") from None
+        raise UsageError("--scheduler needs Dask: install lsqfit with its `dask` extra.") from None
     if not dataset.sources or not all(source.can_reopen for source in dataset.sources):
         raise UsageError("--scheduler needs files that the workers can open, not a pipe or data in memory.")
     if dataset.is_numbered(problem.request):
@@ -46,11 +46,11 @@ def map_shares(dataset: Dataset, problem: Problem, task: Callable[[Dataset, Prob
             futures = deque(client.submit(remote, *share, pure=False) for share in shares)
             while futures:
                 if dataset.reading.progress:
-                    dataset.reading.progress("Reading on the cluster", 1 - len(futures) / len(shares))
+                    dataset.reading.progress("Reading with Dask", 1 - len(futures) / len(shares))
                 yield _result(client, futures.popleft())
     except (OSError, CancelledError, KilledWorker, ImportError) as error:
         raise DataError(
-            f"The Dask cluster at {address} failed ({str(error).strip() or 'no answer'}). "
+            f"The Dask scheduler at {address} failed ({str(error).strip() or 'no answer'}). "
             "Check that it has workers, and that they run this version of lsqfit."
         ) from None
 

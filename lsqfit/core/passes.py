@@ -133,7 +133,7 @@ class Passes:
         return changed
 
     def fold(self, reducer: Reducer[_A]) -> ByGroup[_A]:
-        """One pass, here or on a cluster. `reducer` sees a group's rows a stretch at a time, and may return None."""
+        """One pass, here or on Dask. `reducer` sees a group's rows a stretch at a time, and may return None."""
         if not self._is_pooled:
             return self._fold_each(reducer)
         groups = self._fold_each(lambda _, observations: reducer((), observations))
@@ -147,7 +147,7 @@ class Passes:
             totals = self._fold_groups(reducer, self._replay())
         else:
             self._start()
-            totals, seen = (self._fold_on_cluster if self.dataset.reading.scheduler else self._fold_here)(reducer)
+            totals, seen = (self._fold_on_dask if self.dataset.reading.scheduler else self._fold_here)(reducer)
             self._judge(seen)
         if not totals:
             raise self._no_rows(Tally())
@@ -206,7 +206,7 @@ class Passes:
             return _added(self._read(lambda block: self._total(reducer, (), block), seen, only)), seen
         return self._fold_groups(reducer, self._read(lambda block: block, seen, only)), seen
 
-    def _fold_on_cluster(self, reducer: Reducer[_A]) -> Totals[_A]:
+    def _fold_on_dask(self, reducer: Reducer[_A]) -> Totals[_A]:
         from lsqfit.core.dask import map_shares
 
         seen: list[Seen] = []

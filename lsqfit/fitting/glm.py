@@ -127,7 +127,7 @@ class _Descent:
         self._accepted, self._least, self._promise = self.trial, math.inf, math.inf
 
     def work_for(self, key: Key) -> Callable[[Observations], _Round]:
-        """It holds no rows, and so can be sent to a cluster."""
+        """It holds no rows, and so can be sent to Dask's workers."""
         unchecked = self.problem._replace(spec=self.problem.spec._replace(errors="classical"))
         return partial(_round, unchecked, self.models[key], self.trial[key], self._stage)
 
@@ -248,7 +248,7 @@ def _separation(
 
 
 class _Optimum(NamedTuple):
-    """Of one group. It holds no rows, and so can be sent to a cluster."""
+    """Of one group. It holds no rows, and so can be sent to Dask's workers."""
 
     problem: Problem
     model: Linear

@@ -92,11 +92,11 @@ class Setting(NamedTuple):
         return Setting(objective_of(rows).sorted(), objective_of, unit, move, start_of(problem, model, move))
 
     def streamed(self, passes: Passes, key: Key, sample: Sample) -> Setting:
-        """With its sums running over all the group's rows, here or on a cluster, if it holds only a sample of them."""
+        """With its sums running over all the group's rows, here or on Dask, if it holds only a sample of them."""
         if sample.is_whole:
             return self
 
-        objective_of = self.objective_of  # unlike `self`, this holds no rows to be sent to a cluster
+        objective_of = self.objective_of  # unlike `self`, this holds no rows to be sent to Dask's workers
 
         def fold(summary_of: Callable[[Objective], Any], merge: Callable[[Any, Any], Any]) -> Any:
             @np.errstate(all="ignore")  # each thread has its own setting

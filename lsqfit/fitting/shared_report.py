@@ -86,7 +86,7 @@ def with_joint_figures(passes: Passes, solved: Solved, least_squares: Method) ->
 def _own_rows(passes: Passes, solved: Solved) -> list[_OwnRows]:
     """One pass. In the order of the batches."""
     problem, predictors = passes.problem, dict(solved.predictors(textbook=True))
-    is_logged = solved.batches[0].in_y_units is not None  # a batch cannot be sent to a cluster
+    is_logged = solved.batches[0].in_y_units is not None  # a batch cannot be sent to Dask's workers
 
     def summed(key: Key, measured: Observations) -> _OwnRows | None:
         if key not in predictors:

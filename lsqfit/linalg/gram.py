@@ -99,7 +99,7 @@ class CrossProducts:
         return total and CrossProducts(self.integers, total)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For a cluster: flint's matrices do not pickle."""
+        """For Dask's workers: flint's matrices do not pickle."""
         products, denominator = self.whole()
         return _restored, (products.tolist(), denominator)
 

@@ -68,7 +68,7 @@ class LinearCurve:
     bits: int
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For a cluster's workers: flint's numbers do not pickle."""
+        """For Dask's workers: flint's numbers do not pickle."""
         rows = [self.coefficients, *self.inverse.tolist(), *self.null_vectors]
         pairs = [[tuple(map(int, value.mid().man_exp())) for value in row] for row in rows]
         # Another machine's LAPACK might turn the factor's columns round.

@@ -59,7 +59,7 @@ _FAMILY_WEIGHS = (
 _MODELS = (
     "A formula such as 'a*exp(-x/tau)', in which every name that is not a column is a parameter. Or a name: line, "
     "exp, power, log, spline, decay, biexp, logistic, gompertz, 4pl, 5pl, dose-response, michaelis-menten, gaussian, "
-    "lorentzian, voigt, sine or segmented. Names add: gaussian+gaussian+line."
+    "lorentzian, voigt, sine or segmented. Names can be added: gaussian+gaussian+line."
 )
 
 
@@ -129,10 +129,10 @@ class Spec(Settings):
     """What to fit to which columns."""
 
     x: tuple[str, ...] = option(
-        FITS, MAIN, "COLUMN", "The input: a name, a number or an expression. A comma list gives several.", texts, (),
+        FITS, MAIN, "COLUMN", "The input: a column's name, its number, or an expression. a,b gives several.", texts, (),
         repeats=True, accepts=_ARRAY)
     y: str | None = option(
-        FITS, MAIN, "COLUMN", "The response, likewise. In a fit, each of several gets its own curve.", repeats=True,
+        FITS, MAIN, "COLUMN", "The response. With a,b, fit gives each column its own curve.", repeats=True,
         accepts=_ARRAY)
     more_y: tuple[str, ...] = ()  # when -y is repeated
     degree: int | Literal["auto"] | None = option(
@@ -140,20 +140,20 @@ class Spec(Settings):
         whole(0, MAX_DEGREE, or_word="auto"))
     model: str | None = option(FIT, MAIN, "MODEL", _MODELS)
     sigma: str | None = option(
-        FITS, MAIN, "COLUMN", "Standard deviations of y; for counts, 'sqrt(fit)'.", accepts=_ARRAY)
+        FITS, MAIN, "COLUMN", "Standard deviations of y. For counts, give 'sqrt(fit)'.", accepts=_ARRAY)
     by: tuple[str, ...] = option(FIT, MAIN, "COLUMN", "Fit each group of rows on its own.", texts, (), repeats=True)
     at: tuple[Mapping[str, str], ...] = option(  # the key is "" for a bare value
         FIT + PREDICT, MAIN, "X", "Predict y here: 2.5, a range FROM:TO:STEP, or a=1,b=2 for several inputs.",
         values.points, (), repeats=True, accepts="Any")
     at_y: tuple[float, ...] = option(
-        FIT + PREDICT, MAIN, "Y", "Find the x that gives this y. --at holds any other inputs.", values.numbers, (),
+        FIT + PREDICT, MAIN, "Y", "Find the x that gives this y. Set any other inputs with --at.", values.numbers, (),
         repeats=True, accepts="float | Sequence[float]")
 
     basis: tuple[str, ...] = option(
         FIT, MODEL, "TERMS", "An intercept plus these terms: 'x, sin(x)'. A text column is a category.", comma_list, (),
         repeats=True)
     knots: int | None = option(
-        FIT, MODEL, "N", "How many knots --model spline has; chosen from the data unless given.",
+        FIT, MODEL, "N", "How many knots --model spline has. By default the data decides.",
         whole(2, MAX_DEGREE))
     through_origin: bool = switch(FITS, MODEL, "Leave out the intercept.")
     direct: bool = switch(FIT, MODEL, "Fit exp or power to y itself, not to its logarithm.")
@@ -168,44 +168,47 @@ class Spec(Settings):
         one_of(TIME_UNITS), "day")
 
     start: Mapping[str, float] = option(
-        FIT, PARAMETERS, "A=1,B=2", "Start values, for some or all. Rarely needed.", assignments(finite), {},
+        FIT, PARAMETERS, "A=1,B=2", "Start the search from these values. Rarely needed.", assignments(finite), {},
         repeats=True)
     fix: Mapping[str, float] = option(
         FIT, PARAMETERS, "C=0", "Hold parameters at these values.", assignments(finite), {}, repeats=True)
     bounds: Mapping[str, tuple[float, float]] = option(
-        FIT, PARAMETERS, "A=0:10", "Keep parameters within these; A=0: is one-sided.", assignments(values.interval), {},
-        repeats=True, accepts="Texts | Mapping[str, tuple[float | None, float | None]]")
+        FIT, PARAMETERS, "A=0:10", "Keep parameters in a range. A=0: has no upper end.", assignments(values.interval),
+        {}, repeats=True, accepts="Texts | Mapping[str, tuple[float | None, float | None]]")
     share: tuple[str, ...] = option(
-        FIT, PARAMETERS, "NAMES", "Parameters that all groups have in common, or all.", comma_list, (), repeats=True)
+        FIT, PARAMETERS, "NAMES", "Make these parameters the same in every group: a,d or all.", comma_list, (),
+        repeats=True)
     derive: Mapping[str, str] = option(
-        FIT, PARAMETERS, "NAME=FORMULA", "Report a function of them, and of any column that is constant in each group: "
-        "'half=tau*ln(2)', 'auc=dose/cl'.", assignments(text), {}, repeats=True)
+        FIT, PARAMETERS, "NAME=FORMULA", "Report a function of the parameters, with its error: 'half=tau*ln(2)'. It "
+        "may use a column that is constant in each group.", assignments(text), {}, repeats=True)
     reference: tuple[str, ...] = option(
-        FIT, PARAMETERS, "GROUP", "Give each other group's differences and ratios against this one.", texts, (),
+        FIT, PARAMETERS, "GROUP", "Compare the other groups with this one, by differences and ratios.", texts, (),
         repeats=True, accepts="Any")
 
-    weights: str | None = option(FITS, NOISE, "COLUMN", "Relative weights, such as '1/conc^2'.", accepts=_ARRAY)
+    weights: str | None = option(
+        FITS, NOISE, "COLUMN", "Relative weights, such as '1/conc^2'. '1/fit^2' suits noise in proportion to y.",
+        accepts=_ARRAY)
     scale_errors: bool = switch(FITS, NOISE, "Take --sigma as relative, and scale errors by the scatter.")
     sigma_x: str | None = option(FIT, NOISE, "COLUMN", "Standard deviations of x. Needs --sigma.", accepts=_ARRAY)
     cluster: str | None = option(
-        FIT, NOISE, "COLUMN", "Rows with one value here, such as a subject, may share noise.", accepts=_ARRAY)
+        FIT, NOISE, "COLUMN", "Allow for noise that the rows of one subject or batch share.", accepts=_ARRAY)
     errors: str = option(
         FIT, NOISE, "KIND",
-        "auto (the default) widens errors where the residuals call for it; classical gives the textbook's, and "
-        "profile those with profile intervals; hc3 and correlated always allow for unequal or for correlated noise.",
+        "auto (the default) widens errors if the residuals call for it. classical gives the textbook's. profile adds "
+        "profile intervals to those. hc3 always allows for unequal noise, and correlated for correlated noise.",
         one_of(ERROR_KINDS), "auto", accepts=f"Literal{list(ERROR_KINDS)}")
     level: float = option(FIT, NOISE, "SHARE", "The confidence of intervals; the default is 0.95.", values.level, 0.95)
 
     calibration: bool = switch(
-        FIT, USING, "Add the limits of decision, detection and quantitation, and read each standard back.")
+        FIT, USING, "Add each standard's recovery, and the limits of decision, detection and quantitation.")
 
     family: str | None = option(
         FITS, COUNTS, "FAMILY",
-        "binomial for a y of 0 and 1, or of two words; poisson for counts. Terms are then on the logit or the log "
-        "scale, as in logistic regression, and a formula or a named model is the mean itself.",
+        "binomial for yes-or-no data (logistic regression), or poisson for counts. A line or other terms then give the "
+        "log of the odds or of the count. A formula gives the probability or the count itself.",
         one_of(("binomial", "poisson")), accepts='Literal["binomial", "poisson"] | None')
     trials: str | None = option(
-        FITS, COUNTS, "COLUMN", "For binomial: y is the successes out of these.", accepts=_ARRAY)
+        FITS, COUNTS, "COLUMN", "For binomial: y counts the successes out of this many trials.", accepts=_ARRAY)
     exposure: str | None = option(
         FITS, COUNTS, "COLUMN", "For poisson: the time or size over which y was counted. The curve is then a rate.",
         accepts=_ARRAY)
@@ -222,7 +225,7 @@ class Spec(Settings):
         FITS, PLOTS, "A:B", "The same for the y axis.", values.limits, _NO_LIMITS, accepts="str | tuple[Any, Any]")
     means: bool = switch(FITS, PLOTS, "Draw replicates as mean ± SD. The fit still uses every row.")
     hide: tuple[str, ...] = option(
-        FITS, PLOTS, "PARTS", "Leave these out: band, prediction (its band alone), residuals, legend, equation.",
+        FITS, PLOTS, "PARTS", "Leave out: band (all bands), prediction (that band), residuals, legend, equation.",
         values.some_of(("band", "prediction", "residuals", "legend", "equation")), (), repeats=True)
     bands: bool = switch(FIT, PLOTS, "Draw the groups' confidence bands even if they overlap.")
     size: tuple[float, float] | None = option(
@@ -247,12 +250,12 @@ class PredictSpec(Settings):
 
     inverse: bool = switch(PREDICT, MAIN, "Read y from the rows, and find x.")
     pool: tuple[str, ...] = option(
-        PREDICT, MAIN, "COLUMN", "With --inverse: answer once for each sample named here, from its mean reading.",
+        PREDICT, MAIN, "COLUMN", "With --inverse: average the readings of each sample that this column names.",
         texts, (), repeats=True)
     times: str | None = option(PREDICT, MAIN, "COLUMN", "With --inverse: multiply each answer by this dilution.")
     x: tuple[str, ...] = option(
         PREDICT, ROWS, "COLUMN", "The inputs' columns, if FILE names them otherwise.", texts, (), repeats=True)
-    y: str | None = option(PREDICT, ROWS, "COLUMN", "The same for y, with --inverse.")
+    y: str | None = option(PREDICT, ROWS, "COLUMN", "With --inverse: y's column, if FILE names it otherwise.")
     level: float | None = option(
         PREDICT, NOISE, "SHARE", "The confidence of intervals; the default is the model's.", values.level)
 
@@ -313,14 +316,14 @@ class Reading(Settings):
     missing: tuple[str, ...] = option(
         TABLES, READING, "TEXT", "Another mark for a missing value.", values.cells, (), repeats=True)
     not_missing: tuple[str, ...] = option(
-        TABLES, READING, "VALUE", "A value such as -999 is real.", texts, (), repeats=True)
+        TABLES, READING, "VALUE", "Keep a value such as -999, or a row named Total.", texts, (), repeats=True)
     date_format: str | None = option(TABLES, READING, "FORMAT", "How dates are written, such as '%d/%m/%Y'.")
     sheet: str | None = option(ALL, READING, "SHEET", "A workbook's sheet, by name or number.",
         accepts="str | int | None")
     table: int | Literal["all"] | None = option(
-        ALL, READING, "N", "Which of the file's tables, from 1; all reads them as one.", whole(1, or_word="all"))
+        ALL, READING, "N", "Read the Nth table in the file, or all of them as one.", whole(1, or_word="all"))
     jobs: int | None = option(ALL, RUNNING, "N", "Use at most N cores.", whole(1))
-    scheduler: str | None = option(FITS, RUNNING, "ADDRESS", "Have this Dask cluster read the files.")
+    scheduler: str | None = option(FITS, RUNNING, "ADDRESS", "Have the workers of this Dask scheduler read the files.")
 
     wanted: tuple[str, ...] = ()  # the columns that the command must find, by name or number
     mentioned: tuple[str, ...] = ()  # the names in its formulas, each of which may be a column or a parameter

@@ -1,4 +1,4 @@
-"""Every cluster here is started by the test, on loopback."""
+"""Every Dask scheduler here is started by the test, on loopback."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ import lsqfit
 from tests.support import close, estimates, saved
 
 
-def local_cluster():
+def local_dask():
     settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "silence_logs": logging.CRITICAL}
     return LocalCluster(
         n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **settings
@@ -22,8 +22,8 @@ def local_cluster():
 
 @pytest.fixture(scope="module")
 def address():
-    with local_cluster() as cluster:
-        yield cluster.scheduler_address
+    with local_dask() as dask:
+        yield dask.scheduler_address
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def files():
     return ["0.parquet", *(f"{number}.csv" for number in range(1, 7))]
 
 
-def test_a_cluster_gives_the_local_answer(address, files):
+def test_dask_gives_the_local_answer(address, files):
     for options in ({"degree": 3}, {"model": "power"}, {"model": "a*x^b+c"}):
         there, here = (lsqfit.fit(files, scheduler=where, **options) for where in (address, None))
         assert (estimates(there), there.sse, there.n) == (
@@ -57,7 +57,7 @@ def test_a_cluster_gives_the_local_answer(address, files):
 
 
 @pytest.mark.parametrize("options", [{}, {"model": "michaelis-menten"}, {"by": "g", "share": "slope"}])
-def test_counts_on_a_cluster_give_the_local_answer(address, files, options):
+def test_counts_on_dask_give_the_local_answer(address, files, options):
     asked = {"x": "x", "y": "y - x^2 < x/(x + 3)", "family": "binomial", **options}
     there, here = (lsqfit.fit(files, scheduler=where, **asked) for where in (address, None))
     assert there.deviance == close(here.deviance, digits=11)
@@ -67,9 +67,9 @@ def test_counts_on_a_cluster_give_the_local_answer(address, files, options):
 
 def test_a_lost_worker_changes_nothing(files):
     def die_on_the_second_task():
-        from lsqfit.core import dask as cluster
+        from lsqfit.core import dask
 
-        tasks, real = [], cluster.Dataset
+        tasks, real = [], dask.Dataset
 
         def rows(*arguments, **settings):
             tasks.append(arguments)
@@ -78,12 +78,12 @@ def test_a_lost_worker_changes_nothing(files):
                 os._exit(1)
             return real(*arguments, **settings)
 
-        cluster.Dataset = rows
+        dask.Dataset = rows
 
     marker = os.path.abspath("died")
-    with local_cluster() as cluster, Client(cluster) as client:
+    with local_dask() as dask, Client(dask) as client:
         client.run(die_on_the_second_task, workers=[next(iter(client.nthreads()))])
-        fit = lsqfit.fit(files, degree=2, scheduler=cluster.scheduler_address)
+        fit = lsqfit.fit(files, degree=2, scheduler=dask.scheduler_address)
     assert os.path.exists(marker)
     assert (estimates(fit), fit.n) == (close(estimates(lsqfit.fit(files, degree=2)), digits=13), 60_000)
 
