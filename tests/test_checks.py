@@ -295,3 +295,9 @@ def test_few_rows_are_not_advised_a_fourth_power():
     ]
     assert any("--weights '1/" in text for text in texts)
     assert not any("^4" in text for text in texts)
+
+
+def test_a_log_fit_of_noisy_whole_numbers_is_checked():
+    growth = SAMPLES / "growth.csv"
+    as_a_line = lsqfit.fit(growth, x="hour", y="ln(cells)").checks["curve"]
+    assert lsqfit.fit(growth, model="exp").checks["curve"] == pytest.approx(as_a_line)

@@ -59,7 +59,8 @@ class RowTests(NamedTuple):
             is_informative &= np.abs(response.inverse(fitted) * sqrt_weights / response.slope(fitted)) >= 1
         counts = rows.counts * is_informative
         sse, dof = dot(rows.values**2, counts), dot(1 - leverage, counts)
-        has_noise = ~diagnostics.is_rounding(response.inverse(y), response.miss(y, y - fitted)) & (sse > 0)
+        observed = response.inverse(y)
+        has_noise = ~diagnostics.is_rounding(observed, response.miss(observed, y - fitted)) & (sse > 0)
         values = rows.values * np.sqrt(dof / sse)[:, None]
         squares = diagnostics.own_variances(leverage, values) * (counts > 0)
         outliers = diagnostics.outliers(rows.influence, leverage, values, counts, dof, OTHER / strictness)
