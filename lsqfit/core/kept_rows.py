@@ -112,6 +112,7 @@ class AxisSummary(NamedTuple):
     windows: Observations
     most_window_rows: int
     later: tuple[AxisSummary, ...] = ()  # of more rows. Joining has a fixed cost, so they are left to gather
+    is_bounded: bool = False  # but for those
 
     @staticmethod
     def of(axis: Node, rows: Observations, columns: Iterable[Floats], window_rows: int) -> AxisSummary | None:
@@ -137,6 +138,8 @@ class AxisSummary(NamedTuple):
 
     def bounded(self) -> AxisSummary:
         """As one summary. Bins double in width, and windows halve, until each are few enough."""
+        if self.is_bounded and not self.later:
+            return self
         parts = (self, *self.later)
         width, window_width = max(each.width for each in parts), min(each.window_width for each in parts)
         bins = np.concatenate([each.bins >> round(math.log2(width) - math.log2(each.width)) for each in parts])
@@ -153,7 +156,7 @@ class AxisSummary(NamedTuple):
         while np.count_nonzero(is_inside := (phases > 0) & (phases < window_width / period)) > self.most_window_rows:
             window_width /= 2
         windows = windows.take(np.flatnonzero(is_inside))
-        return AxisSummary(self.axis, width, bins + first, sums, window_width, windows, self.most_window_rows)
+        return AxisSummary(self.axis, width, bins + first, sums, window_width, windows, self.most_window_rows, (), True)
 
 
 def _sums_in_bins(numbers: Integers, columns: Iterable[Floats]) -> tuple[Integers, Floats]:
@@ -232,10 +235,10 @@ class KeptRows(NamedTuple):
         return KeptRows(sample, first_rows, self.binning, summaries, self.waiting + other.waiting)._binned()
 
     def compact(self) -> KeptRows:
-        """With no more rows than it needs."""
+        """With no rows waiting for the bins, and few for the sample."""
         if self.sample.is_whole:
             return self
-        return self._replace(sample=self.sample.thinned(), summaries=self.along_axes(), waiting=())
+        return self._replace(sample=self.sample.compact(), summaries=self.along_axes(), waiting=())
 
     def mapped(self, function: Callable[[Any], Any]) -> KeptRows:
         """With `function` applied to each array of rows or of bins."""

@@ -77,12 +77,9 @@ Totals: TypeAlias = tuple[dict[Key, Total[_A]], list[Seen]]
 def _added(parts: Iterable[tuple[Key, Total[_A]]]) -> dict[Key, Total[_A]]:
     totals: dict[Key, Total[_A]] = {}
     for key, total in parts:
-        if key in totals:
-            totals[key] = totals[key].merged(total)
-        else:  # merging lets spare rows go, but a group may wait long for that, and there may be many
-            totals[key] = (
-                total._replace(value=total.value.compact()) if key and hasattr(total.value, "compact") else total
-            )
+        total = totals[key].merged(total) if key in totals else total
+        # A value may let rows wait, to save time. The values of many groups cannot afford the room.
+        totals[key] = total._replace(value=total.value.compact()) if key and hasattr(total.value, "compact") else total
     return totals
 
 

@@ -65,10 +65,11 @@ class Sample(NamedTuple):
 
     def merged(self, other: Sample) -> Sample:
         parts = other.parts if self.limits is None else tuple(map(self.limits.admitted, other.parts))
-        joined = self._replace(parts=self.parts + parts, rows=self.rows + other.rows)
-        # Thinning has a fixed cost, so rows are left to gather for a while.
-        has_gathered = sum(len(part.y) for part in joined.parts) > 2 * self.size
-        return joined.thinned() if has_gathered and not joined.is_whole else joined
+        return self._replace(parts=self.parts + parts, rows=self.rows + other.rows).compact()
+
+    def compact(self) -> Sample:
+        """Thinning has a fixed cost, so rows are left to gather for a while."""
+        return self.thinned() if sum(len(part.y) for part in self.parts) > 2 * self.size else self
 
     def thinned(self) -> Sample:
         if self.is_whole or (self.limits and len(self.parts) == 1):

@@ -20,9 +20,9 @@ from lsqfit.results.base import Key, Notice
 # Numbers that are sorted at once. Short runs stay in the cache, but a group's rows must be fetched from each of them.
 _SHORTEST_RUN, _LONGEST_RUN = 200_000, 1_600_000
 # Each stretch of a group's rows costs a fixed time, so rows are held until the stretches are long or memory is full.
-_STRETCH_NUMBERS, _HELD_NUMBERS = 600_000, 6_000_000
+_STRETCH_NUMBERS, _HELD_NUMBERS = 900_000, 4_500_000
 _PIECE_NUMBERS = 100  # the room that an empty block takes
-_TASK_NUMBERS = 400_000  # enough work to hand to a thread
+_TASK_NUMBERS = 150_000  # enough work to hand to a thread
 _LOOK_AHEAD = 2_000_000  # numbers that are gathered before it is asked whether to go on
 _SHARE_ROWS = 1 << 18
 # Among numbers these mark a gap. Among words they are levels: no treatment, or the low setting of a + and - design.
