@@ -19,8 +19,9 @@ from lsqfit.errors import DataError, UsageError
 from lsqfit.fitting.pipeline import estimate, run
 from lsqfit.fitting.result import fit_record, groups_record
 from lsqfit.model.predictor import FittedModel
-from lsqfit.options import Candidates, Printing, spec_from, with_keyword_help
+from lsqfit.options import Candidates, Printing, Spec, spec_from, with_keyword_help
 from lsqfit.options.values import extension
+from lsqfit.read.dataset import Dataset
 from lsqfit.read.numbers import MISSING
 from lsqfit.results.base import Key, MadeBy
 from lsqfit.results.records import cell_columns
@@ -60,7 +61,7 @@ def fit_into(outputs: Outputs, call: Call) -> Fit | Groups:
     needs_rows = call.has_plot or bool(residuals)
     with call.open(needs_rows=needs_rows) as dataset:
         outputs.reserve([save, residuals, call.products.plot_file], dataset.paths)
-        passes, solved = dataset.with_levels_settled(lambda: run(dataset, bind(call.spec, dataset), rereads=needs_rows))
+        passes, solved = _solved(dataset, call.spec, rereads=needs_rows)
         made_by = MadeBy.of("fit", call.given)
         model = passes.problem.model_of(solved.predictors(), by=passes.problem.by)._replace(made_by=made_by)
         result = groups_record(passes, solved) if passes.problem.by else fit_record(passes, solved)
@@ -78,6 +79,10 @@ def fit_into(outputs: Outputs, call: Call) -> Fit | Groups:
     return replace(result, made_by=made_by, picture=picture, _actions=origin)
 
 
+def _solved(dataset: Dataset, spec: Spec, *, rereads: bool) -> tuple[Passes, Solved]:
+    return dataset.with_levels_settled(lambda: run(dataset, bind(spec, dataset), rereads=rereads))
+
+
 @with_keyword_help
 def compare(data: Any = None, response: Any = None, **keywords: Unpack[CompareKeywords]) -> Comparison:
     """Set polynomial degrees and model families side by side, with the options of `lsqfit compare` as keywords."""
@@ -89,7 +94,8 @@ def compare_into(outputs: Outputs, call: Call) -> Comparison:
     from lsqfit.fitting.compare import compare as by_least_squares
     from lsqfit.fitting.compare_counts import compare_counts
 
-    wanted, method = Candidates.of(call.given), compare_counts if is_of_counts(call.spec) else by_least_squares
+    method = compare_counts if is_of_counts(call.spec) else by_least_squares
+    wanted = Candidates.of(call.given)
     models = list(dict.fromkeys(wanted.models))
     with call.open(needs_rows=call.has_plot, formulas=models) as dataset:
         outputs.reserve([call.products.plot_file], dataset.paths)
@@ -165,7 +171,8 @@ class Origin(NamedTuple):
 
         with self._again({}) as (call, passes, solved):
             blocks = list(residual_rows(passes, solved, estimate, lambda block: block))
-            titles, kinds = passes.dataset.titles(), [each.kind for each in passes.dataset.table().columns]
+            titles = passes.dataset.titles()
+            kinds = [each.kind for each in passes.dataset.table().columns]
         ours = pd.concat([pd.DataFrame(block.columns) for block in blocks], ignore_index=True)
         if isinstance(call.data, pd.DataFrame):
             rows = call.data
@@ -175,7 +182,10 @@ class Origin(NamedTuple):
             rows = rows.reset_index(drop=True)
         ours = ours.set_axis(distinct_names(list(map(str, rows.columns)), list(ours)), axis=1).set_axis(rows.index)
         joined = pd.concat([rows, ours], axis=1)
-        return joined if self.group is None else joined[ours.notna().any(axis=1).to_numpy()].dropna(axis=1, how="all")
+        if self.group is None:
+            return joined
+        is_in_group = ours.notna().any(axis=1).to_numpy()
+        return joined[is_in_group].dropna(axis=1, how="all")
 
     def plot(self, equation: str | None, settings: Mapping[str, Any]) -> Figure:
         from lsqfit.show.figure import figure_of
@@ -201,7 +211,7 @@ class Origin(NamedTuple):
             )
         call = self.call._replace(spec=spec_from({**self.call.given, **settings}))
         with call.open(needs_rows=True) as dataset:
-            passes, solved = dataset.with_levels_settled(lambda: run(dataset, bind(call.spec, dataset), rereads=True))
+            passes, solved = _solved(dataset, call.spec, rereads=True)
             now = _fingerprint(solved)
             if len(now) != len(self.fingerprint) or not np.allclose(now, self.fingerprint, 1e-9, 0, equal_nan=True):
                 raise DataError("The data has changed since it was fitted. Fit it again.")

@@ -35,11 +35,7 @@ def run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, S
     try:
         return _run(dataset, problem, rereads=rereads)
     except LostDigitsError:
-        if (
-            isinstance(problem.model, Formula)
-            or problem.family
-            or not all(source.can_reopen for source in dataset.sources)
-        ):
+        if not _can_start_over_exactly(dataset, problem):
             raise
         return _run(dataset, problem._replace(request=problem.request._replace(exact=True)), rereads=rereads)
     except (ArithmeticError, np.linalg.LinAlgError) as error:
@@ -49,26 +45,18 @@ def run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, S
 @np.errstate(all="ignore")  # what is undefined comes out as NaN, and is reported as that
 def _run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, Solved]:
     _check_options(problem)
-    if rereads_itself := not _takes_one_pass(problem):
-        dataset.keep_blocks()
-    passes = Passes(dataset, problem, rereads=rereads or rereads_itself or bool(problem.derive_columns))
-    try:
-        solved = estimate(passes)
-    except FitError as error:
-        if YES_OR_NO in passes.notices:  # the likelier cause
-            raise FitError(f"{error} {YES_OR_NO.message}") from None
-        raise
+    passes = _planned_passes(dataset, problem, rereads=rereads)
+    solved = _estimate_or_explain(passes)
     passes = passes.for_problem(solved.problem or problem)
-    if problem.derive_columns:
-        from lsqfit.fitting.constants import with_constants
-
-        solved = with_constants(passes, solved)
-    solved = _with_requests(passes, _with_final_errors(passes, solved))
-    if problem.spec.reference:
-        from lsqfit.fitting.reference import with_reference
-
-        solved = with_reference(passes, solved)
+    solved = _with_constants(passes, solved)
+    solved = _with_final_errors(passes, solved)
+    solved = _with_requests(passes, solved)
     return passes, solved
+
+
+def _can_start_over_exactly(dataset: Dataset, problem: Problem) -> bool:
+    is_linear = isinstance(problem.model, Linear) and not problem.family
+    return is_linear and all(source.can_reopen for source in dataset.sources)
 
 
 def _check_options(problem: Problem) -> None:
@@ -91,16 +79,34 @@ def _check_options(problem: Problem) -> None:
         check_reference(problem)
 
 
+def _planned_passes(dataset: Dataset, problem: Problem, *, rereads: bool) -> Passes:
+    """A fit of several passes keeps the parsed blocks. Whatever goes over the rows again keeps a pipe."""
+    takes_several = not _takes_one_pass(problem)
+    if takes_several:
+        dataset.keep_blocks()
+    return Passes(dataset, problem, rereads=rereads or takes_several or bool(problem.derive_columns))
+
+
 def _takes_one_pass(problem: Problem) -> bool:
-    """Otherwise a pipe and the parsed blocks are kept for the later passes."""
     if _steps_for(problem) or not _method_for(problem).takes_one_pass:
         return False
     spec, model = problem.spec, problem.linear
     if spec.cluster or spec.errors == "hc3" or spec.calibration:  # these need every row once the curve is known
         return False
-    return (
-        spec.errors == "classical" or binning_before_the_fit(problem, model, Regressors.of(problem, model)) is not None
-    )
+    if spec.errors == "classical":
+        return True
+    # The checks need no pass of their own if the rows can be binned while they are first read.
+    return binning_before_the_fit(problem, model, Regressors.of(problem, model)) is not None
+
+
+def _estimate_or_explain(passes: Passes) -> Solved:
+    """Where least squares fails on a y of 0 and 1, that y is the likelier cause."""
+    try:
+        return estimate(passes)
+    except FitError as error:
+        if YES_OR_NO in passes.notices:
+            raise FitError(f"{error} {YES_OR_NO.message}") from None
+        raise
 
 
 def estimate(passes: Passes) -> Solved:
@@ -118,7 +124,7 @@ def _steps_for(problem: Problem) -> list[Callable[..., Solved]]:
         from lsqfit.fitting.shared import fit_pooled
 
         steps.append(fit_pooled)
-    elif _shares_some(problem, Linear) and not problem.family:  # which adds the complements anew at each step
+    elif _shares_some(problem, Linear) and not problem.family:  # glm.py does its own sharing
         from lsqfit.fitting.shared import fit_shared_linear
 
         steps.append(fit_shared_linear)
@@ -194,11 +200,20 @@ def _shares_some(problem: Problem, form: type) -> bool:
 
 
 def _suits_stacks(passes: Passes) -> bool:
-    """A stack is solved once, on this machine and in float64, and holds no text: so no labels and no clusters."""
+    """A stack is solved once, on this machine and in float64. It holds no text, for a category or --cluster."""
     problem = passes.problem
     if not problem.group_columns or _steps_for(problem) or passes.dataset.reading.scheduler or problem.spec.exact:
         return False
     return not (problem.cluster or leaves("label", *problem.expressions, *(y.node for y in problem.series)))
+
+
+def _with_constants(passes: Passes, solved: Solved) -> Solved:
+    """The columns that --derive uses. They come before the errors, since derived values are profiled with those."""
+    if not passes.problem.derive_columns:
+        return solved
+    from lsqfit.fitting.constants import with_constants
+
+    return with_constants(passes, solved)
 
 
 def _with_final_errors(passes: Passes, solved: Solved) -> Solved:
@@ -246,4 +261,8 @@ def _with_requests(passes: Passes, solved: Solved) -> Solved:
         from lsqfit.fitting.result import with_answers
 
         solved = solved.each(partial(with_answers, problem))
+    if spec.reference:
+        from lsqfit.fitting.reference import with_reference
+
+        solved = with_reference(passes, solved)
     return solved
