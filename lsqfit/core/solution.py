@@ -130,7 +130,7 @@ class Batch(NamedTuple):
     suspects: Sequence[Suspects] = ()
     objective: "Callable[[], Objective] | None" = None  # of a non-linear fit whose rows fit in memory, for profiles
     joint_fit: "JointFit | None" = None  # the same for all groups, where a formula shares some parameters
-    # Of a fit to counts, in its place: a profiler as in inference/profile.py.
+    # Of a fit to counts, which has no `objective`: a profiler as in inference/profile.py.
     deviance_profiles: Callable[[Integers, Sequence[Node], Floats], Floats] | None = None
     in_y_units: Sums | None = None  # if y was fitted on another scale
     figures: Mapping[str, Any] = {}  # the sections of the result that steps have added
@@ -148,11 +148,11 @@ class Batch(NamedTuple):
         """With the textbook's errors. Call this under the solution's precision."""
         parameters, sums, rows, log_weights, conditioning, notices, bits = solution
         rank = np.full(len(keys), len(parameters.names) - len(parameters.null_vectors))
-        fixed, absolute = problem.spec.fix, problem.has_absolute_errors
+        fixed = problem.spec.fix
+        absolute = problem.has_absolute_errors
         covariance = parameters.inverse if absolute else parameters.inverse * sums.variance(rows - rank)[:, None, None]
-        errors = Errors(
-            ["classical"] * len(keys), ["classical"] * len(keys), covariance, np.where(absolute, np.inf, rows - rank)
-        )
+        classical = ["classical"] * len(keys)
+        errors = Errors(classical, classical, covariance, np.where(absolute, np.inf, rows - rank))
         return Batch(
             keys=keys,
             model=model,
@@ -205,20 +205,22 @@ class Batch(NamedTuple):
 
     def predictor(self, place: int = 0, *, textbook: bool = False) -> Predictor:
         """One group's, under the errors in use or the textbook's."""
-        errors, (curve, equation, inputs) = self.textbook if textbook else self.errors, self.curves(place)
-        widening, dof = errors.widenings.get(place), errors.dof[place]
-        sd = self.residual_sd(slice(place, place + 1)).item()
-        if widening:
+        errors = self.textbook if textbook else self.errors
+        curve, equation, inputs = self.curves(place)
+        dof, noise = errors.dof[place], None
+        sd = self.residual_sd(slice(place, place + 1)).item() if dof else None
+        if widening := errors.widenings.get(place):
+            noise = widening.noise._replace(is_shared=errors.method[place] in ("CR2", "AR(1)"))
             curve = _widened(curve, self.model, self.parameters.names, self.parameters.factor()[place], widening.ratio)
         return Predictor(
             curve,
             equation,
             inputs,
-            sd=1.0 if np.isinf(dof) else sd if dof else None,
+            sd=1.0 if np.isinf(dof) else sd,
             dof=None if np.isinf(dof) else int(dof),
             weighting=self.weighting,
             response=self.model.response,
-            noise=widening.noise._replace(is_shared=errors.method[place] in ("CR2", "AR(1)")) if widening else None,
+            noise=noise,
             levels=self.model.levels,
             limits=self.limits[place] if self.limits else None,
         )
@@ -298,7 +300,9 @@ class _Predictors(Mapping[Key, Predictor]):
     """Each is made when it is first asked for. A result keeps these, so they let go of all that holds rows."""
 
     def __init__(self, solved: Solved, *, textbook: bool) -> None:
-        self._order, self._textbook, self._made = solved.dropped, textbook, dict[Key, Predictor]()
+        self._order = solved.dropped
+        self._textbook = textbook
+        self._made: dict[Key, Predictor] = {}
         self._batches = [
             batch._replace(
                 errors=batch.errors._replace(checks={}, intervals=None),

@@ -50,7 +50,7 @@ def groups_record(passes: Passes, solved: Solved) -> "Groups":
     source, about_input = _input_of(passes, solved)
     batches = [_figures_of(passes, solved, batch, source) for batch in solved.batches]
     keys = list(solved.dropped)
-    places = dict(zip(keys, range(len(keys)), strict=True))
+    places = {key: place for place, key in enumerate(keys)}
     notices = {key: (Notice("group-failed", str(error)),) for key, error in solved.failures.items()}
     for batch, each in zip(solved.batches, batches, strict=True):
         notices |= {key: found for key, found in zip(batch.keys, each["warnings"], strict=True) if found}
@@ -80,8 +80,10 @@ def _about_groups(by: Sequence[str], notices: Mapping[Key, Sequence[Notice]]) ->
             by_kind.setdefault(kind, (notice, {}))[1][group_label(by, key)] = None
     summaries = []
     for (code, message), (first, *others) in by_kind.values():
-        alike = f" The same holds for {counted(len(others), 'more group')}: {listing(others, most=_GROUPS_NAMED)}."
-        summaries.append(Notice(code, f"{first}: {message}{alike if others else ''}"))
+        text = f"{first}: {message}"
+        if others:
+            text += f" The same holds for {counted(len(others), 'more group')}: {listing(others, most=_GROUPS_NAMED)}."
+        summaries.append(Notice(code, text))
     return summaries
 
 
@@ -155,14 +157,13 @@ def figures_of_sums(batch: Batch, sums: Sums, rows: Integers, dof: Integers) -> 
 def _overall_test(batch: Batch, coefficients: Entries) -> Figures:
     """F against a constant or, as in R, against 0 for a linear model without an intercept."""
     model, sums = batch.model, batch.sums
-    if isinstance(model, Formula):
-        constant, flat, count = None, sums.about_mean, batch.rank - 1
-    elif 0 in model.slots:
-        constant, flat, count = model.slots.index(0), sums.about_mean, batch.rank - 1
+    constant = model.slots.index(0) if isinstance(model, Linear) and 0 in model.slots else None
+    if isinstance(model, Linear) and constant is None:
+        flat, count = sums.about_zero, batch.rank
     else:
-        constant, flat, count = None, sums.about_zero, batch.rank
+        flat, count = sums.about_mean, batch.rank - 1
     if isinstance(model, Linear) and any(model.fixed.values()):  # the flat curve is not among those that it can fit
-        count = 0 * count
+        count = np.zeros_like(count)
     test = FTest.of(flat, sums, count, batch.textbook.dof)
     if batch.errors.widenings and count.any():
         test = _widened_test(batch, coefficients, test, constant)
@@ -201,30 +202,40 @@ def _lacks_intercept(model: Linear | Formula) -> bool:
 
 def _description(problem: Problem, batch: Batch) -> Description:
     model, family = batch.model, problem.family
-    is_linear = isinstance(model, Linear) and not problem.family
-    intervals = "linear" if is_linear else "profile" if batch.errors.intervals else "linearised"
+    if isinstance(model, Linear) and not family:
+        intervals = "linear"
+    else:
+        intervals = "profile" if batch.errors.intervals else "linearised"
     return Description(
-        model.kind,
-        problem.x_labels,
-        problem.y_label,
-        model.degree,
-        model.text,
-        _weighting(problem),
-        tuple(problem.spec.fix),
-        intervals == "linearised",
-        intervals,
-        model.names[-1] if model.degree == 1 else None,
-        _labels(batch) if model.meanings else {},
-        *((family.name, family.link_name if family.is_transformed else "identity") if family else (None, None)),
+        kind=model.kind,
+        x=problem.x_labels,
+        y=problem.y_label,
+        degree=model.degree,
+        formula=model.text,
+        weighting=_weighting(problem),
+        fixed=tuple(problem.spec.fix),
+        linearised=intervals == "linearised",
+        intervals=intervals,
+        slope=model.names[-1] if model.degree == 1 else None,
+        meanings=_labels(batch) if model.meanings else {},
+        family=family.name if family else None,
+        link=(family.link_name if family.is_transformed else "identity") if family else None,
     )
 
 
 def _weighting(problem: Problem) -> str | None:
-    spec, weighting = problem.spec, problem.weighting
-    scaled, of_x = ", scaled" * spec.scale_errors, f", sigma of x {write(problem.sigma_x)}" if problem.sigma_x else ""
-    if problem.family:
-        return spec.sigma and f"sigma sqrt(fit){scaled}"
-    return weighting and f"{weighting.kind} {write(weighting.node)}{of_x}{scaled}"
+    """In words. The trials or exposures of counts are part of y's label instead."""
+    if problem.family and problem.spec.sigma:
+        parts = ["sigma sqrt(fit)"]
+    elif problem.weighting and not problem.family:
+        parts = [f"{problem.weighting.kind} {write(problem.weighting.node)}"]
+    else:
+        return None
+    if problem.sigma_x:
+        parts.append(f"sigma of x {write(problem.sigma_x)}")
+    if problem.spec.scale_errors:
+        parts.append("scaled")
+    return ", ".join(parts)
 
 
 def _labels(batch: Batch) -> dict[str, str]:
@@ -239,7 +250,8 @@ def with_answers(problem: Problem, batch: Batch) -> Batch:
     spec = problem.spec
     models = [problem.model_of({(): batch.predictor(place)}, by=()) for place in range(len(batch.keys))]
     for question in questions(models[0], spec.at, spec.at_y, len(models), batch.model.pooled_levels):
-        section, results = "inverse" if question.inverse else "predictions", list(map(question.put_to, models))
+        section = "inverse" if question.inverse else "predictions"
+        results = [question.put_to(model) for model in models]
         batch = batch.with_figures(**{section: [getattr(result, section) for result in results]})
         batch = batch.with_notices({place: result.warnings for place, result in enumerate(results)})
     return batch

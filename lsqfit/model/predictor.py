@@ -45,7 +45,8 @@ def unknown_rows(levels: Levels, points: Columns) -> Mask:
 def first_unknown(levels: Levels, points: Columns) -> UnknownLevel | None:
     found = []
     for name, known in levels.items():
-        for row in np.flatnonzero(_is_unknown(name, known, points))[:1].tolist():
+        if (is_unknown := _is_unknown(name, known, points)).any():
+            row = int(is_unknown.argmax())
             labels = points.labels.get(name)
             text = labels.values[labels.codes[row]] if labels else f"{_numbers(name, points)[row]:.15g}"
             choices = listing(list(map(quoted, known)), most=60)
@@ -150,8 +151,9 @@ class Predictor(NamedTuple):
         estimate = self.estimate(points, precise=precise)
         sd = np.nan if self.sd is None else self.sd
         with np.errstate(all="ignore"):
-            spread, sqrt_weights = estimate.spread, self.sqrt_weights(points, self.response.inverse(estimate.value))
-            t, scatter = _critical(level, self.dof), self.response.scatter(estimate.value, sqrt_weights)
+            spread, t = estimate.spread, _critical(level, self.dof)
+            sqrt_weights = self.sqrt_weights(points, self.response.inverse(estimate.value))
+            scatter = self.response.scatter(estimate.value, sqrt_weights)
             if self.noise:
                 own_t = _critical(level, self.noise.dof)
                 scatter *= self.noise.factor(points, estimate.value, sqrt_weights) * (own_t / t)
@@ -160,10 +162,10 @@ class Predictor(NamedTuple):
     def predict(self, points: Columns, level: float, *, precise: bool = False) -> dict[str, Floats]:
         """Columns named as in JSON. What is undefined or unknown is NaN."""
         value, std_error, _ = band = self.band(points, level, precise=precise)
-        response, sign = self.response, self.response.sign
+        response = self.response
         with np.errstate(all="ignore"):
             t = _critical(level, self.dof)
-            margin = sign * t * std_error
+            margin = response.sign * t * std_error
             low, high = response.reading_limits(band, t, self.sqrt_weights(points, response.inverse(value)))
             return {
                 "fit": response.inverse(value),

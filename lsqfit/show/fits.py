@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
 
 from lsqfit.errors import UsageError, counted, listing
 from lsqfit.options import PLOTS, Spec
@@ -81,6 +81,8 @@ _METHODS = {
 # The variance inflation from which overlap is mentioned. Powers of x, and a curve's parameters, always have some.
 _NOTABLE, _NOTABLE_BY_NATURE = 10, 100**2
 _MOST_NAMED = 4
+
+_T = TypeVar("_T")
 
 
 class Actions(Protocol):
@@ -193,18 +195,19 @@ class Fit(FitMethods):
         return {each.name: each.estimate for each in self.coefficients}
 
     def to_document(self) -> dict[str, Any]:
-        return {name: plain(getattr(self, name)) for name in (*self._json_keys, *["made_by"] * bool(self.made_by))}
+        names = (*self._json_keys, "made_by") if self.made_by else self._json_keys
+        return {name: plain(getattr(self, name)) for name in names}
 
     def to_columns(self) -> dict[str, list[Any]]:
-        if not (self.predictions or self.inverse):
-            if self.calibration:
-                from lsqfit.show.calibration import calibration_rows
+        if self.predictions or self.inverse:
+            from lsqfit.show.predictions import answer_rows
 
-                return columns_of(calibration_rows(self.calibration))
-            return columns_of([each._asdict() for each in (*self.coefficients, *self.derived)])
-        from lsqfit.show.predictions import answer_rows
+            return columns_of(answer_rows(self.predictions, self.inverse, self.clock))
+        if self.calibration:
+            from lsqfit.show.calibration import calibration_rows
 
-        return columns_of(answer_rows(self.predictions, self.inverse, self.clock))
+            return columns_of(calibration_rows(self.calibration))
+        return columns_of([each._asdict() for each in (*self.coefficients, *self.derived)])
 
     def to_sections(self) -> Iterator[Section]:
         rows = counted(self.n, "row") + (f", {self.dropped:,} dropped" if self.dropped else "")
@@ -214,9 +217,9 @@ class Fit(FitMethods):
         yield [*_headline(self), *about_model(self, rows, with_meanings=is_tight), *how_read(self.input)]
         yield [coefficient_grid("", self.coefficients, self) if is_tight else explained, *about_errors(self)]
         if self.ratios:
-            yield [ratio_grid((), [((), each) for each in self.ratios], self)]
+            yield [ratio_grid((), _ungrouped(self.ratios), self)]
         if self.factors:
-            yield [factor_grid((), [((), each) for each in self.factors])]
+            yield [factor_grid((), _ungrouped(self.factors))]
         if self.derived:
             yield [coefficient_grid("derived", self.derived, self)]
         yield [Facts(_facts(self))]
@@ -224,10 +227,13 @@ class Fit(FitMethods):
         if self.calibration:
             from lsqfit.show.calibration import calibration_sections
 
-            yield from calibration_sections(self.inputs[0], self.level, (), [((), self.calibration)])
-        yield from answer_sections(
-            self, (), ([((), each) for each in kind] for kind in (self.predictions, self.inverse))
-        )
+            yield from calibration_sections(self.inputs[0], self.level, (), _ungrouped([self.calibration]))
+        yield from answer_sections(self, (), [_ungrouped(self.predictions), _ungrouped(self.inverse)])
+
+
+def _ungrouped(entries: Iterable[_T]) -> list[tuple[Key, _T]]:
+    """The tables serve groups too, and so take each entry with its group's key."""
+    return [((), each) for each in entries]
 
 
 def _headline(fit: Fit) -> Section:
@@ -243,8 +249,8 @@ def about_model(fit: Fit, rows: str, kind: str | None = None, *, with_meanings: 
         kind = _KINDS[model.kind].format(degree=model.degree, knots=len(fit.knots))
     kind = kind or model.formula
     noise = _FAMILIES[model.family, model.link] if model.family and model.link else model.weighting
-    details = [f"{kind}{', fitted as ln|y|' * bool(fit.log_scale)}", rows, *filter(None, [noise])]
-    found: Section = [Paragraph("; ".join([*details, f"{fit.arithmetic} arithmetic."]), "dim")]
+    details = [f"{kind}, fitted as ln|y|" if fit.log_scale else kind, rows, noise, f"{fit.arithmetic} arithmetic."]
+    found: Section = [Paragraph("; ".join(filter(None, details)), "dim")]
     if model.family and model.formula is None:
         found.append(Paragraph(_INTERVALS[model.intervals], "dim"))
     elif model.kind == "formula" or model.intervals != "linear":
@@ -264,27 +270,27 @@ def _explained(name: str, fit: Fit) -> str:
 
 def coefficient_grid(title: str, coefficients: Sequence[Coefficient], fit: Fit, *, with_meanings: bool = False) -> Grid:
     """The textbook's errors stand beside those in use, if the two differ."""
-    has_textbook, level = fit.errors_method != "classical", percent(fit.level)
-    has_p = any(each.p is not None for each in coefficients)
+    has_textbook = fit.errors_method != "classical"
+    level = percent(fit.level)
 
     def end(value: Number | None, each: Coefficient) -> str:
         is_open = value is None and each.std_error is not None
         return "open" if is_open else shown(value, digits_beside(each.estimate, each.std_error, 4))
 
-    rows = [
-        [
-            _explained(each.name, fit) if with_meanings else each.name,
-            beside_error(each.estimate, each.std_error),
-            "fixed" if each.name in fit.model.fixed else shown(each.std_error, 3),
-            *[shown(each.classical_std_error, 3)] * has_textbook,
-            end(each.low, each),
-            end(each.high, each),
-            *[p_value(each.p)] * has_p,
-        ]
-        for each in coefficients
-    ]
-    header = [title, "estimate", "std error", *["textbook"] * has_textbook, f"{level} low", f"{level} high"]
-    return Grid([*header, *["p"] * has_p], rows, bound=(2, len(header) - 1), spare=[3] * has_textbook)
+    names = [_explained(each.name, fit) if with_meanings else each.name for each in coefficients]
+    columns = {
+        "estimate": [beside_error(each.estimate, each.std_error) for each in coefficients],
+        "std error": ["fixed" if each.name in fit.model.fixed else shown(each.std_error, 3) for each in coefficients],
+    }
+    if has_textbook:
+        columns["textbook"] = [shown(each.classical_std_error, 3) for each in coefficients]
+    columns[f"{level} low"] = [end(each.low, each) for each in coefficients]
+    columns[f"{level} high"] = [end(each.high, each) for each in coefficients]
+    bound = (2, len(columns))  # the error stays with the estimate, and the high end with the low
+    if any(each.p is not None for each in coefficients):
+        columns["p"] = [p_value(each.p) for each in coefficients]
+    rows = list(zip(names, *columns.values(), strict=True))
+    return Grid([title, *columns], rows, bound=bound, spare=[3] if has_textbook else [])
 
 
 def ratio_grid(by: Sequence[str], ratios: Sequence[tuple[Key, Ratio]], fit: Fit) -> Grid:
@@ -311,7 +317,8 @@ def about_errors(fit: Fit) -> Section:
         return []
     dofs = [each.dof for each in fit.coefficients if each.dof] or [fit.errors_dof or 0]
     fewest, most = (f"{dof:.2g}" if dof < 9.95 else f"{dof:,.0f}" for dof in (min(dofs), max(dofs)))
-    freedom = f"{fewest}{f' to {most}' * (most != fewest)} degree{'s' * (most != '1')} of freedom"
+    amount = most if fewest == most else f"{fewest} to {most}"
+    freedom = f"{amount} degree of freedom" if most == "1" else f"{amount} degrees of freedom"
     text = _METHODS[fit.errors_method].format(freedom) + " --errors classical gives the textbook's, as R does."
     return [Paragraph(text, "dim")]
 
@@ -326,20 +333,28 @@ def _likelihood_facts(fit: Fit) -> list[tuple[str, str]]:
 
 
 def _scatter_facts(fit: Fit) -> list[tuple[str, str]]:
-    weighted = "weighted " * bool(fit.model.weighting)
+    weighted = "weighted " if fit.model.weighting else ""
     facts = [
         (f"{weighted}SSE", shown(fit.sse)),
         (f"{weighted}residual SD", shown(fit.residual_sd)),
         ("R²", share(fit.r2)),
     ]
-    facts.append(
-        ("R² about zero", share(fit.r2_uncentered))
-        if fit.r2_uncentered is not None
-        else ("adjusted R²", share(fit.adjusted_r2))
-    )
+    if fit.r2_uncentered is None:
+        facts.append(("adjusted R²", share(fit.adjusted_r2)))
+    else:
+        facts.append(("R² about zero", share(fit.r2_uncentered)))
     if fit.log_scale:
         facts += [("residual SD of ln|y|", shown(fit.log_scale.residual_sd)), ("R² of ln|y|", share(fit.log_scale.r2))]
     return facts
+
+
+def _overall_test(fit: Fit, f: float) -> tuple[str, str]:
+    constraints, within = fit.f_dof
+    p = "" if fit.f_p is None else f", p {p_value(fit.f_p)}"
+    if fit.model.family and within is None:  # the likelihood-ratio test, as it is usually quoted
+        return f"χ²({constraints:g}) of the model", shown(float(f) * (constraints or 0), 4) + p
+    dofs = ", ".join("∞" if dof is None else f"{round(dof, 1):.12g}" for dof in fit.f_dof)
+    return f"F({dofs})" if fit.r2_uncentered is None else f"F({dofs}) against 0", shown(f, 4) + p
 
 
 def _facts(fit: Fit) -> list[tuple[str, str]]:
@@ -347,12 +362,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     if fit.chi2 is not None:
         facts += [("χ²/dof", shown(fit.reduced_chi2, 4)), ("p of χ²", p_value(fit.chi2_p))]
     if fit.f is not None:
-        dofs = ", ".join("∞" if dof is None else f"{round(dof, 1):.12g}" for dof in fit.f_dof)
-        p = "" if fit.f_p is None else f", p {p_value(fit.f_p)}"
-        if fit.model.family and fit.f_dof[1] is None:  # the likelihood-ratio test, as it is usually quoted
-            facts.append((f"χ²({fit.f_dof[0]:g}) of the model", shown(float(fit.f) * (fit.f_dof[0] or 0), 4) + p))
-        else:
-            facts.append((f"F({dofs}){' against 0' * (fit.r2_uncentered is not None)}", shown(fit.f, 4) + p))
+        facts.append(_overall_test(fit, fit.f))
     raw, scaled = (
         "infinite" if value is None else shown(value, 4)
         for value in (fit.condition_number, fit.scaled_condition_number)

@@ -100,11 +100,10 @@ class Groups(FitMethods):
             {"group": dict(zip(self.by, key, strict=True)), **(fit or {"error": table.failures[place]})}
             for place, (key, fit) in enumerate(zip(table.keys, table.each_fit(for_json=True), strict=True))
         )
-        joint = (
-            ("shared", "sse", *["deviance"] * (self.deviance is not None), "dof", "share_test") if self.shared else ()
-        )
-        others = (*joint, *["reference"] * bool(self.reference), "input", "warnings", "made_by")
-        return {"groups": groups, **{name: plain(getattr(self, name)) for name in others}}
+        others = ["shared", "sse", "deviance", "dof", "share_test"] if self.shared else []
+        others += ["reference", "input", "warnings", "made_by"]
+        unasked = [name for name in ("deviance", "reference") if getattr(self, name) is None]
+        return {"groups": groups, **{name: plain(getattr(self, name)) for name in others if name not in unasked}}
 
     def to_columns(self) -> dict[str, Any]:
         table = self._table
@@ -139,19 +138,8 @@ class Groups(FitMethods):
         if not table.batches:
             yield [Paragraph(f"None of the {len(table.keys):,} groups could be fitted.")]
             return
-        batches = [figures for _, figures in table.batches]
-        widest = max(batches, key=lambda figures: len(figures["coefficients"].names))
-        widest = {name: column for name, column in widest.items() if name != "f_p"}  # costly, and not shown here
-        example = Fit.of(next(each_group(made(widest), slice(1))), self.inputs, self.clock)
-        groups = f"{counted(len(table.keys), 'group')}, {counted(sum(int(each['n'].sum()) for each in batches), 'row')}"
-        has_degrees = len({figures["model"][0].degree for figures in batches}) > 1
-        kind = "Polynomials, each of the degree that suits it" if has_degrees else None
-        kind = "Natural cubic splines, each on its own knots" if example.knots and not self.shared else kind
-        yield [
-            Paragraph(_headline(self, example), "bold"),
-            *about_model(example, groups, kind, with_meanings=True),
-            *how_read(self.input),
-        ]
+        example = _example(self)
+        yield _opening(self, example)
         yield from _shared(self, example)
         about_marks = [Paragraph(_ABOUT_THE_MARK, "dim")] if any(table.column("warnings")) else []
         renamed = _renamed(table, example)
@@ -166,16 +154,26 @@ class Groups(FitMethods):
         if example.ratios:
             yield [_ratio_grid(self, example)]
         if example.factors:
-            yield [_factor_grid(self)]
+            yield [factor_grid(self.by, _keyed(table, "factors"))]
         if example.calibration:
             from lsqfit.show.calibration import calibration_sections
 
             found = [(key, each) for key, each in zip(table.keys, table.column("calibration"), strict=True) if each]
             yield from calibration_sections(self.inputs[0], example.level, self.by, found)
-        kinds = (zip(table.keys, table.column(kind), strict=True) for kind in ("predictions", "inverse"))
-        yield from answer_sections(
-            example, self.by, ([(key, each) for key, answers in kind for each in answers or ()] for kind in kinds)
-        )
+        yield from answer_sections(example, self.by, [_keyed(table, "predictions"), _keyed(table, "inverse")])
+
+
+def _example(result: Groups) -> Fit:
+    """A group with the most coefficients, which stands for all in what they have in common."""
+    widest = max((figures for _, figures in result._table.batches), key=lambda each: len(each["coefficients"].names))
+    widest = {name: column for name, column in widest.items() if name != "f_p"}  # costly, and not shown here
+    return Fit.of(next(each_group(made(widest), slice(1))), result.inputs, result.clock)
+
+
+def _keyed(table: GroupTable, section: str) -> list[tuple[Key, Any]]:
+    """The entries that the groups have in a section of their results, each with its group's key."""
+    found = zip(table.keys, table.column(section), strict=True)
+    return [(key, each) for key, entries in found for each in entries or ()]
 
 
 def _coefficient_columns(table: GroupTable, names: Sequence[str], fields: Sequence[str]) -> list[dict[str, Any]]:
@@ -195,6 +193,19 @@ def _contrast_columns(result: Groups) -> dict[str, Any]:
     return {f"{name}_{field}": values for name, own in by_name.items() for field, values in own.items()}
 
 
+def _opening(result: Groups, example: Fit) -> Section:
+    batches = [figures for _, figures in result._table.batches]
+    rows = sum(int(each["n"].sum()) for each in batches)
+    size = f"{counted(len(result._table.keys), 'group')}, {counted(rows, 'row')}"
+    kind = None
+    if example.knots and not result.shared:
+        kind = "Natural cubic splines, each on its own knots"
+    elif len({figures["model"][0].degree for figures in batches}) > 1:
+        kind = "Polynomials, each of the degree that suits it"
+    headline = Paragraph(_headline(result, example), "bold")
+    return [headline, *about_model(example, size, kind, with_meanings=True), *how_read(result.input)]
+
+
 def _headline(result: Groups, example: Fit) -> str:
     y, by = example.model.y, result.by
     if by[-1] == y:  # several y, which the last part of each key names
@@ -203,47 +214,59 @@ def _headline(result: Groups, example: Fit) -> str:
 
 
 def _shared(result: Groups, example: Fit) -> Iterator[Section]:
-    if result.shared:
-        f, p = result.share_test or (None, None)
-        yield [coefficient_grid("shared", result.shared, example), *about_errors(example)]
-        misfit = (
-            ("joint deviance", shown(result.deviance)) if example.model.family else ("joint SSE", shown(result.sse))
-        )
-        joint = [misfit, ("degrees of freedom", f"{result.dof:,}")]
-        yield [Facts([*joint, ("F against separate fits", shown(f, 4)), ("p of F", p_value(p))])]
+    if not result.shared:
+        return
+    f, p = result.share_test or (None, None)
+    yield [coefficient_grid("shared", result.shared, example), *about_errors(example)]
+    misfit = ("joint deviance", shown(result.deviance)) if example.model.family else ("joint SSE", shown(result.sse))
+    joint = [misfit, ("degrees of freedom", f"{result.dof:,}")]
+    yield [Facts([*joint, ("F against separate fits", shown(f, 4)), ("p of F", p_value(p))])]
 
 
 def _group_grids(result: Groups, example: Fit, renamed: Collection[str]) -> list[Grid]:
     """Parameters have their errors, and derived values their intervals, in a second table unless there are few."""
-    table, hidden = result._table, {*renamed, *(each.name for each in result.shared)}
+    table = result._table
     derived = table.coefficient_names(["derived"])
-    own = [name for name in table.coefficient_names(["coefficients"]) if name not in {*hidden, *derived}]
+    elsewhere = {*renamed, *derived, *(each.name for each in result.shared)}
+    own = [name for name in table.coefficient_names(["coefficients"]) if name not in elsewhere]
     if example.model.kind in _PUBLISHED_AS_FITTED:
         own, derived = [], [*own, *derived]
     columns = [("n", ["failed" if rows is None else f"{rows:,}" for rows in table.column("n").tolist()])]
     if example.knots and not result.shared:  # which differ from group to group, and the coefficients with them
         columns.append(("knots", [str(len(knots)) if knots else "" for knots in table.column("knots")]))
-    for name in () if example.knots else own:
-        pairs = list(
-            zip(*(_values(table.coefficient_column(name, each)) for each in ("estimate", "std_error")), strict=True)
-        )
-        columns += [
-            (_title(name, example), ["" if value is None else beside_error(value, error, 5) for value, error in pairs]),
-            ("±", ["" if value is None else shown(error, 2) for value, error in pairs]),
-        ]
+    if not example.knots:
+        columns += [column for name in own for column in _with_errors(table, name, _title(name, example))]
     intervals = [column for name in derived for column in _with_intervals(table, name, example.level)]
     if len(own) + len(derived) <= _MOST_BESIDE_INTERVALS or not own:
         columns, intervals = columns + intervals, []
-    has_chi2, spare = example.chi2 is not None, [len(columns) + 1, len(columns), 0]
-    scatter = "χ²/dof" if has_chi2 else "weighted SD" if example.model.weighting else "resid SD"
-    misfit = (scatter, "reduced_chi2" if has_chi2 else "residual_sd", 3)
-    for title, name, digits in (("deviance", "deviance", 4) if example.model.family else misfit, ("R²", "r2", 4)):
+    spare = [len(columns) + 1, len(columns)]  # R², and then the misfit
+    if not table.failures:  # or n is where a group is said to have failed
+        spare.append(0)
+    for title, name, digits in (_misfit_column(example), ("R²", "r2", 4)):
         cells = enumerate(_values(table.column(name)))
         columns.append((title, ["" if place in table.failures else shown(value, digits) for place, value in cells]))
     if any(warnings := table.column("warnings")):
         columns.append(("", [_MARK if found else "" for found in warnings]))
-    first = _grid(result, columns, spare[:-1] if table.failures else spare)
+    first = _grid(result, columns, spare)
     return [first, _grid(result, intervals)] if intervals else [first]
+
+
+def _misfit_column(example: Fit) -> tuple[str, str, int]:
+    """Its title, its name in the result, and its digits."""
+    if example.model.family:
+        return "deviance", "deviance", 4
+    if example.chi2 is not None:
+        return "χ²/dof", "reduced_chi2", 3
+    return "weighted SD" if example.model.weighting else "resid SD", "residual_sd", 3
+
+
+def _with_errors(table: GroupTable, name: str, title: str) -> list[tuple[str, list[str]]]:
+    figures = (_values(table.coefficient_column(name, each)) for each in ("estimate", "std_error"))
+    pairs = list(zip(*figures, strict=True))
+    return [
+        (title, ["" if value is None else beside_error(value, error, 5) for value, error in pairs]),
+        ("±", ["" if value is None else shown(error, 2) for value, error in pairs]),
+    ]
 
 
 def _with_intervals(table: GroupTable, name: str, level: float) -> list[tuple[str, list[str]]]:
@@ -258,7 +281,8 @@ def _with_intervals(table: GroupTable, name: str, level: float) -> list[tuple[st
 
 def _grid(result: Groups, columns: Sequence[tuple[str, list[str]]], spare: Sequence[int] = ()) -> Grid:
     """After the groups' keys. `spare` counts among the columns that are given."""
-    (titles, cells), keys = zip(*columns, strict=True), len(result.by)
+    titles, cells = zip(*columns, strict=True)
+    keys = len(result.by)
     rows = [[*key, *row] for key, row in zip(result._table.keys, zip(*cells, strict=True), strict=True)]
     bound = [place for place, title in enumerate(titles, keys) if title == "±" or title.endswith("% interval")]
     return Grid([*result.by, *titles], rows, keys=keys, bound=bound, spare=[keys + place for place in spare])
@@ -276,19 +300,13 @@ def _renamed(table: GroupTable, example: Fit) -> list[str]:
 
 def _ratio_grid(result: Groups, example: Fit) -> Grid:
     """That of a shared coefficient is given once."""
-    table, shared = result._table, {each.name for each in result.shared}
-    rows: list[tuple[Key, Ratio]] = [
-        (("all",) * len(result.by), each) for each in example.ratios if each.name in shared
-    ]
+    table = result._table
+    shared = {each.name for each in result.shared}
+    all_groups = ("all",) * len(result.by)
+    rows: list[tuple[Key, Ratio]] = [(all_groups, each) for each in example.ratios if each.name in shared]
     for key, fit in zip(table.keys, table.each_fit(), strict=True):
         rows += [(key, each) for each in (fit or {}).get("ratios", ()) if each.name not in shared]
     return ratio_grid(result.by, rows, example)
-
-
-def _factor_grid(result: Groups) -> Grid:
-    table = result._table
-    found = zip(table.keys, table.column("factors"), strict=True)
-    return factor_grid(result.by, [(key, each) for key, factors in found for each in factors or ()])
 
 
 def _title(name: str, example: Fit) -> str:
@@ -298,4 +316,5 @@ def _title(name: str, example: Fit) -> str:
 
 
 def _values(column: np.ndarray) -> Sequence[Any]:
+    """With None for NaN."""
     return [value if value == value else None for value in column.tolist()]
