@@ -27,11 +27,10 @@ def test_warnings_come_in_the_order_of_the_groups():
 
 def test_a_long_group_takes_no_short_one_out_of_the_arrays(monkeypatch):
     monkeypatch.setattr("lsqfit.read.groups._LONGEST_RUN", 1)
-    monkeypatch.setattr("lsqfit.read.groups._SHARE_ROWS", 8)
     cells = Labels.of([*"abbbbbc"])
     blocks = [Block(np.arange(7) + start, {}, labels={"g": cells}) for start in (0, 7)]
-    gathered = Gathered(blocks, ["g"], SpillFile(), lambda _: True)
-    shares = [(share, gathered.rows(share)[1].tolist()) for share in gathered.shares(gathered.sizes <= 4)]
+    gathered = Gathered.of(blocks, ["g"], SpillFile(), lambda _: True)
+    shares = [(share, gathered.rows(share)[1].tolist()) for share in gathered.shares(gathered.sizes <= 4, 8)]
     assert shares == [(range(1), [0, 0]), (range(2, 3), [0, 0])]
 
 

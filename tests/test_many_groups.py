@@ -107,7 +107,7 @@ def test_more_rows_than_are_held_in_memory(monkeypatch):
     options = {"x": "x", "y": "y,z", "by": "g"}
     held = lsqfit.fit(frame, **options).to_frame()
     monkeypatch.setattr("lsqfit.read.groups._LOOK_AHEAD", 100_000)
-    monkeypatch.setattr("lsqfit.read.groups._SHARE_ROWS", 30_000)
+    monkeypatch.setattr("lsqfit.fitting.grouped._SHARE_ROWS", 30_000)
     monkeypatch.setattr("lsqfit.read.spill._IN_MEMORY", 100_000)
     pd.testing.assert_frame_equal(lsqfit.fit(frame, **options).to_frame(), held, rtol=1e-9)
 

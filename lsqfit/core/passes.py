@@ -244,8 +244,8 @@ class Passes:
         problem = self.problem
 
         @np.errstate(all="ignore")
-        def totals(stretches: Sequence[tuple[Key, list[Block]]]) -> list[tuple[Key, Total[_A]]]:
-            groups = (each_series(problem, key, Block.joined(pieces)) for key, pieces in stretches)
+        def totals(stretches: Iterable[tuple[Key, Block]]) -> list[tuple[Key, Total[_A]]]:
+            groups = (each_series(problem, key, block) for key, block in stretches)
             return [self._total(reducer, key, block) for key, block in chain.from_iterable(groups)]
 
         labels = [

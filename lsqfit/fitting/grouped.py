@@ -31,6 +31,7 @@ from lsqfit.results.base import Key
 _LEAST_GROUPS, _LEAST_EXACT_GROUPS = 8, 200
 _MOST_STREAMED = 128  # so few groups are cheaper to stream one by one, if they are long
 _ROWS_AT_ONCE = 2_000_000  # of gathered groups that go to the method
+_SHARE_ROWS = 1 << 18  # that a thread sorts into stacks at a time
 _CELLS = 1 << 16  # in a stack, so that its arrays stay in the cache
 _MOST_PADDING = 1.5
 _GROUP = ""  # no column has this name
@@ -38,7 +39,7 @@ _GROUP = ""  # no column has this name
 
 def fit_grouped(passes: Passes, method: Method) -> Solved:
     problem, blocks, spill = passes.problem, passes.blocks(), SpillFile()
-    gathered = Gathered(blocks, problem.group_columns, spill, partial(_are_worth_gathering, problem))
+    gathered = Gathered.of(blocks, problem.group_columns, spill, partial(_are_worth_gathering, problem))
     if not _are_worth_gathering(problem, gathered.sizes):
         # The method's first pass takes the rows that were gathered, and goes on from there.
         unread = [chain(gathered.blocks(gathered.sizes > 0), blocks)]
@@ -80,7 +81,7 @@ def _in_stacks(passes: Passes, gathered: Gathered, spill: SpillFile) -> Solved:
         stacks = _stacks_of(passes, gathered.keys[share.start : share.stop], *gathered.rows(share), dropped, spill)
         return [batch for stack in stacks if (batch := solve(problem, stack))]
 
-    tasks = (partial(solved, share) for share in gathered.shares(gathered.sizes <= ALL_ROWS))
+    tasks = (partial(solved, share) for share in gathered.shares(gathered.sizes <= ALL_ROWS, _SHARE_ROWS))
     batches = list(chain.from_iterable(in_order(tasks, jobs)))
     return Solved(batches if len(batches) < 2 or batches[0].objective else [joined(batches)], {}, dropped)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
@@ -20,11 +21,10 @@ from lsqfit.results.base import Key, Notice
 # Numbers that are sorted at once. Short runs stay in the cache, but a group's rows must be fetched from each of them.
 _SHORTEST_RUN, _LONGEST_RUN = 200_000, 1_600_000
 # Each stretch of a group's rows costs a fixed time, so rows are held until the stretches are long or memory is full.
-_STRETCH_NUMBERS, _HELD_NUMBERS = 900_000, 4_500_000
-_PIECE_NUMBERS = 100  # the room that an empty block takes
-_TASK_NUMBERS = 150_000  # enough work to hand to a thread
+_STRETCH_NUMBERS, _HELD_NUMBERS = 900_000, 5_400_000
 _LOOK_AHEAD = 2_000_000  # numbers that are gathered before it is asked whether to go on
-_SHARE_ROWS = 1 << 18
+_TASK_ROWS = 8192  # enough work to hand to a thread
+_REPLAYED_ROWS = 100_000  # about as many as a reader's block has
 # Among numbers these mark a gap. Among words they are levels: no treatment, or the low setting of a + and - design.
 _REAL_LEVELS = frozenset(["none", "None", "NONE", "-", "−"])
 
@@ -61,6 +61,10 @@ class _Run(NamedTuple):
         starts = self.starts[min(groups.start, self.groups) : min(groups.stop, self.groups) + 1]
         return self.block.take(slice(starts[0], starts[-1])), starts[1:] - starts[:-1]
 
+    def added_to(self, sizes: Integers) -> Integers:
+        """The sizes of the groups, given those in the runs before."""
+        return np.asarray(np.diff(self.starts) + np.append(sizes, np.zeros(self.groups - len(sizes), int)))
+
     def spilled(self, spill: SpillFile) -> _Run:
         """Decimal text cannot go to a file, and is left behind."""
         return _Run(self.block._replace(literals={}).mapped(spill.put), spill.put(self.starts), self.groups)
@@ -71,7 +75,6 @@ class Grouper:
 
     def __init__(self, by: Sequence[str]) -> None:
         self._by, self._numbers = by, dict[Any, int]()
-        self.sizes = np.zeros(0, np.int64)  # of the groups, in the runs so far
 
     def met(self) -> list[Key]:
         """The groups' keys, by number."""
@@ -100,7 +103,6 @@ class Grouper:
             block, own = Block.joined(held), np.concatenate(codes)
             del held[:], codes[:]
             order, starts = Sorting.of(own, len(self))
-            self.sizes = np.diff(starts) + np.concatenate([self.sizes, np.zeros(len(self) - len(self.sizes), int)])
             is_sorted = (own[1:] >= own[:-1]).all()
             return _Run(block if is_sorted else block.mapped(lambda values: values.take(order)), starts, len(self))
 
@@ -146,67 +148,75 @@ def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers |
 
 def regrouped(
     blocks: Iterable[Block], by: Sequence[str], labels: Collection[str]
-) -> Iterator[list[tuple[Key, list[Block]]]]:
-    """Each group's rows in long stretches, some groups at a time, as pieces to join. Only these `labels` are kept."""
-    grouper, held, numbers = Grouper(by), dict[int, list[Block]](), 0
-    for block, starts, _ in grouper.runs(blocks, labels):
-        for group in np.flatnonzero(np.diff(starts)).tolist():
-            held.setdefault(group, []).append(block.take(slice(starts[group], starts[group + 1])))
-            numbers += _PIECE_NUMBERS
-        numbers += _size_of(block)
-        if numbers >= min(_HELD_NUMBERS, _STRETCH_NUMBERS * len(held)):
-            yield from _emptied(held, grouper.met())
-            numbers = 0
-    yield from _emptied(held, grouper.met())
+) -> Iterator[Iterator[tuple[Key, Block]]]:
+    """Each group's rows in long stretches, some groups at a time. Only these `labels` are kept.
 
-
-def _emptied(held: dict[int, list[Block]], keys: Sequence[Key]) -> Iterator[list[tuple[Key, list[Block]]]]:
-    some: list[tuple[Key, list[Block]]] = []
-    numbers = 0
-    for group in list(held):
-        some.append((keys[group], held.pop(group)))
-        numbers += sum(map(_size_of, some[-1][1]))
-        if numbers >= _TASK_NUMBERS or not held:
-            yield some
-            some, numbers = [], 0
-
-
-class Gathered:
-    """The rows of a pass, kept so that they can be had a few whole groups at a time, in flat memory.
-
-    Groups are known by their numbers, which index `keys` and `sizes`. From time to time, `is_worth_it` is shown the
-    sizes so far. If it says no, the later blocks are left unread.
+    The rows are copied by whichever thread takes them.
     """
+    grouper, held = Grouper(by), list[_Run]()
 
-    def __init__(
-        self, blocks: Iterable[Block], by: Sequence[str], spill: SpillFile, is_worth_it: Callable[[Integers], bool]
-    ) -> None:
-        self._by, self._runs, grouper, numbers = by, list[_Run](), Grouper(by), 0
+    def emptied() -> Iterator[Iterator[tuple[Key, Block]]]:
+        sizes = reduce(lambda sizes, run: run.added_to(sizes), held, np.zeros(0, int))
+        gathered = Gathered(by, grouper.met(), sizes, [*held])
+        held.clear()
+        return map(gathered.each_group, gathered.shares(gathered.sizes > 0, _TASK_ROWS))
+
+    for run in grouper.runs(blocks, labels):
+        held.append(run)
+        if sum(_size_of(each.block) for each in held) >= min(_HELD_NUMBERS, _STRETCH_NUMBERS * len(grouper)):
+            yield from emptied()
+    yield from emptied()
+
+
+class Gathered(NamedTuple):
+    """Rows that are kept so that they can be had a few groups at a time. Groups are known by their numbers."""
+
+    by: Sequence[str]
+    keys: Sequence[Key]
+    sizes: Integers
+    runs: Sequence[_Run]
+
+    @staticmethod
+    def of(
+        blocks: Iterable[Block], by: Sequence[str], spill: SpillFile, is_worth_it: Callable[[Integers], bool]
+    ) -> Gathered:
+        """Those of a whole pass, in flat memory.
+
+        From time to time, `is_worth_it` is shown the sizes so far. If it says no, the later blocks are left unread.
+        """
+        grouper, runs, sizes, numbers = Grouper(by), [], np.zeros(0, int), 0
         for run in grouper.runs(blocks):
-            self._runs.append(run if numbers < _LOOK_AHEAD else run.spilled(spill))
-            numbers += _size_of(run.block)
-            if numbers >= _LOOK_AHEAD and not is_worth_it(grouper.sizes):
+            runs.append(run if numbers < _LOOK_AHEAD else run.spilled(spill))
+            sizes, numbers = run.added_to(sizes), numbers + _size_of(run.block)
+            if numbers >= _LOOK_AHEAD and not is_worth_it(sizes):
                 break
-        self.keys, self.sizes = grouper.met(), grouper.sizes
+        return Gathered(by, grouper.met(), sizes, runs)
 
-    def shares(self, is_wanted: Mask) -> Iterator[range]:
-        """Stretches of groups that cover those wanted. But for its last group, each has few enough rows to hold."""
+    def shares(self, is_wanted: Mask, rows: int) -> Iterator[range]:
+        """Stretches of groups that cover those wanted. But for its last group, each has fewer than so many rows."""
         wanted, rows_before = np.flatnonzero(is_wanted), np.cumsum(self.sizes) - self.sizes
-        cuts = np.flatnonzero(np.diff(rows_before[wanted] // _SHARE_ROWS, prepend=-1, append=-1))
+        cuts = np.flatnonzero(np.diff(rows_before[wanted] // rows, prepend=-1, append=-1))
         return (range(wanted[first], wanted[end - 1] + 1) for first, end in pairwise(cuts))
+
+    def each_group(self, share: range) -> Iterator[tuple[Key, Block]]:
+        if len(share) == 1:
+            yield self.keys[share.start], Block.joined([run.rows(share)[0] for run in self.runs])
+            return
+        block, codes = self.rows(share)
+        yield from ((self.keys[share[at]], block.take(rows)) for at, rows in Sorting.of(codes, len(share)).members())
 
     def rows(self, share: range) -> tuple[Block, Integers]:
         """All rows of some groups, with the place of each one's group in the share."""
-        blocks, sizes = zip(*(run.rows(share) for run in self._runs), strict=True)
+        blocks, sizes = zip(*(run.rows(share) for run in self.runs), strict=True)
         return Block.joined(blocks), np.concatenate(list(map(_codes_of, sizes)))
 
     def blocks(self, is_wanted: Mask) -> Iterator[Block]:
         """The rows of some groups, as a reader would give them."""
-        for share in self.shares(is_wanted):
+        for share in self.shares(is_wanted, _REPLAYED_ROWS):
             cells = [Labels.of(column) for column in zip(*self.keys[share.start : share.stop], strict=True)]
-            for block, sizes in (run.rows(share) for run in self._runs):
+            for block, sizes in (run.rows(share) for run in self.runs):
                 codes = _codes_of(sizes)
-                labels = {name: Labels(own[codes], texts) for name, (own, texts) in zip(self._by, cells, strict=True)}
+                labels = {name: Labels(own[codes], texts) for name, (own, texts) in zip(self.by, cells, strict=True)}
                 yield block._replace(labels=labels).take(is_wanted[share.start :][codes])
 
 
