@@ -38,6 +38,11 @@ def test_the_one_undefined_row_is_named():
         lsqfit.fit(x=x, y=np.sinc(x) + NOISE, model="a*sin(k*x)/(k*x)")
 
 
+def test_a_formula_that_is_undefined_everywhere_is_blamed_and_not_the_rows():
+    with pytest.raises(lsqfit.FitError, match="formula is undefined"):
+        lsqfit.fit(x=X, y=NOISE, model="a*sqrt(-1 - exp(b)*x^2)")
+
+
 def test_the_ends_of_the_range_are_not_lost_in_the_sample():
     fit = lsqfit.fit(x=X[1:-4], y=(5 * np.exp(-X) + NOISE)[1:-4], model="a*exp(-k*x)", errors="classical")
     assert list(fit.predict([X[0], X[1], X[-5], X[-4]])["extrapolated"]) == [True, False, False, True]

@@ -139,6 +139,10 @@ class Passes:
         total = reduce(merged, groups.values.values())
         return ByGroup({(): total}, groups.failures, {**groups.dropped, (): Tally()})
 
+    def fold_one(self, key: Key, reducer: Callable[[Observations], _A]) -> _A:
+        """A pass for the sake of a single group."""
+        return self.fold(lambda group, rows: reducer(rows) if group == key else None).of(key)
+
     def _fold_each(self, reducer: Reducer[_A]) -> ByGroup[_A]:
         if self._replay is not None:
             totals = self._fold_groups(reducer, self._replay())
@@ -282,5 +286,7 @@ class Passes:
         if dropped.rows:
             columns = " or ".join(map(quoted, (*problem.request.numbers, *problem.text_inputs)))
             return DataError(f"{dropped.where(self.dataset)}: {columns} is missing, which leaves no row to fit.")
-        tests = ["passes --where"] * bool(problem.where) + ["has a weight above 0"] * bool(problem.spec.weights)
+        tests = ["passes --where"] if problem.where else []
+        if problem.spec.weights:
+            tests.append("has a weight above 0")
         return DataError(f"{self.dataset.table().name} has no row that {' and '.join(tests) or 'can be fitted'}.")

@@ -6,6 +6,7 @@ There the Jacobian is a design matrix, so the linear solver gives the errors.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,7 +27,7 @@ from lsqfit.expressions.evaluate import Points, evaluate_wide, exact_columns, fl
 from lsqfit.expressions.tree import Node, column, constant, in_order, minus, substituted, times
 from lsqfit.expressions.write import write
 from lsqfit.fitting.linear import wide_solution
-from lsqfit.linalg.arrays import Floats, Integers
+from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.conditioning import cholesky
 from lsqfit.linalg.exact import Exact
 from lsqfit.linalg.gram import Gram
@@ -57,11 +58,8 @@ def fit_nonlinear(passes: Passes) -> Solved:
 def _fit_group(passes: Passes, key: Key, sample: Sample) -> Batch:
     rows = sample.observations()
     setting = Setting.of(passes.problem, rows).streamed(passes, key, sample)
-    try:
+    with blaming_rows(passes, key, setting, rows):
         found = find_minimum(setting.objective, setting.start, passes.dataset.reading.progress)
-    except UndefinedError:
-        blame_rows(passes, key, setting, rows)
-        raise
     batch = batch_at_minimum(passes.problem, key, setting, found, rows)
     if not sample.is_whole:
         return batch
@@ -91,6 +89,10 @@ class Setting(NamedTuple):
         objective_of = partial(_objective_of, model, inputs, unit)
         return Setting(objective_of(rows).sorted(), objective_of, unit, move, start_of(problem, model, move))
 
+    def posed_as(self, objective_of: Callable[[Observations], Objective], rows: Observations) -> Setting:
+        """With another objective for the same formula, such as the rows' distances or their deviances."""
+        return self._replace(objective=objective_of(rows).sorted(), objective_of=objective_of)
+
     def streamed(self, passes: Passes, key: Key, sample: Sample) -> Setting:
         """With its sums running over all the group's rows, here or on Dask, if it holds only a sample of them."""
         if sample.is_whole:
@@ -100,10 +102,10 @@ class Setting(NamedTuple):
 
         def fold(summary_of: Callable[[Objective], Any], merge: Callable[[Any, Any], Any]) -> Any:
             @np.errstate(all="ignore")  # each thread has its own setting
-            def folded(group: Key, rows: Observations) -> _Folded | None:
-                return _Folded(summary_of(objective_of(rows)), merge) if group == key else None
+            def folded(rows: Observations) -> _Folded:
+                return _Folded(summary_of(objective_of(rows)), merge)
 
-            return passes.fold(folded).values[key].value
+            return passes.fold_one(key, folded).value
 
         stream = Stream(sample.rows, float(self.objective.size()) * sample.rows / self.objective.length, fold)
         return self._replace(objective=self.objective._replace(stream=stream))
@@ -164,25 +166,30 @@ def start_of(problem: Problem, model: SeparableModel, move: Moved) -> dict[int, 
     return {place: given[each.text] for place, each in enumerate(model.parameters) if each.text in given}
 
 
+@contextmanager
+def blaming_rows(passes: Passes, key: Key, setting: Setting, rows: Observations) -> Iterator[None]:
+    """Around a search. If it finds the formula undefined, the error names the rows at fault, if any are."""
+    try:
+        yield
+    except UndefinedError:
+        blame_rows(passes, key, setting, rows)
+        raise
+
+
 def blame_rows(passes: Passes, key: Key, setting: Setting, rows: Observations) -> None:
-    """After a search that found the formula undefined, raise an error that names the rows at fault, if any are."""
-    check = partial(_require_defined, least_undefined(setting.objective))
-    check(setting.objective_of(rows), rows.block.places)
+    """Raise an error that names the rows on which the formula is undefined, if there are any."""
+    check = partial(_defined_rows, setting.objective_of, least_undefined(setting.objective))
+    check(rows)
     if setting.objective.stream:
-
-        def checked(group: Key, part: Observations) -> None:
-            if group == key:
-                check(objective_of(part), part.block.places)
-
-        objective_of = setting.objective_of
-        if error := passes.fold(checked).failures.get(key):
-            raise error
+        passes.fold_one(key, check)
 
 
-def _require_defined(parameters: Floats, objective: Objective, places: Integers) -> None:
-    if fault := undefined_rows(objective, parameters):
+def _defined_rows(objective_of: Callable[[Observations], Objective], parameters: Floats, rows: Observations) -> int:
+    """Their count, since a pass takes a group that adds up to nothing for one without rows."""
+    if fault := undefined_rows(objective_of(rows), parameters):
         is_bad, complaint = fault
-        raise BadRowsError(places[is_bad], complaint)
+        raise BadRowsError(rows.block.places[is_bad], complaint)
+    return len(rows.y)
 
 
 def batch_at_minimum(problem: Problem, key: Key, setting: Setting, found: Minimum, rows: Observations) -> Batch:

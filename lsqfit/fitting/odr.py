@@ -4,7 +4,6 @@ The search minimises the rows' distances from the curve, starting from ordinary 
 nearest points, where an ordinary fit to them has the same optimum, and gives the errors.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 from lsqfit.core.kept_rows import KeptRows
@@ -23,13 +22,11 @@ from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import constant, minus, over, parameter, times, total
 from lsqfit.expressions.write import write
 from lsqfit.fitting.linear import Summary, solve_linear, summarise
-from lsqfit.fitting.nonlinear import Setting, batch_at_minimum, blame_rows, inputs_of, unit_of
+from lsqfit.fitting.nonlinear import Setting, batch_at_minimum, blaming_rows, inputs_of, unit_of
 from lsqfit.linalg.gram import Gram
 from lsqfit.linalg.precision import Precision
 from lsqfit.linalg.reduce import float_gram
-from lsqfit.optimize.diagnose import UndefinedError
 from lsqfit.optimize.orthogonal import Distances, least_distances
-from lsqfit.optimize.problem import Objective
 from lsqfit.optimize.reparameterize import Moved
 from lsqfit.results.base import Key
 
@@ -82,27 +79,23 @@ def _fitted(passes: Passes, key: Key, measured: tuple[Sample, Gram]) -> Batch:
     setting = Setting.of(problem, rows) if isinstance(problem.model, Formula) else _linear_setting(problem, rows)
     model, plain_of, unit = setting.objective.model, setting.objective_of, setting.unit
 
-    def posed_as(objective_of: Callable[[Observations], Objective]) -> Setting:
-        changed = setting._replace(objective=objective_of(rows).sorted(), objective_of=objective_of)
-        return changed.streamed(passes, key, sample)
+    def distances_of(part: Observations) -> Distances:
+        return Distances.of(plain_of(part), sigma_x_of(problem, part.block), unit)
 
-    distances = posed_as(lambda part: Distances.of(plain_of(part), sigma_x_of(problem, part.block), unit)).objective
-    try:
+    distances = setting.posed_as(distances_of, rows).streamed(passes, key, sample).objective
+    with blaming_rows(passes, key, setting, rows):
         found = least_distances(distances, setting.objective, setting.start, passes.dataset.reading.progress)
-    except UndefinedError:
-        blame_rows(passes, key, setting, rows)
-        raise
     moved = partial(on_the_curve, problem, model.formula, model.named(found.parameters))
 
-    def summarised(group: Key, part: Observations) -> Summary | None:
-        return summarise(problem, problem.linear, moved(part)) if group == key else None
+    def summarised(part: Observations) -> Summary:
+        return summarise(problem, problem.linear, moved(part))
 
     if isinstance(problem.model, Linear):
-        summary = summarised(key, rows) if sample.is_whole else passes.fold(summarised).values[key]
-        assert summary
+        summary = summarised(rows) if sample.is_whole else passes.fold_one(key, summarised)
         batch = solve_linear(problem, problem.model, key, summary)
     else:
-        batch = batch_at_minimum(problem, key, posed_as(lambda part: plain_of(moved(part))), found, rows)
+        on_curve = setting.posed_as(lambda part: plain_of(moved(part)), rows).streamed(passes, key, sample)
+        batch = batch_at_minimum(problem, key, on_curve, found, rows)
         if sample.is_whole:
             batch = batch._replace(kept_rows=KeptRows.of(problem, moved(rows)), objective=distances.in_memory)
     return _about_the_measured_rows(problem, batch, rows, gram)
@@ -118,13 +111,13 @@ def _about_the_measured_rows(problem: Problem, batch: Batch, rows: Observations,
 def _linear_setting(problem: Problem, rows: Observations) -> Setting:
     """A formula that spans the same curves as the model. Its terms are centred if that leaves those as they are."""
     model = problem.linear
-    (terms, degree), slots = model.design, model.slots
+    terms, degree = model.design
     centred = []
     for term, values in zip(terms, float_columns(terms, rows.block), strict=True):
         require_finite(values, term, rows.block)
         low, high = float(values.min()), float(values.max())
         centred.append(over(minus(term, constant(low / 2 + high / 2)), constant(high / 2 - low / 2 or 1.0)))
-    may_centre = 0 in slots if degree is None else sorted(slots) == list(range(len(slots)))
+    may_centre = 0 in model.slots if degree is None else sorted(model.slots) == list(range(len(model.slots)))
     free = (model.design._replace(terms=tuple(centred)) if may_centre else model.design).columns()
     parts = [times(parameter(name), free[slot]) for name, slot in model.free]
     formula = total([*parts, *model.fixed_terms()])
