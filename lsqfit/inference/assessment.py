@@ -7,7 +7,7 @@ the verdict, because a few rows of large noise can pass for any other pattern.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from lsqfit.core.solution import Batch
 from lsqfit.inference import diagnostics
 from lsqfit.inference.diagnostics import Autocorrelation
 from lsqfit.inference.residuals import Residuals, dot, leverages, of_like_size, taken
-from lsqfit.inference.rows import FitRows, RowArranger, rows_of, with_kept_rows
+from lsqfit.inference.rows import FitRows, RowArranger, rows_of
 from lsqfit.inference.screening import (
     CURVE,
     IN_A_LONG_FIT,
@@ -31,7 +31,6 @@ from lsqfit.inference.screening import (
     are_alike,
     is_in_file_order,
     is_scattered,
-    with_singles_screened,
 )
 from lsqfit.inference.series import NO_AXIS, Correlated, FullAlignment, Series
 from lsqfit.linalg.arrays import Floats, Integers, Mask
@@ -78,14 +77,6 @@ class Assessment:
         # Each check is of other groups. Those of one batch are all long or all short, so the strictness is the same.
         checks = (partial(np.errstate(all="ignore")(self._check), rows) for rows in self.each_rows())
         deque(in_order(checks, self._dataset.reading.jobs), 0)
-
-    @staticmethod
-    def of(passes: Passes, batch: Batch, strictness: float = 1) -> Assessment:
-        if not passes.problem.family:
-            return Assessment(passes, batch, strictness)
-        from lsqfit.inference.dispersion import CountAssessment
-
-        return CountAssessment(passes, batch, strictness)
 
     def each_rows(self) -> Iterator[FitRows]:
         """Of the fits that have residuals, unless the quick tests have cleared them already."""
@@ -352,13 +343,9 @@ class Assessment:
             wording, places = self.wording, rows.covariates.places[0, named]
             moves = loads[:, named] * squares[named] / (1 - leverage[named])
             known.notices.append(wording.outliers(self._dataset, places, np.sqrt(moves.max(axis=1))))
-            known.causes += [wording.outlier_cause()] * (not known.has("unequal"))
+            if not known.has("unequal"):
+                known.causes.append(wording.outlier_cause())
             self.diagnoses[group] = known
-
-
-def assessments_of(passes: Passes, batches: Sequence[Batch]) -> list[Assessment]:
-    screened = with_singles_screened(passes.problem, with_kept_rows(passes, batches))
-    return [Assessment.of(passes, batch) for batch in screened]
 
 
 def _about_the_bend(fits: Fits, terms: Integers) -> Residuals:

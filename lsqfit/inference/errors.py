@@ -6,12 +6,16 @@ keep the textbook's errors. If one fails, each value takes the larger of HC2's e
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch, Solved
 from lsqfit.design.forms import Formula
-from lsqfit.inference.assessment import assessments_of
+from lsqfit.inference.assessment import Assessment
+from lsqfit.inference.rows import with_kept_rows
+from lsqfit.inference.screening import with_singles_screened
 from lsqfit.linalg.distributions import f_p
 from lsqfit.results.base import Notice
 
@@ -31,6 +35,19 @@ def with_checked_errors(passes: Passes, solved: Solved) -> Solved:
     from lsqfit.inference.covariance import with_robust_errors
 
     return with_robust_errors(passes, solved, assessments).each(with_constant_compared)
+
+
+def assessments_of(passes: Passes, batches: Sequence[Batch]) -> list[Assessment]:
+    screened = with_singles_screened(passes.problem, with_kept_rows(passes, batches))
+    return [assessment_of(passes, batch) for batch in screened]
+
+
+def assessment_of(passes: Passes, batch: Batch, strictness: float = 1) -> Assessment:
+    if not passes.problem.family:
+        return Assessment(passes, batch, strictness)
+    from lsqfit.inference.dispersion import CountAssessment
+
+    return CountAssessment(passes, batch, strictness)
 
 
 def with_constant_compared(batch: Batch) -> Batch:

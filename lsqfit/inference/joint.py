@@ -12,7 +12,7 @@ import numpy as np
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch
 from lsqfit.errors import UsageError
-from lsqfit.inference.assessment import Assessment, Diagnosis, assessments_of
+from lsqfit.inference.assessment import Assessment, Diagnosis
 from lsqfit.inference.covariance import (
     RobustCovariance,
     cluster_rows,
@@ -23,6 +23,7 @@ from lsqfit.inference.covariance import (
     with_covariances,
 )
 from lsqfit.inference.diagnostics import chi2_tail
+from lsqfit.inference.errors import assessment_of, assessments_of
 from lsqfit.inference.messages import Cause, in_groups, noisy_groups
 from lsqfit.inference.residuals import dot
 from lsqfit.inference.sandwich import ClusterRows, Sandwich
@@ -106,7 +107,7 @@ def _assessments(passes: Passes, batches: Sequence[Batch]) -> list[Assessment]:
     # The binomial chance of so many, as the F distribution gives it.
     if not failed or f_p(failed / passed * (1 / _CLEAN_FAILURES - 1), 2 * passed, 2 * failed) < _FALSE_ALARM:
         return found
-    return [Assessment.of(passes, each.batch, len(found)) if each.diagnoses else each for each in found]
+    return [assessment_of(passes, each.batch, len(found)) if each.diagnoses else each for each in found]
 
 
 def _bartlett_p(variances: Floats, dof: Floats) -> float:
