@@ -279,9 +279,11 @@ class _Categories(NamedTuple):
                 "and --share all then tests whether they differ."
             )
         has_own_intercept = not all(term.numbers for term in own)
-        shared = ["intercept"] * (forms.has_intercept(self.spec) and not has_own_intercept)
+        shared = ["intercept"] if forms.has_intercept(self.spec) and not has_own_intercept else []
         shared += [text for node, text in texts.items() if is_shared[node]]
-        replaced = "these terms" + " and --through-origin" * (self.spec.through_origin and has_own_intercept)
+        replaced = (
+            "these terms and --through-origin" if self.spec.through_origin and has_own_intercept else "these terms"
+        )
         options = [f"--basis {shlex.quote(', '.join(texts.values()))}", by]
         options += [f"--share {shlex.quote(', '.join(shared))}"] if shared else []
         return f"Groups have no such limit: in place of {replaced}, {' '.join(options)} fits the same model."

@@ -183,7 +183,8 @@ def from_formula(kind: str, formula: Node, spec: Spec) -> Linear | Formula:
             raise UsageError(f"A non-linear formula may have at most {MAX_PARAMETERS} parameters.")
         return Formula(kind, formula, names, text)
     rest = substituted(formula, dict.fromkeys(free, ZERO))
-    design, slots = _design([derivative(formula, each) for each in free] + [rest] * (rest is not ZERO))
+    terms = [derivative(formula, each) for each in free]
+    design, slots = _design(terms if rest is ZERO else [*terms, rest])
     pairs = tuple((each.text, slot) for each, slot in zip(free, slots, strict=False))
     return Linear(kind, design, pairs, dict.fromkeys(slots[len(free) :], 1.0), names, text)
 

@@ -101,7 +101,7 @@ class _Spline(NamedTuple):
         # More knots than this would follow the noise, and trying them takes most of the time on a short group.
         counts = [self.knot_count] if self.knot_count else [count for count in _AUTO_KNOTS if count <= 4 + rows / 4]
         if distinct < counts[0]:
-            advice = f" Give --knots {distinct} or fewer." * (distinct > 1)
+            advice = f" Give --knots {distinct} or fewer." if distinct > 1 else ""
             raise DataError(
                 f"{self.x.label} has {counted(distinct, 'distinct value')}, too few for {counts[0]} knots.{advice}"
             )

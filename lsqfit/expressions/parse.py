@@ -178,7 +178,7 @@ def _as_label(side: Node) -> Node:
 def _applied(name: str, arguments: list[Node], *, is_ours: bool) -> Node:
     if name in ("min", "max") and len(arguments) > 2:
         return reduce(partial(call, name), arguments)
-    clock = [ZERO, ZERO] * (name in DATE_PARTS and not is_ours)  # until it is bound to a table
+    clock = [ZERO, ZERO] if name in DATE_PARTS and not is_ours else []  # stand-ins, until it is bound to a table
     arity = 1 if name == "factor" else FUNCTIONS[name].arity - len(clock)
     if len(arguments) != arity:
         raise _NotAllowedError(f"{name} takes {counted(arity, 'argument')}, not {len(arguments)}")

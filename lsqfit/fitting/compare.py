@@ -54,10 +54,10 @@ class Compared(NamedTuple):
 def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequence[str], *, rereads: bool) -> Compared:
     """With neither degrees nor models, the degrees that `--degree auto` tries."""
     spec = spec._replace(errors="classical")  # no errors are reported, so nothing is kept for their checks
-    specs = [spec._replace(model=name, degree="auto" if name == "poly" else None) for name in models]
     has_degrees = bool(degrees or not models)
-    specs = [spec._replace(degree=max(degrees) if degrees else "auto")] * has_degrees + specs
-    problems = [bind(each, dataset) for each in specs]
+    problems = [bind(spec._replace(degree=max(degrees) if degrees else "auto"), dataset)] if has_degrees else []
+    of_models = {name: bind(spec_of_model(spec, name), dataset) for name in models}
+    problems += of_models.values()
     if problems[0].series or problems[0].weighs_by_fit:
         raise UsageError("compare takes one y, and weights that are the same for all candidates, so none from `fit`.")
     # Only polynomials in one x can be validated from Grams, without a second look at the rows.
@@ -74,9 +74,10 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
     else:
         samples = passes.fold(lambda _, observations: SampleByValue.of(observations))
         sample, dropped = samples.values[()], samples.dropped[()]
-        for degree in _surface_degrees(problems[0].linear, sample, degrees) if has_degrees else ():
-            tried.add(f"degree {degree}", bind(spec._replace(degree=degree), dataset))
-    for name, problem in zip(models, problems[has_degrees:], strict=True):
+        if has_degrees:
+            for degree in _surface_degrees(problems[0].linear, sample, degrees):
+                tried.add(f"degree {degree}", bind(spec._replace(degree=degree), dataset))
+    for name, problem in of_models.items():
         tried.add(name, problem)
     if not tried.fits:
         raise next(iter(tried.failures.values()))
@@ -89,6 +90,10 @@ def compare(dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequen
         candidates[name] = candidates[name]._replace(**test._asdict())
     method = f"{_FOLDS} folds" if by_folds else "leave-one-out"
     return Compared(_record(tried, candidates, selection, method, dropped), passes, shown)
+
+
+def spec_of_model(spec: Spec, name: str) -> Spec:
+    return spec._replace(model=name, degree="auto" if name == "poly" else None)
 
 
 def on_the_rows_of(rivals: Sequence[Problem], problem: Problem) -> Problem:
@@ -171,13 +176,15 @@ class _Rivals:
         self, selection: Selection, errors: Sequence[Number | None]
     ) -> tuple[dict[str, Candidate], dict[str, Batch]]:
         """Each candidate's figures, and the fit that they describe."""
-        candidates, shown = {name: Candidate(name, None) for name in self.names}, {}
+        candidates = {name: Candidate(name, None) for name in self.names}
+        shown = {}
         for place, ((name, fit), error) in enumerate(zip(self.fits.items(), errors, strict=True)):
             has_log_form = name in self._problems and self._problems[name].model.response.is_transformed
             if has_log_form and selection.is_relative:
                 on_logs = self._relative[name]
                 if isinstance(on_logs, Batch):
-                    fit, (error,) = on_logs, _leave_one_out(self.passes, [on_logs])
+                    fit = on_logs
+                    (error,) = _leave_one_out(self.passes, [fit])
                 elif math.isnan(selection.criteria.scores[place]):
                     self.failures[name] = on_logs
                     continue
@@ -282,8 +289,10 @@ def _folded_error(solved: Batch, folds: _Folds) -> Number | None:
     """Fit to the other folds, and take the SSE of that fit on this one from its Gram."""
     assert isinstance(solved.model, Linear)
     grams = [summary.gram.restricted(solved.model.slots, solved.model.fixed) for summary in folds.summaries.values()]
+    if len(grams) < 2:
+        return None
     squares = []
-    for held_out in grams if len(grams) > 1 else ():
+    for held_out in grams:
         solution = solve(reduce(Gram.merged, [gram for gram in grams if gram is not held_out]))
         with Precision(solution.bits):
             weights = arb_mat([[*solution.estimates, -1]])
@@ -291,7 +300,7 @@ def _folded_error(solved: Batch, folds: _Folds) -> Number | None:
                 abs((weights * arb_mat(held_out.products) * weights.transpose())[0, 0].mid()) / held_out.denominator
             )
     with Precision(64):
-        return number((sum(squares, arb(0)) / int(solved.rows[0])).sqrt()) if squares else None
+        return number((sum(squares, arb(0)) / int(solved.rows[0])).sqrt())
 
 
 def _leave_one_out(passes: Passes, solved: Sequence[Batch]) -> list[Number | None]:

@@ -43,17 +43,17 @@ def irls(
     return fit
 
 
-class _Round(NamedTuple):
+class _Reweighting(NamedTuple):
     number: int
     solved: Solved
     curves: dict[Key, Node]  # the latest of each group that has had one
     earlier: dict[Key, Node]  # the same, a round before
     moving: list[Key]  # the groups that have not converged
 
-    def following(self, solved: Solved) -> "_Round":
+    def following(self, solved: Solved) -> "_Reweighting":
         before, now = self.solved.located(), solved.located()
         moving = [key for key, (batch, _) in now.items() if key not in before or _has_moved(before[key][0], batch)]
-        return _Round(self.number + 1, solved, self.curves | _curves(solved), self.curves, moving)
+        return _Reweighting(self.number + 1, solved, self.curves | _curves(solved), self.curves, moving)
 
     def sizes(self) -> dict[Key, Node]:
         """What stands for `fit` in the next round. An early curve may dip below zero."""
@@ -67,7 +67,7 @@ def fit_reweighted(passes: Passes, method: Method) -> Solved:
     problem = passes.problem
     first = method(passes.for_problem(problem._replace(weighting=problem.weighting_before_fit)))
     last = irls(
-        _Round(0, first, _curves(first), {}, []),
+        _Reweighting(0, first, _curves(first), {}, []),
         weigh=lambda each: _weighted(problem, each.solved, each.sizes()),
         refit=lambda weighted, each: each.following(method(passes.for_problem(weighted))),
         rounds=_MOST_ROUNDS,

@@ -24,7 +24,7 @@ from lsqfit.linalg.small import orthonormal_basis
 _MOST_SEARCHED_ROWS = 60
 _EXACT = 1e-9  # the miss that rounding may leave, as a share of the curve's rise and fall
 _ROUNDING = 1e-13  # and as a share of its size
-_RUN_OFF = 1e3  # times y, and times the amplitude that was fitted
+_RUN_OFF = 1e3  # an amplitude has run off once it is so many times both y and the one that was fitted
 
 
 class NestedTest(NamedTuple):
@@ -38,7 +38,8 @@ def nested_tests(
     fits: Mapping[str, Batch], problem_of: Callable[[str], Problem], rows: Observations
 ) -> dict[str, NestedTest]:
     """Each against the last one before it that is nested in it or, failing that, the largest after it."""
-    names, found = [name for name, fit in fits.items() if not fit.in_y_units], {}
+    names = [name for name, fit in fits.items() if not fit.in_y_units]  # a fit of ln|y| has another SSE
+    found = {}
     for place, name in enumerate(names):
         later = sorted(names[place + 1 :], key=lambda each: -fits[each].rank[0])
         for other in [*reversed(names[:place]), *later]:
@@ -57,7 +58,8 @@ def _may_be_nested(simpler: Batch, fit: Batch) -> bool:
 def _tested(fit: Batch, simpler: Batch, name: str) -> NestedTest:
     with Precision(max(fit.bits, simpler.bits)):
         # For counts this is the likelihood-ratio test, over the dispersion if that is plain.
-        simpler_sse, dof = fit.sums.residual + (simpler.misfit - fit.misfit), fit.textbook.dof
+        simpler_sse = fit.sums.residual + (simpler.misfit - fit.misfit)
+        dof = fit.textbook.dof
         if fit.model.response.family and dispersion([fit]) > 1:
             dof = fit.dof * 1.0
         test = FTest.of(simpler_sse, fit.sums, fit.rank - simpler.rank, dof)
@@ -73,26 +75,23 @@ def _features(fit: Batch) -> int:
 
 
 def _is_nested(simpler: Batch, fit: Batch, problem: Problem, rows: Observations) -> bool:
-    if _are_corners(simpler.model, fit.model):
+    if _are_nested_polynomials(simpler.model, fit.model):
         return True
     if is_formula := isinstance(fit.model, Formula):
         order = np.lexsort([rows.block.numbers[name] for name in problem.inputs] or [rows.y])
         rows = rows.take(order[spread_rows(len(order), max(_MOST_SEARCHED_ROWS, 8 * int(fit.rank[0])))])
     target = rows._replace(y=simpler.curves(0).curve.evaluate(rows.block).value, sqrt_weights=None)
-    is_formula = isinstance(fit.model, Formula)
     misses = _misses_of_formula(problem, fit, target) if is_formula else _misses_of_linear(fit, target)
     return bool(np.abs(misses).max() <= _EXACT * np.ptp(target.y) + _ROUNDING * np.abs(target.y).max())
 
 
-def _are_corners(simpler: Linear | Formula, larger: Linear | Formula) -> bool:
+def _are_nested_polynomials(simpler: Linear | Formula, larger: Linear | Formula) -> bool:
     """Whether both are polynomials in one thing, and the larger has every power of the other."""
     if not (isinstance(simpler, Linear) and isinstance(larger, Linear)) or simpler.fixed or larger.fixed:
         return False
-    are_alike = simpler.design.terms == larger.design.terms and None not in (
-        simpler.design.degree,
-        larger.design.degree,
-    )
-    return are_alike and set(simpler.slots) <= set(larger.slots)
+    if simpler.design.degree is None or larger.design.degree is None:
+        return False
+    return simpler.design.terms == larger.design.terms and set(simpler.slots) <= set(larger.slots)
 
 
 def _misses_of_linear(fit: Batch, target: Observations) -> Floats:
@@ -107,7 +106,8 @@ def _misses_of_formula(problem: Problem, fit: Batch, target: Observations) -> Fl
     from lsqfit.optimize.multistart import Effort, multistart
 
     setting = Setting.of(problem, target._replace(block=target.block._replace(literals={})))
-    model, effort = setting.objective.model, Effort(draws=300, descents=12, steps=30, tolerance=1e-6, survivors=3)
+    model = setting.objective.model
+    effort = Effort(draws=300, descents=12, steps=30, tolerance=1e-6, survivors=3)
     found = multistart(setting.objective, effort, np.random.default_rng(0), {}).parameters
     fitted = dict(zip(fit.parameters.names, fit.parameters.values[0].astype(float), strict=True))
     usual = np.maximum([abs(fitted[each.text]) for each in model.parameters], np.abs(target.y).max())

@@ -62,13 +62,17 @@ def trace_of(
     answers = list(_answers(problem, predictor, x, span))
     stops = [span.low, span.high]
     for _, reach in answers:
-        stops += [reach.low] * bool(reach.low.x < span.low.x) + [reach.high] * bool(reach.high.x > span.high.x)
+        if reach.low.x < span.low.x:
+            stops.append(reach.low)
+        if reach.high.x > span.high.x:
+            stops.append(reach.high)
     stops.sort(key=_x_at)
     count = int(np.clip(_POINTS_IN_ALL // among, _FEWEST_POINTS, _POINTS))
     points = whole = _path(stops, x.node, count, is_log=x.axis.is_log)
     if visible := _within_limits(stops, x):
         points = _path(visible, x.node, count, is_log=x.axis.is_log)
-    across, found = float_columns([x.node], points)[0], predictor.predict(points, problem.spec.level)
+    (across,) = float_columns([x.node], points)
+    found = predictor.predict(points, problem.spec.level)
     confidence, prediction = ((found[f"{band}_low"], found[f"{band}_high"]) for band in ("confidence", "prediction"))
     is_inside = (across >= span.low.x) & (across <= span.high.x)
     parts = _peaks(predictor.equation, whole, points, found["fit"]) if problem.model.text else []
@@ -109,8 +113,10 @@ def _path(stops: list[_Stop], x: Node, count: int, *, is_log: bool) -> Points:
 
 def _answers(problem: Problem, predictor: Predictor, abscissa: Abscissa, span: Span) -> Iterator[tuple[Marks, Span]]:
     """The marks on this curve, and how far it must run to reach them."""
-    spec, model, own = problem.spec, problem.model_of({(): predictor}, by=()), span.low.inputs
+    model = problem.model_of({(): predictor}, by=())
     x, varying, _ = abscissa
+    own = span.low.inputs  # a row of this curve, for the inputs that it holds
+    held = predictor.inputs.keys() - set(varying)
 
     def on_curve(numbers: dict[str, Floats]) -> Points:
         rows = some_rows(own, np.zeros(len(numbers[varying[0]]), int))
@@ -120,8 +126,8 @@ def _answers(problem: Problem, predictor: Predictor, abscissa: Abscissa, span: S
         across = float_columns([x], points)[0]
         return Span.of(np.where(np.isfinite(across), across, span.low.x), points)
 
-    for question in questions(model, spec.at, spec.at_y, 1, {}):
-        asked, held = question.points, predictor.inputs.keys() - set(varying)
+    for question in questions(model, problem.spec.at, problem.spec.at_y, 1, {}):
+        asked = question.points
         is_ours = np.full(len(asked.places), held <= asked.numbers.keys())
         for name in held & asked.numbers.keys():
             is_ours &= asked.numbers[name] == own.numbers[name]

@@ -61,9 +61,10 @@ def picture_of(
     """The data of each group with its fit or, if `curves` are given, with those. One that failed is in `keys` alone."""
     if not groups:
         raise FitError("No group could be fitted, so there is nothing to plot.")
-    problem, spec, first = passes.problem, passes.problem.spec, next(iter(groups.values()))
+    problem, spec = passes.problem, passes.problem.spec
+    first = next(iter(groups.values()))
     drawn = {key: groups.get(key) for key in keys[:_MOST_GROUPS]}
-    notes = [f"The first {len(drawn):,} of {len(keys):,} groups."] * (len(drawn) < len(keys))
+    notes = [f"The first {len(drawn):,} of {len(keys):,} groups."] if len(drawn) < len(keys) else []
     varying, stepped = _roles_of_inputs(passes, first)
     x = _x_of(problem, varying)
     across, up = _axes(problem, x)
@@ -80,7 +81,8 @@ def picture_of(
     dots, means, lines, rows = [], [], [], 0
     for key, predictor in drawn.items():
         for level, series in sorted(gathered.get(key, {}).items(), key=lambda each: _in_order(each[0])):
-            label, rows = ", ".join((*key, *level)) + " (no fit)" * (predictor is None), rows + series.rows
+            label = ", ".join((*key, *level)) + ("" if predictor else " (no fit)")
+            rows += series.rows
             dots.append(_dots(label, series.points))
             if series.replicates is not None:
                 means.append(_means(label, series.replicates, series.points))
@@ -112,7 +114,8 @@ def _roles_of_inputs(passes: Passes, model: Predictor) -> tuple[list[str], list[
 
     One that is constant in each group is neither. Only the rows can tell: under --share all, the groups have one range.
     """
-    problem, names = passes.problem, [name for name in model.inputs if name not in model.levels]
+    problem = passes.problem
+    names = [name for name in model.inputs if name not in model.levels]
     if len(names) < 2:
         return names, []
 
@@ -152,15 +155,15 @@ def _gathered(
     def levels(key: Key, observations: Observations) -> dict[Key, _CurveRows] | None:
         if key not in groups or not (x or groups[key]):
             return None
-        predictor, set_aside = groups[key], outliers.get(key) if outliers else None
-        block, points = observations.block, _points(problem, predictor, observations, x, set_aside)
-        inputs = Points(
-            {name: block.numbers[name] for name in (predictor.inputs if predictor else ())}, {}, block.labels
-        )
+        predictor, block = groups[key], observations.block
+        points = _points(problem, predictor, observations, x, outliers.get(key) if outliers else None)
+        numbers = {name: block.numbers[name] for name in predictor.inputs} if predictor else {}
+        inputs = Points(numbers, {}, block.labels)
         found = {}
         for level, rows in groups_in(_with_levels_as_text(block, categories), categories):
             own = points[:, rows]
-            span, own = Span.of(own[0], some_rows(inputs, rows)), own[:, axis.holds(own[0])]
+            span = Span.of(own[0], some_rows(inputs, rows))
+            own = own[:, axis.holds(own[0])]
             across, up = own[:2, own[-1] == 0]  # without outliers
             replicates = _pooled(across, np.ones_like(up), up, np.zeros_like(up)) if problem.spec.means else None
             found[level] = _CurveRows(_thinned(own, is_logx=axis.is_log), own.shape[1], span, axis.is_log, replicates)
@@ -190,14 +193,18 @@ def _points(
     x: Choice | None,
     outliers: Integers | None,
 ) -> Floats:
-    block, y, weighting = observations.block, observations.y, predictor and predictor.weighting
-    across, residuals = float_columns([x.node], block)[0] if x else y, np.nan * y
+    """A row for each array of `Dots`. Without an x, the fitted values run across."""
+    block, y = observations.block, observations.y
+    across = float_columns([x.node], block)[0] if x else y
+    residuals = sigma = np.nan * y
     if predictor:
         rows = linearise(problem, predictor, observations)
         residuals = np.nan_to_num(rows.residuals)  # with errors in x, the distances from the curve
         across = across if x else rows.at_measured_inputs(predictor, observations)
-    sigma = float_columns([weighting.node], block)[0] if weighting and weighting.kind == "sigma" else np.nan
-    sigma = 1 / rows.sqrt_weights if problem.family and problem.spec.sigma else sigma
+        if problem.family and problem.spec.sigma:
+            sigma = 1 / rows.sqrt_weights
+        elif predictor.weighting and predictor.weighting.kind == "sigma":
+            (sigma,) = float_columns([predictor.weighting.node], block)
     sigma_x = float_columns([problem.sigma_x], block)[0] if problem.sigma_x else np.nan
     is_outlier = outliers is not None and np.isin(block.places, outliers)
     return np.array(np.broadcast_arrays(np.nan_to_num(across), y, residuals, sigma, sigma_x, is_outlier))
@@ -284,7 +291,7 @@ def _left_off(axis: Axis, side: str, values: list[Floats]) -> list[str]:
     if not any((each > 0).any() for each in values):
         raise UsageError(f"--log{side} needs values above 0, and {axis.label} has none.")
     count = sum(int((each < 0).sum()) for each in values)
-    return [f"Not drawn: {counted(count, 'point')} with {axis.label} below 0."] * bool(count)
+    return [f"Not drawn: {counted(count, 'point')} with {axis.label} below 0."] if count else []
 
 
 def _residual_label(predictor: Predictor) -> str:

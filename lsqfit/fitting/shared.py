@@ -168,5 +168,6 @@ def shared_names(problem: Problem, model: Linear | Formula) -> list[str]:
     aliases |= model.terms if isinstance(model, Linear) else {}
     aliases |= {name: (name,) for name in model.names}
     given = [each for name in problem.spec.share if name != "all" for each in aliases.get(name, [name])]
-    given += [name for name in model.names if name not in problem.spec.fix] * problem.shares_all
+    if problem.shares_all:
+        given += [name for name in model.names if name not in problem.spec.fix]
     return list(dict.fromkeys([*(name for name in model.names if name in given), *given]))

@@ -33,8 +33,8 @@ _NUDGE = 1e-5  # relative, for the slope
 _WEIGHT = "\0weight"  # no column has this name
 
 
-class _Sums(NamedTuple):
-    """Over the replicates of a standard. A miss is the amount found, less the true one."""
+class _ReadBack(NamedTuple):
+    """Sums over the replicates of a standard. A miss is the amount found, less the true one."""
 
     rows: int
     misses: float
@@ -56,7 +56,7 @@ def with_calibration(passes: Passes, solved: Solved) -> Solved:
                 raise standards.failures[key]
             sums = dict(sorted(standards.values[key].items()))
             _refuse_too_many(problem.inputs[0], len(sums))
-            limits, notices[place] = _limits(_Band.of(problem, predictors[key], sums), problem.spec.level)
+            limits, notices[place] = _limits(_AmountBand.of(problem, predictors[key], sums), problem.spec.level)
             results.append(Calibration(**limits, standards=tuple(_standard(*each) for each in sums.items())))
         limits_of_each = [{name: getattr(each, name) for name in LIMITS} for each in results]
         return batch._replace(limits=limits_of_each).with_figures(calibration=results).with_notices(notices)
@@ -66,10 +66,11 @@ def with_calibration(passes: Passes, solved: Solved) -> Solved:
 
 def _check(problem: Problem, predictor: Predictor) -> None:
     inputs, clock = [*predictor.inputs, *predictor.text_inputs], problem.request.clock
-    if inputs[1:] or predictor.levels or not predictor.inputs:
+    if len(inputs) > 1 or predictor.levels or not predictor.inputs:
+        read = listing(inputs) if len(inputs) > 1 else f"{listing(inputs)} as a category"
         raise UsageError(
-            f"--calibration needs a curve of one amount, and this model reads {listing(inputs)}"
-            f"{' as a category' * (not inputs[1:])}. For a curve for each plate or day, give --by."
+            f"--calibration needs a curve of one amount, and this model reads {read}. "
+            "For a curve for each plate or day, give --by."
         )
     if clock and inputs[0] in clock.columns:
         raise UsageError(f"--calibration needs amounts, and {quoted(inputs[0])} holds dates. Choose another -x.")
@@ -95,7 +96,7 @@ def _refuse_too_many(name: str, count: int) -> None:
         )
 
 
-def _read_back(predictors: Mapping[Key, Predictor], key: Key, rows: Observations) -> dict[float, _Sums] | None:
+def _read_back(predictors: Mapping[Key, Predictor], key: Key, rows: Observations) -> dict[float, _ReadBack] | None:
     if key not in predictors:
         return None
     (name,) = predictors[key].inputs
@@ -110,10 +111,10 @@ def _read_back(predictors: Mapping[Key, Predictor], key: Key, rows: Observations
     order = np.lexsort((np.abs(found - x[which]), which))
     misses = found[order[np.unique(which[order], return_index=True)[1]]] - x
     sums = [np.bincount(codes, each).tolist() for each in (None, misses, misses**2, rows.sqrt_weights_or_ones**-2)]
-    return dict(zip(amounts.tolist(), map(_Sums, *sums), strict=True))
+    return dict(zip(amounts.tolist(), map(_ReadBack, *sums), strict=True))
 
 
-def _standard(x: float, sums: _Sums) -> Standard:
+def _standard(x: float, sums: _ReadBack) -> Standard:
     """The mean of only those replicates that the curve reaches would be biased, so there is none then."""
     rows, found = sums.rows, x + sums.misses / sums.rows
     if not math.isfinite(found):
@@ -123,7 +124,7 @@ def _standard(x: float, sums: _Sums) -> Standard:
     return Standard(x, rows, found, 100 * found / x if x else None, cv)
 
 
-class _Band(NamedTuple):
+class _AmountBand(NamedTuple):
     """The prediction band at any amount, on the scale that was fitted."""
 
     predictor: Predictor
@@ -131,15 +132,16 @@ class _Band(NamedTuple):
     known: Callable[[Floats], Mapping[str, Floats]]  # from amounts, the other columns that the weights read
 
     @staticmethod
-    def of(problem: Problem, predictor: Predictor, standards: Mapping[float, _Sums]) -> "_Band":
+    def of(problem: Problem, predictor: Predictor, standards: Mapping[float, _ReadBack]) -> "_AmountBand":
         """Weights in y are taken at the curve. Those from another column are interpolated between the standards."""
-        (name,), weighting, y = predictor.inputs, predictor.weighting, problem.y.label
+        (name,) = predictor.inputs
+        weighting, y = predictor.weighting, problem.y.label
         if weighting is None or set(leaves("column", weighting.node) + leaves("label", weighting.node)) <= {name, y}:
-            return _Band(predictor, name, lambda x: {y: predictor.predict(Points({name: x}), 0.5)["fit"]})
+            return _AmountBand(predictor, name, lambda x: {y: predictor.predict(Points({name: x}), 0.5)["fit"]})
         sigmas = [math.sqrt(each.variances / each.rows) for each in standards.values()]
         power = 1 if weighting.kind == "sigma" else -2
         weighted = predictor._replace(weighting=weighting._replace(node=column(_WEIGHT)))
-        return _Band(weighted, name, lambda x: {_WEIGHT: np.interp(x, list(standards), sigmas) ** power})
+        return _AmountBand(weighted, name, lambda x: {_WEIGHT: np.interp(x, list(standards), sigmas) ** power})
 
     def value(self, x: Floats) -> Floats:
         return self.predictor.estimate(Points({self.name: x})).value
@@ -154,12 +156,13 @@ class _Band(NamedTuple):
         )
 
 
-def _limits(band: _Band, level: float) -> tuple[dict[str, float | None], list[Notice]]:
-    name, highest, one_sided = band.name, band.predictor.inputs[band.name][1], 2 * level - 1
+def _limits(band: _AmountBand, level: float) -> tuple[dict[str, float | None], list[Notice]]:
+    highest = band.predictor.inputs[band.name][1]
+    one_sided = 2 * level - 1  # the level of an interval that leaves 1 - level on each side
     blank, top = band.value(np.array([0, highest]))
     if not np.isfinite(blank):
         text = (
-            f"There are no limits, since the model as it is fitted has no value for a blank ({name} = 0). "
+            f"There are no limits, since the model as it is fitted has no value for a blank ({band.name} = 0). "
             "Fit a line or 4pl to the plain values, with --weights if the noise grows."
         )
         return dict.fromkeys(LIMITS), [Notice("no-limit", text)]
@@ -178,13 +181,15 @@ def _limits(band: _Band, level: float) -> tuple[dict[str, float | None], list[No
         return limits, []
     unmet = [limit.removesuffix("_limit") for limit, x in limits.items() if x is None or x > highest]
     text = f"The noise is so large beside the curve that no standard reaches the limit of {listing(unmet)}."
-    return limits, [Notice("no-limit", text)] * bool(unmet)
+    return limits, [Notice("no-limit", text)] if unmet else []
 
 
 def _lowest_root(function: Callable[[Floats], Floats], grid: Floats) -> float | None:
     """Where it first reaches 0 from below."""
-    for first in np.flatnonzero(function(grid) >= 0)[:1]:
-        if first == 0:  # as for a perfect fit
-            return 0.0
-        return float(bracketed_roots(lambda x, _: function(x), grid[[first - 1]], grid[[first]])[0])
-    return None
+    is_reached = function(grid) >= 0
+    if not is_reached.any():
+        return None
+    first = int(is_reached.argmax())
+    if first == 0:  # as for a perfect fit
+        return 0.0
+    return float(bracketed_roots(lambda x, _: function(x), grid[[first - 1]], grid[[first]])[0])

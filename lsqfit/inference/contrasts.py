@@ -68,12 +68,12 @@ def with_contrasts(passes: Passes, solved: Solved, references: Mapping[Key, Key]
         contrasts = _contrasts(passes.without(solved.outliers), pairs, _joined(parts), names)
     by_group = np.full((len(contrasts), len(numbers), len(names)), np.nan)
     by_group[:, groups[:, 0]] = contrasts
-    starts, is_compared = np.cumsum([len(batch.keys) for batch in batches])[:-1], np.zeros(len(numbers), bool)
+    is_compared = np.zeros(len(numbers), bool)
     is_compared[groups[:, 0]] = True
-    tables = map(
-        partial(_entries, names), expressions, np.split(by_group, starts, axis=1), np.split(is_compared, starts)
-    )
-    return solved._replace(batches=[batch.with_figures(contrasts=next(tables)) for batch in batches])
+    starts = np.cumsum([len(batch.keys) for batch in batches])[:-1]
+    by_batch = zip(batches, expressions, np.split(by_group, starts, axis=1), np.split(is_compared, starts), strict=True)
+    compared = [batch.with_figures(contrasts=_entries(names, own, found, mask)) for batch, own, found, mask in by_batch]
+    return solved._replace(batches=compared)
 
 
 def _entries(names: Sequence[str], own: Mapping[str, Node], contrasts: Floats, is_compared: Mask) -> Entries:
@@ -196,7 +196,7 @@ def _added(one: Floats, other: Floats, gap: Floats) -> Floats:
 
 
 def _ratio_ends(own: _Values, other: _Values, gap: Floats, t: Floats) -> Floats:
-    """The R at which `own - R·other` is t errors from 0. There are none if `other` may have either sign."""
+    """Fieller's: the R at which `own - R·other` is t errors from 0. There are none if `other` may be 0."""
 
     def about_zero(values: _Values, size: Floats) -> tuple[Floats, Floats]:
         """The margins towards 0 and away from it."""
@@ -206,7 +206,9 @@ def _ratio_ends(own: _Values, other: _Values, gap: Floats, t: Floats) -> Floats:
     # Each is turned positive, and scaled so that the reference is 1, and the other value at most that.
     top, bottom = own.estimate.astype(float), other.estimate.astype(float)
     size = np.fmax(np.fmax(np.abs(top), own.error), np.finfo(float).tiny)
-    value, (inward, outward), (falls, rises) = np.abs(top) / size, about_zero(own, size), about_zero(other, abs(bottom))
+    value = np.abs(top) / size
+    inward, outward = about_zero(own, size)
+    falls, rises = about_zero(other, abs(bottom))
 
     def larger_term(a: Floats, b: Floats) -> Floats:
         """B + √(B² - AC) for A·R² - 2B·R + C = (value - R)² - a² - R²b² + 2ρRab, in a form where nothing cancels."""

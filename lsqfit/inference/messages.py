@@ -24,7 +24,8 @@ from lsqfit.results.base import Notice
 _ANOTHER_MODEL = "look at them with --plot, and try another --model"
 _BETTER_WEIGHTS = "--weights or --sigma that follow the noise would narrow them"
 _FIRST_TO_MEND = ("missed-curve", "unequal", "correlated", "scatter")  # a wrong model spoils any weights
-_WORTH_A_WORD = 1.05, 1.5  # factors on an error, and between the noise of two rows
+_NOTABLE_GROWTH = 1.05  # of an error
+_NOTABLE_UNEVENNESS = 1.5  # the factor between the noise of two rows
 _ROWS_FOR_A_FOURTH_POWER = 50  # fewer cannot tell it from a square, and it leaves the fit to a few rows
 
 
@@ -62,7 +63,7 @@ class Wording:
         powers = [power(inputs[0], constant(order)) for order in range(2, len(factors) + 1)]
         missing = [times(*inputs)] if len(inputs) > 1 else powers  # a cube is no use without the square
         missing = [each for each in missing[:-1] if each not in self._model.design.terms] + missing[-1:]
-        advice = f"try a model with the term{'s' * (len(missing) > 1)} {listing(list(map(write, missing)))}"
+        advice = f"try a model with the {'terms' if len(missing) > 1 else 'term'} {listing(list(map(write, missing)))}"
         return " and ".join(map(write, inputs)), _ANOTHER_MODEL if self._model.degree else advice
 
     def _higher_degree(self, term: int) -> str | None:
@@ -72,7 +73,8 @@ class Wording:
             return None
         if model.kind == "origin" or spec.through_origin:
             return "try a fit with an intercept, or a higher --degree"
-        return f"try --degree {model.degree + 1 + term}{' in place of --model' * (spec.model not in (None, 'poly'))}"
+        advice = f"try --degree {model.degree + 1 + term}"
+        return advice if spec.model in (None, "poly") else f"{advice} in place of --model"
 
     def waves(self, axis: Node) -> Notice:
         text = f"The residuals run in waves along {write(axis)}, so the model misses a curve: {_ANOTHER_MODEL}."
@@ -85,12 +87,13 @@ class Wording:
     def rows_alike(self, rows: str, factor: float, has_axis: bool) -> Notice:
         """An axis comes before the file's order, so --errors correlated is no help to a fit that has one."""
         errors = self._problem.spec.errors
+        instead = "" if errors == "auto" else f" in place of --errors {errors}"
         in_time = "number the rows in a column named time" if has_axis else "give --errors correlated"
         return Notice(
             "rows-alike",
             f"{rows} have similar residuals, which the errors do not allow for. If that comes from the model or from "
             f"sorting, they hold. If the rows share noise, some errors are about {_factor(factor)} times too small: "
-            f"give --cluster COLUMN{f' in place of --errors {errors}' * (errors != 'auto')} for batches or subjects, "
+            f"give --cluster COLUMN{instead} for batches or subjects, "
             f"or {in_time} if they are in order of time.",
         )
 
@@ -130,7 +133,8 @@ class Wording:
         spec = self._problem.spec
         if spec.robust or spec.family or self._problem.sigma_x:
             return ""
-        return f", or give --robust{' with --knots' * (spec.model == 'spline' and spec.knots is None)}"
+        lacks_knots = spec.model == "spline" and spec.knots is None
+        return ", or give --robust with --knots" if lacks_knots else ", or give --robust"
 
     def unequal(self, noise: Noise, drivers: Sequence[Floats], is_positive: Mask) -> Cause:
         """`drivers` are the values of each in the rows that were checked. Weights can come only from a positive one."""
@@ -148,7 +152,7 @@ class Wording:
         bases = [(FITTED, fitted)] if is_positive[-2] else []
         if not isinstance(driver, str) and is_positive[self.drivers.index(driver)]:
             bases.insert(0, (driver, values))
-        return Cause("unequal", seen, self._better_weights(bases, sd, fitted), ratio >= _WORTH_A_WORD[1])
+        return Cause("unequal", seen, self._better_weights(bases, sd, fitted), ratio >= _NOTABLE_UNEVENNESS)
 
     def _better_weights(self, bases: Sequence[tuple[Node, Floats]], sd: Floats, fitted: Floats) -> str:
         if self._problem.family:
@@ -192,20 +196,22 @@ def noisy_groups() -> Cause:
 
 
 def in_groups(cause: Cause, label: str, others: int) -> Cause:
-    return cause._replace(seen=f"{cause.seen} [{label}{f', and {others:,} more' * bool(others)}]")
+    groups = f"{label}, and {others:,} more" if others else label
+    return cause._replace(seen=f"{cause.seen} [{groups}]")
 
 
 def errors_notice(causes: Sequence[Cause], growth: float, *, is_applied: bool) -> list[Notice]:
     """What was seen, how far the errors grow for it, and what to try."""
-    if not causes or (growth < _WORTH_A_WORD[0] and not any(each.changes_predictions for each in causes)):
+    has_grown = growth >= _NOTABLE_GROWTH
+    if not causes or not (has_grown or any(each.changes_predictions for each in causes)):
         return []
     seen = listing(list(dict.fromkeys(each.seen for each in causes)))
-    seen, times_larger = seen[0].upper() + seen[1:], f"up to {_factor(growth)} times"
+    seen = seen[0].upper() + seen[1:]
+    times_larger = f"up to {_factor(growth)} times"
     if not is_applied:
-        effect = f" Without --errors profile, they are {times_larger} as large." * (growth >= _WORTH_A_WORD[0])
+        effect = f" Without --errors profile, they are {times_larger} as large." if has_grown else ""
         return [Notice("errors-classical", f"{seen}, which the textbook's errors do not allow for.{effect}")]
-    effect = f"so the errors are {times_larger} the textbook's"
-    effect = effect if growth >= _WORTH_A_WORD[0] else "which the intervals allow for"
+    effect = f"so the errors are {times_larger} the textbook's" if has_grown else "which the intervals allow for"
     chief = min(causes, key=lambda each: _FIRST_TO_MEND.index(each.kind))
     return [Notice("errors-widened", f"{seen}, {effect}; {chief.advice}.")]
 

@@ -37,18 +37,18 @@ class Combined(NamedTuple):
 
 def combined_errors(passes: Passes, pairs: Pairs, errors: Floats, dof: Floats, weights: Floats) -> Combined:
     """`errors` and `dof` are by group and name, and `weights` as the result is."""
-    (own, other), problem = pairs.groups.T, passes.problem
+    own, other = pairs.groups.T
     parts = np.array(np.broadcast_arrays(errors[own], np.abs(weights) * errors[other]))
     size = np.hypot(*parts)
     shares = np.where(size > 0, parts / size, np.sqrt(0.5)) ** 2
     satterthwaite = np.round(1 / (shares[0] ** 2 / dof[own] + shares[1] ** 2 / dof[other]), 9)
-    if not (pairs.shared or problem.cluster):
+    if not (pairs.shared or passes.problem.cluster):
         return Combined(size, satterthwaite)
     # Taken in units of `size`, no square leaves float64's range.
     multipliers = np.array([1 / size, -weights / size])
-    found = _of_correlated(passes, pairs, multipliers, satterthwaite)
-    error, textbook = (np.where(size > 0, size * np.sqrt(variance), size) for variance in found[:2])
-    return Combined(error, found[2], textbook)
+    *variances, dof = _of_correlated(passes, pairs, multipliers, satterthwaite)
+    error, textbook = (np.where(size > 0, size * np.sqrt(variance), size) for variance in variances)
+    return Combined(error, dof, textbook)
 
 
 class _Loadings(NamedTuple):
@@ -78,7 +78,8 @@ def _of_correlated(passes: Passes, pairs: Pairs, multipliers: Floats, dof: Float
     if not pairs.shared:
         variance, dof = _of_clusters(passes, pairs, directions, None, multipliers, dof)
         return variance + (through_sd**2).sum(axis=0), np.full_like(variance, np.nan), dof
-    views, sd = shared_directions(batches, pairs.shared), first.residual_sd()[0]
+    views = shared_directions(batches, pairs.shared)
+    sd = first.residual_sd()[0]
     dof = np.where(np.isinf(dof), dof, np.minimum(dof, first.dof[0]))
     identities = [np.eye(view.shape[1]) for view in views]
     unit = 1.0 if problem.has_absolute_errors else sd
@@ -130,10 +131,13 @@ def _of_clusters(
     from lsqfit.inference.covariance import cluster_rows
     from lsqfit.inference.joint import joint_sandwich
 
-    batches, found = pairs.batches, cluster_rows(passes, pairs.batches).values
-    rows, sds = [found[batch.keys[0]] for batch in batches], [batch.residual_sd()[0] for batch in batches]
+    batches = pairs.batches
+    found = cluster_rows(passes, batches).values
+    rows = [found[batch.keys[0]] for batch in batches]
+    sds = [batch.residual_sd()[0] for batch in batches]
     variance, dof = np.full((2, *dof.shape), np.nan)
-    for chosen in [np.arange(len(pairs.groups))] if views else np.arange(len(pairs.groups))[:, None]:
+    every_pair = np.arange(len(pairs.groups))
+    for chosen in [every_pair] if views else every_pair[:, None]:  # one sandwich for all, or one for each pair
         members = range(len(batches)) if views else pairs.groups[chosen[0]].tolist()
         nothing_shared = [np.empty((0, directions[each].shape[1])) for each in members]
         robust, embeddings = joint_sandwich([rows[each] for each in members], views or nothing_shared)

@@ -82,9 +82,12 @@ class _Code(NamedTuple):
             f"{self.arguments[name.text]} as {name.text}{_COUNTED[part.op]}" for part, name in self.date_parts.items()
         ]
         parts = filter(None, [self.group, *ranges, *texts, *dates])
-        guard = " An unknown level gives 0/0." * bool(self.predictor.levels)
-        guard += " A point that the data does not determine gives 0/0." * bool(len(self.predictor.curve.null_vectors))
-        return _safe_comment(f"{self.fitted.y}, fitted for {'; '.join(parts)}.{guard}")
+        remark = f"{self.fitted.y}, fitted for {'; '.join(parts)}."
+        if self.predictor.levels:
+            remark += " An unknown level gives 0/0."
+        if len(self.predictor.curve.null_vectors):
+            remark += " A point that the data does not determine gives 0/0."
+        return _safe_comment(remark)
 
     def trees(self) -> tuple[Node, Node | None]:
         """The expression, and what its shifted variable u stands for."""
@@ -183,7 +186,7 @@ def _safe_comment(remark: str) -> str:
 
 def _opening(language: str, code: str) -> str:
     if language == "c":
-        return "#include <math.h>\n" + "#include <string.h>\n" * ("strcmp(" in code) + "\n"
+        return "#include <math.h>\n#include <string.h>\n\n" if "strcmp(" in code else "#include <math.h>\n\n"
     imports = {r"math\.\w": "import math\n", r"special\.\w+\(": "from scipy import special\n"}
     needed = "".join(line for use, line in imports.items() if language == "python" and re.search(use, code))
     return needed and needed + "\n\n"

@@ -57,7 +57,8 @@ def from_json(data: bytes, name: str) -> FittedModel:
             raise ValueError
         clock = content["clock"] and Clock(**content["clock"] | {"nanoseconds": int(content["clock"]["nanoseconds"])})
         predictors = {tuple(group["key"]): _predictor(group) for group in content["groups"]}
-        by, time_unit = tuple(_name(name, content) for name in content["by"]), content.get("time_unit", "day")
+        by = tuple(_name(each, content) for each in content["by"])
+        time_unit = content.get("time_unit", "day")
         made_by = content.get("made_by") and MadeBy(**content["made_by"])
         return FittedModel(content["y"], content["level"], clock, by, predictors, time_unit, made_by)
     except DataError:
@@ -132,7 +133,8 @@ def _curve_record(curve: Curve) -> dict[str, Any]:
     if isinstance(curve, FormulaCurve):
         # A named model's parameter may share its name with a column.
         taken = leaves("column", curve.formula)
-        symbols = {name: name + "_" * (name in taken) * (1 + max(map(len, taken))) for name in curve.values}
+        tail = "_" * (1 + max(map(len, taken)))  # which makes a name longer than any column's
+        symbols = {name: name + tail if name in taken else name for name in curve.values}
         return {
             "kind": "formula",
             "formula": _text(

@@ -21,7 +21,7 @@ from lsqfit.optimize.starts import Hints, Periodogram, draw
 from lsqfit.optimize.varpro import descend, project
 from lsqfit.options import Progress
 
-SEARCH_ROWS = 400
+SCREENING_ROWS = 400
 _REFINING_ROWS, _OUTSTANDING_ROWS = 10_000, 60
 _REDRAWS, _MOST_ROUNDS, _FINALISTS = 120, 16, 8
 _SAME_SSE = 1e-5  # trials whose SSEs differ by a smaller share are taken for one minimum
@@ -118,7 +118,7 @@ class _Search:
         scatter = (objective.y - np.median(objective.y)) * objective.sqrt_weights
         count = min(_OUTSTANDING_ROWS, objective.length - 1)
         self._outstanding = np.argpartition(-np.abs(scatter), count)[:_OUTSTANDING_ROWS].copy()
-        self._rows = self.rows(SEARCH_ROWS)
+        self._rows = self.rows(SCREENING_ROWS)
         self._sample = objective.take(self._rows)
         self._periodogram = Periodogram(objective) if has_wave(objective.model.formula) else None
         self._hints = self._hints_from(scatter)

@@ -29,7 +29,7 @@ from lsqfit.options import Progress
 
 # These travel with the rows as columns, under names that no table has.
 _SIGMA_X, _UNIT = column("\0sigma x"), column("\0unit")
-_SEARCH_ROWS = 1000
+_TRIAL_ROWS = 1000  # on which the starts are tried
 _ORDINARY_MINIMA, _NEARLY_AS_LOW = 3, 1.5  # how many are tried, and by what factor their SSE may exceed the least
 _STEEPER = (3, 30, -1, -10)  # errors in x flatten an ordinary fit, and uneven ones can even turn its slope round
 _VERTICAL = 1e5  # a curve that misses the rows by so many times the range of y
@@ -61,11 +61,11 @@ def least_distances(
     distances: Objective, plain: Objective, start: Mapping[int, float], progress: Progress | None
 ) -> Minimum:
     """`plain` is the same problem with an exact x. The rows of both are sorted by x."""
-    sample = plain.thinned(_SEARCH_ROWS)
+    sample = plain.thinned(_TRIAL_ROWS)
     if not len(starts := _ordinary_fits(plain, start, progress)):
         raise undefined()
     starts = np.vstack([starts, _steeper(sample, starts[0])])
-    ends = descend(distances.thinned(_SEARCH_ROWS), starts, 60, tolerance=1e-7).ranked()
+    ends = descend(distances.thinned(_TRIAL_ROWS), starts, 60, tolerance=1e-7).ranked()
     if not len(ends.sse):
         raise undefined()
     if sample.length < plain.length:  # minima that the sample cannot tell apart are judged on more rows

@@ -24,7 +24,7 @@ from lsqfit.optimize.breakpoints import breakpoints
 from lsqfit.optimize.constraints import active_bounds
 from lsqfit.optimize.diagnose import undefined
 from lsqfit.optimize.levenberg_marquardt import Quadratic, minimise
-from lsqfit.optimize.multistart import SEARCH_ROWS, Effort, global_search, multistart, suits_one_multistart
+from lsqfit.optimize.multistart import SCREENING_ROWS, Effort, global_search, multistart, suits_one_multistart
 from lsqfit.optimize.problem import Objective, SeparableModel, Trials, normalise, ranks, squares
 from lsqfit.optimize.symmetry import conventional
 from lsqfit.optimize.varpro import descend, project, regress
@@ -202,7 +202,7 @@ def _refitted(is_shared: Mask, steps: int, objective: Objective, parameters: Flo
 
 
 def _searched(is_shared: Mask, known: Floats, seed: int, objective: Objective) -> Trials:
-    groups, sample = np.arange(len(objective.y)), objective.thinned(SEARCH_ROWS)
+    groups, sample = np.arange(len(objective.y)), objective.thinned(SCREENING_ROWS)
     found = project(sample, np.tile(known, (len(groups), 1)), np.repeat(groups, len(known)), is_shared).ranked()
     if free := int((~is_shared[objective.model.nonlinear]).sum()):
         given = [found.take(ranks(found.groups) < 2), *_searched_alone(sample, is_shared, known[0])]
@@ -330,7 +330,7 @@ def _proposals(by_signal: Sequence[Objective], start: Mapping[int, float]) -> Fl
     able = able[: max(_PROPOSERS, len(able) // 2)]
     found = []
     for objective in [*(able[place] for place in spread_rows(len(able), _PROPOSERS)), Objective.joined(by_signal)]:
-        sample = objective.thinned(5 * SEARCH_ROWS).sorted()
+        sample = objective.thinned(5 * SCREENING_ROWS).sorted()
         if len(best := global_search(sample, start).parameters[:1]):
             found.append(conventional(sample, best, start)[0])
     if not found:

@@ -312,7 +312,7 @@ def fitting_clock(place: str, clock: Clock | None, *, zoned: bool) -> Clock:
 def _formats_of(cell: str) -> list[str]:
     """Those that read the cell. A zone's name is kept as text, so that a change of zone cannot pass unseen."""
     if compact := re.fullmatch(r"\d{8}T\d{6}(Z?)", cell):
-        return ["%Y%m%dT%H%M%S" + "%z" * bool(compact[1])]
+        return ["%Y%m%dT%H%M%S%z" if compact[1] else "%Y%m%dT%H%M%S"]
     time = re.search(_TIME, cell)
     pieces = re.split(r"(\d+|[A-Za-z]{3,})", f"{cell[: time.start()]}\0{cell[time.end() :]}" if time else cell)
     if not all(re.fullmatch(r"[-/.,:T \0]*", piece) for piece in pieces[::2]) or re.fullmatch(r"[\d., ]{,7}", cell):
@@ -363,5 +363,12 @@ def _code(letter: str, field: str) -> str:
 
 def _time_format(time: re.Match[str]) -> str:
     seconds, mark, half, gap, offset, zone = time.groups("")
-    clock = ("%I" if half else "%H") + ":%M" + ":%S" * bool(seconds) + f"{mark}%f" * bool(mark)
-    return clock + f"{half[:-2]}%p" * bool(half) + f"{gap}%z" * bool(offset) + zone
+    parts = [
+        "%I:%M" if half else "%H:%M",
+        ":%S" if seconds else "",
+        f"{mark}%f" if mark else "",
+        f"{half[:-2]}%p" if half else "",
+        f"{gap}%z" if offset else "",
+        zone,
+    ]
+    return "".join(parts)

@@ -94,7 +94,7 @@ def _read(book: CalamineWorkbook, archive: ZipFile, name: str, place: str) -> tu
     if "xl/workbook.xml" in archive.namelist():
         _check_span(archive, name, place)
         if letters := _percent_columns(archive, name):
-            notes.append(f"12% is 0.12 in column{'s' * (len(letters) > 1)} {listing(letters, most=5)}")
+            notes.append(f"12% is 0.12 in {'columns' if len(letters) > 1 else 'column'} {listing(letters, most=5)}")
     elif is_open_document and _has_percent_cells(archive):
         notes.append("a cell shown as 12% is 0.12")
     sheet: Any = book.get_sheet_by_name(name, load_merged_cells=not is_open_document)

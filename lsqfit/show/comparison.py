@@ -120,9 +120,14 @@ def _table(result: Comparison) -> Grid:
         [each.name, marks.get(each.name, ""), *figures(each), "-" if each.score is None else f"{each.score:.1f}"]
         for each in result.candidates
     ]
-    scatter = ["relative SD", "CV error"] if is_relative else ["SSE", "residual SD", "adjusted R²", "CV error"]
-    scatter = ["deviance", "Pearson's χ²", "AIC"] if result.dispersion else scatter
-    header, best = ["model", "", *scatter, "score"], result.candidates.index(result.best)
+    if result.dispersion:
+        titles = ["deviance", "Pearson's χ²", "AIC"]
+    elif is_relative:
+        titles = ["relative SD", "CV error"]
+    else:
+        titles = ["SSE", "residual SD", "adjusted R²", "CV error"]
+    header = ["model", "", *titles, "score"]
+    best = result.candidates.index(result.best)
     return Grid(header, rows, keys=2, marked=best, spare=() if is_relative else (4, 2))
 
 
@@ -137,7 +142,9 @@ def _textbook_criteria(result: Comparison) -> Section:
         dofs = ", ".join("∞" if dof is None else str(dof) for dof in each.f_dof)
         return [each.f_against, shown(each.f, 4), dofs, p_value(each.f_p)]
 
-    header = ["model", "AICc", *["against", "F", "dof", "p"] * any(each.f_dof for each in result.candidates)]
+    header = ["model", "AICc"]
+    if any(each.f_dof for each in result.candidates):
+        header += ["against", "F", "dof", "p"]
     rows = [
         [each.name, "-" if each.aicc is None else f"{each.aicc:.1f}", *test(each)][: len(header)]
         for each in result.candidates
@@ -168,7 +175,7 @@ def _verdict(result: Comparison) -> Iterator[str]:
     for code, reason in _REASONS.items():
         if names := [each.name for each in passed_over if each.ruled_out == code]:
             yield f"Out: {listing(names)}, as {reason}."
-    yield f"Best: {result.best.name}, with the lowest score{' of the rest' * bool(passed_over)}."
+    yield f"Best: {result.best.name}, with the lowest score{' of the rest' if passed_over else ''}."
 
 
 def _noise(result: Comparison) -> str:

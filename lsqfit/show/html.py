@@ -19,7 +19,8 @@ def as_html(sections: Iterable[Section]) -> str:
 
 def _part(part: Part) -> str:
     if isinstance(part, Paragraph):
-        return _element("p", part.text, _STYLES.get(part.style, "") + ";font-family:monospace" * part.is_equation)
+        font = "font-family:monospace" if part.is_equation else ""
+        return _element("p", part.text, f"{_STYLES.get(part.style, '')};{font}")
     if isinstance(part, Facts):
         return _table(Grid(None, part.pairs))
     if isinstance(part, Grid):
@@ -38,7 +39,7 @@ def _table(grid: Grid) -> str:
 
     head = f"<thead>{row(grid.header, 'th')}</thead>" if grid.header else ""
     body = "\n".join(
-        row(cells, "td", _STYLES["bold"] * (number == grid.marked))
+        row(cells, "td", _STYLES["bold"] if number == grid.marked else "")
         for number, cells in enumerate(grid.rows[:_MOST_ROWS])
     )
     more = len(grid.rows) - _MOST_ROWS

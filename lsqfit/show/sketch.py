@@ -51,8 +51,8 @@ class _Ruler(NamedTuple):
         return {f"{side}_min": low, f"{side}_max": high, f"{side}_as_log": self.scale.axis.is_log}
 
     def title(self) -> str:
-        name = self.scale.axis.label + " (0 at the edge)" * bool(self.scale.zero)
-        shifted = f"({name} {'-+'[self.offset < 0]} {abs(self.offset):.15g})" if self.offset else name
+        name = self.scale.axis.label + (" (0 at the edge)" if self.scale.zero else "")
+        shifted = f"({name} {'+' if self.offset < 0 else '-'} {abs(self.offset):.15g})" if self.offset else name
         return shifted if self.unit == 1 else f"{shifted} (in units of {self.unit:g})"
 
     def _converted(self, values: Any) -> Any:
@@ -66,9 +66,8 @@ def sketch(picture: Picture, width: int, *, is_ascii: bool) -> Iterator[list[tup
     strokes = (_CANDIDATE_SIGNS if picture.is_comparison else _CURVE_SIGNS)[: len(lines)]
     colours = dict(zip(strokes, _COLOURS, strict=False)) | {_ASKED_SIGN: "bold red"}
     colours |= dict(zip(_DOT_SIGNS, _COLOURS, strict=True)) if len(dots) > 1 else {}
-    shown = str.maketrans(
-        _FRAME + _CURVE_SIGNS, (_ASCII_FRAME if is_ascii else _PLAIN_FRAME) + "·."[is_ascii] * len(_CURVE_SIGNS)
-    )
+    frame, dot = (_ASCII_FRAME, ".") if is_ascii else (_PLAIN_FRAME, "·")
+    shown = str.maketrans(_FRAME + _CURVE_SIGNS, frame + dot * len(_CURVE_SIGNS))
     across = _Ruler.of(x_scale(picture.x, dots, lines))
 
     def panel(up: _Ruler, series: Sequence[_Glyphs], **settings: Any) -> Iterator[list[tuple[str, str]]]:

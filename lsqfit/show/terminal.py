@@ -101,8 +101,9 @@ def _lines(part: Part, page: _Page) -> Iterator[list[Span]]:
                 yield []
             if part.header:
                 yield [(title, "bold") for title in _rows(each._replace(cells=[each.title]) for each in band)]
-                yield [("─-"[page.is_ascii] * _width(band), "dim")]
-            yield from ([(row, "bold green" * (place == part.marked))] for place, row in enumerate(_rows(band)))
+                yield [(("-" if page.is_ascii else "─") * _width(band), "dim")]
+            for place, row in enumerate(_rows(band)):
+                yield [(row, "bold green" if place == part.marked else "")]
     else:
         from lsqfit.show.sketch import sketch
 
