@@ -181,3 +181,10 @@ def test_what_has_no_clear_part_or_level_is_refused(rows, term, complaint):
 def test_hours_are_utcs_where_the_file_or_the_user_says_so(zone, term, first):
     name = table(t=[f"2024-01-01T{hour}:00{zone}" for hour in (10, 11, 13)], y=[first, first + 1, first + 3])
     assert estimates(lsqfit.fit(name, basis=term)) == [0, 1]
+
+
+def test_a_weekday_that_is_fitted_as_a_number_is_pointed_out():
+    days = {"date": np.datetime64("2025-01-01") + np.arange(28), "y": np.sin(np.arange(28) ** 2)}
+    (warning,) = lsqfit.fit(days, y="y", basis="date, weekday(date)", errors="classical").warnings
+    assert "write factor(weekday(date))" in warning.message
+    assert not lsqfit.fit(days, y="y", basis="date, factor(weekday(date))", errors="classical").warnings

@@ -82,6 +82,10 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
         from lsqfit.design.counts import with_family
 
         problem = with_family(problem, dataset)
+    if any(chooser.kinds.get(y.label) == "text" for y in variables.ys):
+        from lsqfit.design.counts import with_words_counted
+
+        problem = with_words_counted(problem, dataset, clock)
     problem = problem._replace(cluster=cluster, times=_time_columns(spec, chooser, variables.ys))
     request = _request(problem, clock, dates, exact=_is_exact(spec, problem.model, dataset, used))
     inputs = in_order(*(each.node for each in (*variables.xs, *written.terms)))
@@ -89,9 +93,11 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
     factors = dict.fromkeys(node.text for node in declared if node.op == "column")
     return problem._replace(
         request=request._replace(levels=tuple(name for name in factors if name in request.numbers)),
-        missing_texts=missing_levels(dataset.reading) if problem.text_inputs or cluster else frozenset(),
+        missing_texts=missing_levels(dataset.reading)
+        if problem.text_inputs or problem.series or cluster
+        else frozenset(),
         derive_columns=_derive_columns(spec, chooser, problem.model),
-        notices=_left_out(chooser, [*groups, *used]) if spec.all_x else (),
+        notices=_left_out(chooser, [*groups, *used]) if spec.all_x else _bare_date_parts(written.terms or variables.xs),
     )
 
 
@@ -180,6 +186,13 @@ def _left_out(chooser: Chooser, used: Sequence[str]) -> tuple[Notice, ...]:
     names = [quoted(name) for name, kind in chooser.kinds.items() if kind in ("text", "date") and name not in used]
     text = f"--all-x left out {listing(names)}, for holding text or dates. To fit such a column, list all with -x."
     return (Notice("columns-left-out", text),) if names else ()
+
+
+def _bare_date_parts(terms: Sequence[Choice]) -> tuple[Notice, ...]:
+    """Among other terms, these are nearly always meant as categories. An hour may well have a slope."""
+    parts = [term.label for term in terms if term.node.op in ("month", "weekday") and terms[1:]]
+    text = "{0} is fitted as a number, with one slope. For an effect of each, write factor({0})."
+    return tuple(Notice("date-part-as-number", text.format(part)) for part in parts)
 
 
 def _inputs(chooser: Chooser, model: Linear | Formula, ys: Sequence[Choice]) -> tuple[str, ...]:

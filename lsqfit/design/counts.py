@@ -1,5 +1,7 @@
 """From the options to a family: which one, the rows' sizes, and the checks that y holds counts."""
 
+import re
+import shlex
 from collections import Counter
 
 import numpy as np
@@ -7,7 +9,8 @@ import numpy as np
 from lsqfit.design.faults import BadRowsError, finite_values
 from lsqfit.design.problem import Problem
 from lsqfit.errors import DataError, listing, quoted
-from lsqfit.expressions.tree import level
+from lsqfit.expressions.evaluate import evaluate, leaf_values
+from lsqfit.expressions.tree import leaves, level
 from lsqfit.expressions.write import write
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.families import FAMILIES
@@ -15,6 +18,9 @@ from lsqfit.read.columns import Choice
 from lsqfit.read.dataset import Dataset
 from lsqfit.read.groups import missing_levels
 from lsqfit.read.table import Block, Request
+from lsqfit.results.base import Clock
+
+_MOST_WORDS = 100
 
 
 def with_family(problem: Problem, dataset: Dataset) -> Problem:
@@ -23,29 +29,57 @@ def with_family(problem: Problem, dataset: Dataset) -> Problem:
     if spec.family is None and "fit" in kinds:  # --sigma is then about that column
         return problem
     family = FAMILIES[spec.family or "poisson"](has_link=bool(spec.family) and model.text is None)
-    problem = problem._replace(
-        model=model._replace(response=family), weighting=problem.weighting if spec.family else None
-    )
-    has_words = spec.family == "binomial" and not spec.trials and kinds.get(problem.y.label) == "text"
-    return _with_words_counted(problem, dataset) if has_words and not problem.series else problem
+    return problem._replace(model=model._replace(response=family), weighting=problem.weighting if spec.family else None)
 
 
-def _with_words_counted(problem: Problem, dataset: Dataset) -> Problem:
-    """For a y of two words, which takes a pass. The later in the alphabet is 1, as in R: yes, true, pass and dead."""
-    name, missing, counts = problem.y.label, missing_levels(dataset.reading), Counter[str]()
+def with_words_counted(problem: Problem, dataset: Dataset, clock: Clock | None) -> Problem:
+    """For each y that is a column of text, which takes a pass."""
+    texts = {each.name for each in dataset.table().columns if each.kind == "text"}
+    ys = [
+        _as_0_and_1(problem, dataset, y, _words(problem, dataset, y.label, clock)) if y.label in texts else y
+        for y in problem.series or [problem.y]
+    ]
+    return problem._replace(series=tuple(ys)) if problem.series else problem._replace(y=ys[0])
+
+
+def _words(problem: Problem, dataset: Dataset, name: str, clock: Clock | None) -> list[str]:
+    """In the rows that --where keeps, the commonest first. The count stops once there are clearly more than two."""
+    where, missing, counts = problem.where, missing_levels(dataset.reading), Counter[str]()
+    numbers = leaves("column", where)
+    dated = tuple(each.name for each in dataset.table().columns if each.kind == "date" and each.name in numbers)
+    labels = tuple(dict.fromkeys([name, *leaves("label", where)]))
     dataset.expect_another_pass()
-    for codes, texts in dataset.map(Request((), (name,)), lambda block: block.labels[name]):
+    request = Request(numbers, labels, clock._replace(columns=dated) if clock and dated else None)
+    for block in dataset.map(request, lambda block: block):
+        codes, texts = block.labels[name]
+        if where:
+            codes = codes[np.broadcast_to(evaluate([where], leaf_values(block))[0], codes.shape)]
         counts.update(dict(zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True)))
-    words = [word for word, rows in counts.most_common() if rows and word not in missing]
-    if len({word.casefold() for word in words}) != 2 or len(words) != 2:
-        first = quoted(words[0] if words else "yes").replace("'", '"')
+        if len(+counts) > _MOST_WORDS:
+            break
+    return [word for word, rows in counts.most_common() if rows and word not in missing]
+
+
+def _as_0_and_1(problem: Problem, dataset: Dataset, y: Choice, words: list[str]) -> Choice:
+    """Of two words, the later in the alphabet is 1, as in R: yes, true, pass and dead."""
+    spec, file = problem.spec, dataset.table().name
+    listed = listing([*map(quoted, words[:6]), *["more"] * bool(words[6:])])
+    are_two = len(set(map(str.casefold, words))) == len(words) == 2
+    if spec.family == "binomial" and not spec.trials:
+        if are_two:
+            one = max(words, key=str.casefold)
+            return Choice(f"P({y.label} = {one})", level(y.label, one))
+        example = write(level(y.label, words[0] if words else "yes"))[1:-1]  # without its brackets
         raise DataError(
-            f"{dataset.table().name}: --family binomial takes a y of two words, and {quoted(name)} has "
-            f"{listing(list(map(quoted, words)), most=6) or 'none'}. Correct it, or say what counts as 1, as in "
-            f"-y '{write(level(name, '').args[0])} == {first}'."
+            f"{file}: --family binomial takes a y of two words, and {quoted(y.label)} has {listed or 'none'}. "
+            f"Correct it, or say what counts as 1, as in -y {shlex.quote(example)}."
         )
-    one = max(words, key=str.casefold)
-    return problem._replace(y=Choice(f"P({name} = {one})", level(name, one)), rival_texts=(name,))
+    if are_two and not spec.family and not re.search(r"\d", listed):
+        raise DataError(
+            f"{file}: {quoted(y.label)} holds text, {listed}, where numbers are needed. For logistic regression, "
+            f"give --family binomial{' in place of --model logistic' * (spec.model == 'logistic')}."
+        )
+    return y  # the fit names the first cell that is no number
 
 
 def counted(problem: Problem, block: Block) -> tuple[Block, Floats, Floats | None]:

@@ -37,7 +37,7 @@ class Problem(NamedTuple):
     missing_texts: frozenset[str] = frozenset()  # the cells that leave a text input without a value
     notices: tuple[Notice, ...] = ()  # about the choice of columns
     derive_columns: tuple[str, ...] = ()  # those that --derive names, unless a coefficient turns out to be meant
-    rival_texts: tuple[str, ...] = ()  # other text that a row must have: a y of words, or what rival candidates read
+    rival_texts: tuple[str, ...] = ()  # other text that a row must have: what rival candidates read
     weightings: Mapping[Key, Weighting | None] = {}  # each group's own, if the weighting uses its fitted curve
     complements: Mapping[Key, Gram] = {}  # with --share, what the other groups add to each Gram (fitting/shared.py)
 
@@ -99,8 +99,8 @@ class Problem(NamedTuple):
 
     @property
     def text_inputs(self) -> tuple[str, ...]:
-        """The columns that the model reads as text."""
-        return tuple(dict.fromkeys([*leaves("label", *terms_of(self.model)), *self.rival_texts]))
+        """The columns that the model, or a single y, reads as text."""
+        return tuple(dict.fromkeys([*leaves("label", *terms_of(self.model), self.y.node), *self.rival_texts]))
 
     def with_complement(self, key: Key, gram: Gram) -> Gram:
         """A complement may be mere rounding, so row equilibration must not raise it to the size of the other rows."""

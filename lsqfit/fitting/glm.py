@@ -19,6 +19,7 @@ from lsqfit.core.observations import Observations
 from lsqfit.core.passes import ByGroup, Passes
 from lsqfit.core.sample import ALL_ROWS, Sample, most_searched
 from lsqfit.core.solution import Batch, Solved
+from lsqfit.design.faults import finite_values
 from lsqfit.design.forms import Linear
 from lsqfit.design.problem import Problem
 from lsqfit.errors import FitError, listing
@@ -57,6 +58,8 @@ def fit_glm(passes: Passes) -> Solved:
     categories = (*problem.text_inputs, *problem.request.levels)
 
     def surveyed(_key: Key, rows: Observations) -> tuple[Sample, object]:
+        for term in () if plan else problem.linear.design.terms:  # here, a bad row costs only its own group
+            finite_values(term, rows.block)
         size = most_searched(rows) if has_choice else _HELD_ROWS
         return Sample.of(rows, size, categories), plan and plan.survey(rows.block)
 
@@ -204,7 +207,7 @@ def _values(family: Family, curve: LinearCurve | None, rows: Observations) -> Fl
 @np.errstate(all="ignore")  # each thread has its own setting
 def _round(problem: Problem, model: Linear, curve: LinearCurve | None, stage: int, rows: Observations) -> _Round:
     assert problem.family
-    values = np.nan_to_num(_values(problem.family, curve, rows))  # `summarise` names a row whose terms are undefined
+    values = np.nan_to_num(_values(problem.family, curve, rows))
     deviance, score, weight, is_beyond = problem.family.contributions(rows.y, rows.sizes, values, stage)
     summary = summarise(problem, model, Observations(rows.block, values + score / weight, np.sqrt(weight)))
     return _Round(summary, float(deviance.sum()) if curve else math.inf, int(np.count_nonzero(is_beyond)))

@@ -322,7 +322,8 @@ class Binomial(Family):
 
     def faults(self, counts: Floats, sizes: Floats | None) -> Iterator[tuple[Mask, str]]:
         if sizes is None:
-            yield (counts != 0) & (counts != 1), "is not 0 or 1. For successes out of several trials, give --trials."
+            advice = "For successes out of several trials, give --trials. For other codes, write -y 'NAME == 2'."
+            yield (counts != 0) & (counts != 1), f"is not 0 or 1. {advice}"
             return
         yield is_fractional(counts), "is not a whole number. With --trials, y is the number of successes, not a share."
         yield is_fractional(sizes), "is out of trials that are not a whole number. Correct them, or use --where."
