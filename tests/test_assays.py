@@ -305,3 +305,36 @@ def test_each_held_point_meets_each_reading_and_either_input_may_be_free(run):
 def test_a_readings_own_sigma_can_be_held_too():
     fit = lsqfit.fit(LINE, x="x", y="y", sigma="sd", at="sd=5", at_y=100)
     assert fit.inverse[0][:4] == close(fit.predict({"y": [100], "sd": [5]}, inverse=True).inverse[0][:4], digits=12)
+
+
+@pytest.mark.parametrize("standards", ["long", "wide"])
+def test_replicates_side_by_side_are_pooled_like_those_in_rows(standards):
+    long = lsqfit.fit(LINE, **CLASSICAL)
+    expected = long.predict(saved("s,y\np,100\np,104\nq,50\n"), inverse=True, pool="s")
+    name = saved("s,a,b\np,100,104\nq,,50\n")
+    if standards == "long":
+        found = long.predict(name, inverse=True, pool="s", y="a,b")
+    else:
+        wide = {"x": X[::3], "a": Y[::3], "b": Y[1::3], "c": Y[2::3]}
+        found = lsqfit.fit(wide, x="x", y="a,b,c", share="all", errors="classical").predict(
+            name, inverse=True, pool="s"
+        )
+    for column in ("n", "x", "low", "high"):
+        assert found[column] == close(expected[column], digits=10)
+
+
+def test_one_dilution_may_serve_all_rows_unless_it_could_be_a_column():
+    fit, name = lsqfit.fit(LINE, **CLASSICAL), saved("s,well,y\na,7,100\nb,8,50\n")
+    plain = fit.predict(name, inverse=True)
+    for times in ("10", "2.0"):
+        assert fit.predict(name, inverse=True, times=times)["low"] == close(float(times) * plain["low"], digits=12)
+    with pytest.raises(lsqfit.UsageError, match=r"Write 2\.0 for the number, or well for the column"):
+        fit.predict(name, inverse=True, times="2")
+
+
+@pytest.mark.parametrize("mark", [",", ";", "\t"])
+@pytest.mark.parametrize("sample", ["001", "S1"])
+def test_a_header_that_ends_in_a_number_is_no_row_though_the_first_reading_has_a_space(mark, sample):
+    name = saved(f"s,d,OD 450\n{sample},10,< 5\n{sample},10,84\n{sample},2,95\n".replace(",", mark))
+    found = lsqfit.fit(LINE, **CLASSICAL).predict(name, inverse=True, y="OD 450", missing="< 5")
+    np.testing.assert_array_equal(found["y"], [np.nan, 84, 95])

@@ -98,7 +98,8 @@ def _parts(text: str, clock: Clock | None) -> list[str]:
         return [text]
     *ends, step = map(str.strip, text.split(":"))
     if len(ends) % 2:
-        raise UsageError(f"--at takes a range as FROM:TO:STEP, such as 0:10:0.5, not {quoted(text)}.")
+        example = f"2025-01-01:2025-12-01:1 with the step in {clock.unit}s" if clock and clock.columns else "0:10:0.5"
+        raise UsageError(f"--at takes a range as FROM:TO:STEP, such as {example}, not {quoted(text)}.")
     middle = len(ends) // 2  # times of day have colons of their own
     return [":".join(ends[:middle]), ":".join(ends[middle:]), step]
 

@@ -1,5 +1,6 @@
 """Predict for each row of a table, block by block."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias, TypeVar
 
@@ -12,7 +13,7 @@ from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.predictor import FittedModel, first_unknown, pooled
 from lsqfit.options import PredictSpec
 from lsqfit.predicting.points import Answerer
-from lsqfit.read.columns import Chooser
+from lsqfit.read.columns import Chooser, as_typed
 from lsqfit.read.dataset import Dataset, Tally, raise_first_fault
 from lsqfit.read.groups import groups_in, lacks_level, missing_levels
 from lsqfit.read.table import Block, Labels, Request
@@ -33,6 +34,7 @@ class Forecast:
 
     def __init__(self, fitted: FittedModel, dataset: Dataset, spec: PredictSpec, *, raw_cells: bool) -> None:
         chooser, inverse, y = Chooser(dataset.table()), spec.inverse, spec.y
+        replicates = [chooser.name(text, "-y") for text in chooser.listed([y] if y and inverse else [])]
         filled = [name for name, kind in chooser.kinds.items() if kind != "empty"]
         given = [name for name in fitted.first.inputs if inverse and chooser.find(name) in filled]
         self._answerer, self._dataset = Answerer(fitted, inverse=inverse, given=given), dataset
@@ -42,7 +44,11 @@ class Forecast:
         # A model of several y has a group for each, and the last part of its key says which.
         self._series = list(dict.fromkeys(key[-1] for key in fitted.predictors)) if fitted.y in fitted.by[-1:] else []
         self._readings = self._own_columns(chooser) if self._series and inverse and not y else {}
-        y = y or next(iter(self._readings.values()), None)
+        if replicates[1:]:
+            if self._series or not spec.pool:
+                raise UsageError("Several columns in -y are replicates on one curve, and go with --pool.")
+            self._readings = {name: name for name in replicates}
+        y = next(iter(self._readings.values()), y)
         sources = self._sources(chooser, [fitted.y], [y] if y else [], "-y") if inverse else {}
         sources |= self._sources(chooser, held, chooser.listed(spec.x), "-x") if held else {}
         weights = {name: found for name in self._answerer.weight_columns if (found := chooser.find(name))}
@@ -53,7 +59,10 @@ class Forecast:
         self._keys = [*by, *[_SERIES] * bool(self._series)]  # a row's cells in these tell its curve
         self._groups = dict(zip(fitted.by, self._keys, strict=True))
         self._counts: Floats | None = None  # how many readings each row stands for, if not one
-        self._times = spec.times and self._dilutions(chooser, spec.times)
+        self._factor = _common_dilution(chooser, spec.times) if spec.times else None
+        self._times = self._dilutions(chooser, spec.times) if spec.times and not self._factor else None
+        if spec.times and self._answerer.free in input_clocks(fitted.clock, self._answerer.inputs):
+            raise UsageError(f"--times multiplies an amount, and {quoted(self._answerer.free)} is a date.")
         self._request = Request(
             tuple(dict.fromkeys([*self._numbers.values(), *self._readings.values(), *filter(None, [self._times])])),
             tuple(dict.fromkeys([*by, *self._texts.values()])),
@@ -108,8 +117,6 @@ class Forecast:
             raise UsageError(f"--times: the model reads {quoted(name)}. Give the column of dilutions.")
         if chooser.kinds[name] == "date":
             raise UsageError(f"--times: {quoted(name)} does not hold plain numbers. For a dilution of 1:10, write 10.")
-        if self._answerer.free in input_clocks(self._answerer.fitted.clock, self._answerer.inputs):
-            raise UsageError(f"--times multiplies an amount, and {quoted(self._answerer.free)} is a date.")
         return name
 
     def _own_columns(self, chooser: Chooser) -> dict[str, str]:
@@ -135,7 +142,7 @@ class Forecast:
     def _checked(self, block: Block) -> Block:
         """With a row for each reading. One that lacks its dilution is an error, not a gap."""
         raise_first_fault(self._dataset, block)
-        block = self._for_each_series(block) if self._series else block
+        block = self._for_each_series(block) if self._series or self._readings else block
         if self._times:
             is_usable = (block.numbers[self._times] > 0) | self._lacks_a_value(self._renamed(block))
             for row in np.flatnonzero(~is_usable)[:1].tolist():
@@ -158,8 +165,9 @@ class Forecast:
                 values[missing] = False if values.dtype == bool else np.nan
         remarks = {name: flags & ~missing for name, flags in answerer.remarks(points, members, columns, rows).items()}
         groups = {name: block.labels[source].texts()[chosen] for name, source in self._groups.items()}
-        if self._times:
-            columns |= {name: columns[name] * block.numbers[self._times][chosen] for name in ("x", "low", "high")}
+        if self._times or self._factor:
+            factors = block.numbers[self._times][chosen] if self._times else self._factor
+            columns |= {name: columns[name] * factors for name in ("x", "low", "high")}
         places, remarks = block.places[chosen], remarks | {"missing": missing}
         return (
             answerer.result(points, chosen, columns, groups),
@@ -185,6 +193,18 @@ class Forecast:
             node = category_node(unknown.column)
             source = (self._numbers | self._texts)[(leaves("column", node) or leaves("label", node))[0]]
             raise DataError(f"{self._dataset.cell(points, unknown.row, source)}: {unknown.complaint}")
+
+
+def _common_dilution(chooser: Chooser, text: str) -> float | None:
+    """If --times gives a number for all rows, and not a column."""
+    if text in chooser.kinds or not re.fullmatch(r"\d*\.?\d+", text):
+        return None
+    if name := chooser.find(text):
+        raise UsageError(
+            f"--times {text} may be the number, or column {text}. "
+            f"Write {text}.0 for the number, or {as_typed(name)} for the column."
+        )
+    return float(text)
 
 
 def _in_table(by: str, chooser: Chooser) -> str:

@@ -231,7 +231,9 @@ class Answerer:
             why = "Fits that are equally good give different answers. Fit fewer terms, or add rows near that point."
             return Notice("undefined", f"{place}: the data does not determine {what}. {why}")
         if remark != "unanswered":
-            return Notice("no-solution", f"{place}: {remark} the whole curve, so no {self.free} gives this value.")
+            family, text = self.fitted.first.response.family, f"so no {self.free} gives this value."
+            text += " A share goes from 0 to 1: write 0.5 for 50%." * bool(family and family.top == 1)
+            return Notice("no-solution", f"{place}: {remark} the whole curve, {text}")
         or_group = ", or the model has no such group" * bool(self.fitted.by)
         or_group += ", or its rows lacked that level" * bool(self.fitted.first.levels)
         if self.inverse:

@@ -74,8 +74,12 @@ class PooledForecast(Forecast):
     """Its rows are the samples. Readings on different curves, as on two plates, are never pooled."""
 
     def __init__(self, fitted: FittedModel, dataset: Dataset, spec: PredictSpec, *, raw_cells: bool) -> None:
-        super().__init__(fitted, dataset, spec, raw_cells=False)
         chooser = Chooser(dataset.table())
+        curves = {(each.equation, each.sd, each.weighting) for each in fitted.predictors.values()}
+        if fitted.by == (fitted.y,) and len(curves) == 1:  # several y with --share all are replicates
+            own = ",".join(name for (name,) in fitted.predictors if chooser.find(name))
+            fitted, spec = fitted._replace(by=(), predictors={(): fitted.first}), spec._replace(y=spec.y or own)
+        super().__init__(fitted, dataset, spec, raw_cells=False)
         self._pool = [chooser.name(text, "--pool") for text in chooser.listed(spec.pool)]
         self._groups = {name: name for name in self._pool} | self._groups
         self._request = self._request._replace(labels=tuple(dict.fromkeys([*self._pool, *self._request.labels])))

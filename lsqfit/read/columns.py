@@ -203,7 +203,10 @@ def with_typed_comparisons(root: Node, chooser: Chooser, clock: Clock | None, op
 def _check_has_part(part: str, date: Node, chooser: Chooser, option: str) -> None:
     names = [name for name in leaves("column", date) if chooser.kinds.get(name) == "date"]
     if len(names) != 1:
-        raise UsageError(f"{option}: {part}() takes one column of dates, and {quoted(write(date))} is not one.")
+        raise UsageError(
+            f"{option}: {part}() takes one column of dates, and {quoted(write(date))} is not one. If it holds a "
+            "spreadsheet's day numbers, format them as dates there, and save the file again."
+        )
     conventions, lead = chooser.table.conventions, f"{option}: {quoted(names[0])}"
     is_zoned, cycle = chooser.table.clock(names[0], "day").zoned, conventions.cycles(names).get(names[0])
     if cycle and part in cycle.unknown_parts:

@@ -83,6 +83,10 @@ def may_be_first_row(
         dialect = plain._replace(delimiter=delimiter)
         shape = shape_of(line.text, dialect)
         if VALUE not in shape and QUANTITY not in shape:
+            # A header such as well,OD 450 has a number too, if it is split at its spaces.
+            shapes = (shape_of(each.text, dialect) for each in islice(below(), 3))
+            if len(shape) > 1 and any(len(each) == len(shape) and VALUE in each for each in shapes):
+                return False
             continue
         if WORD not in shape:
             return True
