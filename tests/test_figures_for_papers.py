@@ -166,3 +166,9 @@ def test_a_group_that_fails_keeps_its_points():
     data = {"g": np.repeat(["a", "b"], 15), "x": np.tile(X, 2), "y": np.r_[np.exp(-X / 4) + NOISE / 99, X]}
     main = figure(data, by="g", model="decay").axes[0]
     assert (names(main), points(main, "s")[:, 1].tolist()) == (["a", "b (no fit)"], list(X))
+
+
+@pytest.mark.parametrize("option", ["at", "at_y"])
+@pytest.mark.parametrize(("values", "written"), [([4, 14], 2), ([4, 4.1], 0)])
+def test_values_of_marks_are_not_written_over_each_other(option, values, written):
+    assert len(figure(LINE, **{option: values}).axes[0].texts) == written

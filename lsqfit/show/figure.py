@@ -337,7 +337,8 @@ def _add_legend(figure: Figure, picture: Picture, keys: list[_Key], zoom: float)
         columns = len(labels) if sum(widths) <= room else int(room / max(widths))
         style: dict[str, Any] = {"fontsize": size, "title_fontsize": size, "columnspacing": 1.2, "handletextpad": 0.5}
         above = "\n".join([*notes, *filter(None, [title])])
-        figure.legend(handles, labels, title=above, loc="outside lower center", ncols=max(columns, 1), **style)
+        legend = figure.legend(handles, labels, title=above, loc="outside lower center", ncols=max(columns, 1), **style)
+        legend.get_title().set_multialignment("center")
 
 
 def _add_title(axes: Axes, picture: Picture, equation: str | None, room: int) -> None:

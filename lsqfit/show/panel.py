@@ -112,6 +112,7 @@ class Panel(NamedTuple):
             guide: dict[str, Any] = {"color": colour, "linewidth": 0.8, "linestyle": ":", "zorder": 2}
             self.axes.hlines(y, self.axes.get_xlim()[0], x, **guide)
             self.axes.vlines(x, self.y.low, y, **guide)
+            is_named = is_named and self._are_apart(x, y, is_reading=marks.is_reading)
             for place, *values in zip(zip(x, y, strict=True), across, up, low, high, strict=True) if is_named else ():
                 self._name(place, self._answer(*values, is_reading=marks.is_reading), is_reading=marks.is_reading)
         size, layer = (6, 6) if len(x) <= _MOST_NAMED_MARKS else (3.5, 3.5)
@@ -122,6 +123,11 @@ class Panel(NamedTuple):
             "zorder": layer,
         }
         return self.axes.plot(x, y, "D" if marks.is_reading else "o", color=colour, **style)[0]
+
+    def _are_apart(self, x: Any, y: Any, *, is_reading: bool) -> bool:
+        """Whether the marks' values can be written along an axis without one covering another."""
+        shares = (self.axes.transScale + self.axes.transLimits).transform(np.column_stack([x, y]))
+        return bool((np.diff(np.sort(shares[:, 0 if is_reading else 1])) > (0.08 if is_reading else 0.04)).all())
 
     def _answer(self, x: float, y: float, low: float, high: float, *, is_reading: bool) -> str:
         error, clock = float(high - low) / 4, self.x.axis.clock
