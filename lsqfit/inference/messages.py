@@ -21,7 +21,7 @@ from lsqfit.options.values import MAX_DEGREE
 from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.results.base import Notice
 
-_ANOTHER_MODEL = "look at them with --plot, and try another --model"
+_ANOTHER_MODEL = "look at them with --plot, and try another model"
 _BETTER_WEIGHTS = "--weights or --sigma that follow the noise would narrow them"
 _FIRST_TO_MEND = ("missed-curve", "unequal", "correlated", "scatter")  # a wrong model spoils any weights
 _NOTABLE_GROWTH = 1.05  # of an error
