@@ -180,3 +180,11 @@ def test_long_groups_that_wait_in_a_file_get_the_errors_of_those_that_are_stream
     monkeypatch.setattr("lsqfit.fitting.grouped._ROWS_AT_ONCE", 50_000)
     monkeypatch.setattr("lsqfit.read.spill._IN_MEMORY", 1)
     pd.testing.assert_frame_equal(lsqfit.fit(frame, **options).to_frame(), streamed, rtol=1e-9)
+
+
+def test_rounding_does_not_decide_whether_sigma_is_known():
+    frame = troubled(300, 100)
+    options = {"x": "x", "y": "y", "by": "g", "sigma": "s", "degree": 2}
+    one, other = (lsqfit.fit(frame.assign(y=frame["y"] * unit, s=8 * unit), **options) for unit in (1, 0.3))
+    dofs = [[each.dof or 0 for group in result.groups for each in group.coefficients] for result in (one, other)]
+    assert dofs[0] == pytest.approx(dofs[1], rel=1e-6)

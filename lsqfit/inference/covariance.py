@@ -246,14 +246,15 @@ def _with_widenings(
     # The textbook's errors, in units of the residual SD. Given σ are 1/SD of those, unless the scatter belies them.
     sd, pooled_dof = batch.residual_sd()[places], batch.dof[places]
     keeps_sigma = problem.has_absolute_errors & ~np.array([each.has("scatter") for each in own])
-    usual = np.where(keeps_sigma | (problem.has_absolute_errors & (sd < 1)), 1 / sd, 1)
+    is_scaled = problem.has_absolute_errors & ~keeps_sigma & (sd >= 1)
+    usual = np.where(problem.has_absolute_errors & ~is_scaled, 1 / sd, 1)
     has_floor = not problem.cluster and problem.spec.errors != "hc3"
     covariance, parameter_dof = errors.covariance.copy(), np.repeat(errors.dof[:, None], dof.shape[1], axis=1)
     factor, floor = batch.parameters.factor()[places], np.zeros(len(batch.keys))
     covariance[places] = sandwich(factor, matrices) * batch.sums.variance(batch.dof)[places][:, None, None]
     parameter_dof[places] = np.minimum(dof, pooled_dof[:, None])
     if has_floor:
-        floor[places] = usual * sd if problem.has_absolute_errors else 1
+        floor[places] = np.where(is_scaled, sd, 1)  # exactly 1, by which `floor_dof` knows the textbook's
     errors = errors._replace(covariance=covariance, parameter_dof=parameter_dof, floor=floor)
 
     # A curve has one number of degrees of freedom for all its points: the harmonic mean of its parameters'.

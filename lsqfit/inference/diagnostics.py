@@ -107,9 +107,9 @@ def trial_products(covariates: Covariates, numeric: int) -> Floats:
 
 def chebyshev_columns(x: Floats, degrees: range) -> Floats:
     scaled = unit_range(x)
-    columns = [np.ones(x.shape), scaled]
+    columns, twice = [np.broadcast_to(1.0, x.shape), scaled], 2 * scaled
     while len(columns) < degrees.stop:
-        columns.append(2 * scaled * columns[-1] - columns[-2])
+        columns.append(twice * columns[-1] - columns[-2])
     return np.stack(columns[degrees.start : degrees.stop], axis=1)
 
 
@@ -190,9 +190,10 @@ def _sums_of_stretches(columns: Floats, edges: Integers) -> Floats:
 
 def _durbin_watson_traces(steps: Floats, rows: Integers) -> tuple[Floats, Floats]:
     """Their exact formulas, for the matrix that gives the sum of squared steps, from those of the basis."""
-    products, bends = steps @ steps.mT, np.diff(steps)
-    bent = (dot(bends, bends) + steps[..., 0] ** 2 + steps[..., -1] ** 2).sum(axis=1)
-    return 2 * (rows - 1) - products.trace(0, 1, 2), 6 * rows - 8 - 2 * bent + (products**2).sum(axis=(1, 2))
+    products = steps @ steps.mT
+    squares = products.trace(0, 1, 2)
+    bends = 2 * (squares - dot(steps[..., 1:], steps[..., :-1]).sum(axis=1))  # the squared steps of the steps
+    return 2 * (rows - 1) - squares, 6 * rows - 8 - 2 * bends + (products**2).sum(axis=(1, 2))
 
 
 def traces_of_means(basis_sums: Floats) -> tuple[Floats, Floats]:
@@ -225,7 +226,9 @@ def glejser_p(residuals: Residuals, covariates: Covariates) -> Floats:
     def centred(column: Floats) -> Floats:
         return np.asarray((column - (dot(column, is_real) / rows)[:, None]) * is_real)
 
-    sizes = centred(np.abs(values) - values * (np.sign(values.round(9)).sum(axis=1) / rows)[:, None])
+    sizes = np.abs(values)
+    signs = np.copysign(sizes > 5e-10, values)  # rounding has no sign
+    sizes = centred(sizes - values * (dot(signs, is_real) / rows)[:, None])
     total, drivers = dot(sizes, sizes), drivers_of(covariates)
     found = np.full((len(sizes), len(drivers)), np.nan)
     for number, driver in enumerate(drivers):
@@ -270,13 +273,25 @@ def outlier_p(squares: Floats, dof: Floats, rows: Floats | int) -> Floats:
 
 
 def outliers(
-    influence: Floats, leverage: Floats, values: Floats, counts: Floats, dof: Floats, limit: float
+    influence: Floats, leverage: Floats, values: Floats, squares: Floats, counts: Floats, dof: Floats, limit: float
 ) -> tuple[Mask, Floats]:
     """By fit: the rows that stand out, and their share of the SSE, which is `dof`.
 
     Two typos hide each other, so the worst row is deleted, and the test repeated on the rest. The last that fails it
     counts, with all before it (Rosner, 1983).
     """
+    found, share, rows = np.zeros(values.shape, bool), np.zeros(len(values)), counts.sum(axis=1)
+    # As a rule the largest residual is far from failing, and then nothing more is needed.
+    is_doubtful = (rows < _TOO_MANY_TO_MASK) | (outlier_p(squares.max(axis=1), dof, rows) < 2 * limit)
+    if is_doubtful.any():
+        given = (influence, leverage, values, counts, dof)
+        found[is_doubtful], share[is_doubtful] = _deleted_in_turn(*(each[is_doubtful] for each in given), limit)
+    return found, share
+
+
+def _deleted_in_turn(
+    influence: Floats, leverage: Floats, values: Floats, counts: Floats, dof: Floats, limit: float
+) -> tuple[Mask, Floats]:
     fits, rows = np.arange(len(values)), counts.sum(axis=1)
     is_deleted, found, share = np.zeros(values.shape, bool), np.zeros(values.shape, bool), np.zeros(len(values))
     may_mask = rows < _TOO_MANY_TO_MASK
@@ -284,8 +299,6 @@ def outliers(
     for step in range(steps):
         squares = own_variances(leverage, values) * ((counts > 0) & ~is_deleted & (leverage < ALL_LEVERAGE))
         worst = fits, squares.argmax(axis=1)
-        if steps == 1 and not (outlier_p(squares[worst], dof, rows) < 2 * limit).any():
-            break  # as a rule, and the rest is costly
         is_deleted[worst] = True
         # Deleting a row is fitting one more column, which is 1 there and 0 elsewhere.
         root = np.sqrt(1 - leverage[worst])[:, None]

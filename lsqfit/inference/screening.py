@@ -63,7 +63,7 @@ class RowTests(NamedTuple):
         has_noise = ~diagnostics.is_rounding(observed, response.miss(observed, y - fitted)) & (sse > 0)
         values = rows.values * np.sqrt(dof / sse)[:, None]
         squares = diagnostics.own_variances(leverage, values) * (counts > 0)
-        outliers = diagnostics.outliers(rows.influence, leverage, values, counts, dof, OTHER / strictness)
+        outliers = diagnostics.outliers(rows.influence, leverage, values, squares, counts, dof, OTHER / strictness)
         loads = (arranger.contrasts[rows.groups] @ rows.influence) ** 2
         return RowTests(counts, sse, dof, has_noise & (dof > FEWEST_DOF - 1e-6), squares, *outliers, loads)
 

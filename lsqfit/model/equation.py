@@ -8,7 +8,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -151,14 +151,13 @@ def formula_equations(formula: Node, names: Sequence[str], values: Floats, digit
     Building a tree for each group would be slow. So each term of the sum is written once for each mix of signs, with
     gaps for the numbers.
     """
+    sizes = np.abs(values)
     texts = {
-        name: [f"{size:.{count}g}" for size, count in zip(sizes, counts, strict=True)]
-        for name, sizes, counts in zip(names, np.abs(values).T.tolist(), digits.T.tolist(), strict=True)
+        name: list(map("%.*g".__mod__, zip(counts, own, strict=True)))
+        for name, own, counts in zip(names, sizes.T.tolist(), digits.T.tolist(), strict=True)
     }
-    stand_ins = {
-        name: (np.where(own < 0, -1, 1) * np.array([_STAND_INS.get(text, _GAP) for text in texts[name]])).tolist()
-        for name, own in zip(names, values.T, strict=True)
-    }
+    kinds = [np.fromiter(map(_STAND_INS.get, texts[name], repeat(_GAP)), int, len(values)) for name in names]
+    stand_ins = dict(zip(names, np.copysign(kinds, values.T).astype(int).tolist(), strict=True))
     equations = [""] * len(values)
     for term in _outer_terms(formula):
         own = leaves("parameter", term)
