@@ -346,3 +346,9 @@ def test_groups_that_span_several_blocks_give_the_same_fit_in_any_order(model):
     assert one.sse == pytest.approx(other.sse, rel=1e-10)
     assert [each.fit.n for each in one.groups] == [150_000, 150_000]
     assert sum(each.fit.sse for each in one.groups) == pytest.approx(one.sse, rel=1e-10)
+
+
+def test_a_formula_is_checked_along_a_time_that_it_does_not_use():
+    data, options = lines(), {"model": "a*x^b + c", "share": "b,c"}
+    timed = data | {"date": [f"2024-03-{day:02}" for day in range(1, 25)]}
+    assert fit(timed, **options).shared["b"].estimate == fit(data, **options).shared["b"].estimate

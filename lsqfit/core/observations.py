@@ -55,8 +55,9 @@ class Observations(NamedTuple):
         return 1.0 if self.sqrt_weights is None else self.sqrt_weights**2
 
     def bare(self) -> Observations:
-        """For keeping: without the cells' text, and the columns that the model does not read."""
-        return self._replace(block=Block(self.block.places, self.block.numbers, labels=self.block.labels))
+        """For keeping: without the cells' text, and the columns that neither the model nor its checks read."""
+        block = self.block
+        return self._replace(block=Block(block.places, block.numbers, labels=block.labels, optional=block.optional))
 
     def slices(self, columns: int) -> Iterator[Observations]:
         """So that a model of many columns takes no more memory than one of few."""
