@@ -158,6 +158,41 @@ def test_a_mean_that_least_squares_would_take_below_zero(y, model, curve, start)
     assert (estimates(fit), fit.deviance) == (close(best.x, digits=5), close(best.fun, digits=9))
 
 
+def test_a_peak_of_nine_counts_is_not_a_spike_at_the_fullest_bin():
+    x, y = np.arange(60.0), np.bincount([19, 24, 24, 24, 26, 26, 27, 31, 35], minlength=60)
+    fit, places = lsqfit.fit(x=x, y=y, model="gaussian", family="poisson"), np.repeat(x, y)
+    assert [fit.params[name] for name in ("mu", "sigma", "c")] == close([places.mean(), places.std(), 0], digits=6)
+
+
+def test_a_break_that_rests_on_a_row_has_all_its_digits():
+    x = np.arange(60.0)
+    y = np.random.default_rng([1, 0]).poisson(1 + 0.5 * np.maximum(x - 30, 0))
+    fit = lsqfit.fit(x=x, y=y, model="segmented", family="poisson")
+    held = lsqfit.fit(x=x, y=y, basis="min(x - 30, 0), max(x - 30, 0)", sigma="sqrt(fit)")
+    assert [fit.params[name] for name in ("a", "b1", "b2", "x0")] == close([*estimates(held), 30], digits=6)
+
+
+def test_start_values_cannot_hold_the_fit_at_a_worse_peak():
+    y = [*PEAK, *[0] * 10, 1, 3, 1, *[0] * 10]
+    fit = lsqfit.fit(x=range(len(y)), y=y, model="gaussian", family="poisson", start={"mu": 31, "sigma": 0.7})
+    assert (round(fit.params["mu"]), "start-overruled" in codes(fit)) == (9, True)
+
+
+def test_a_peak_that_runs_off_down_a_decay_is_no_fit():
+    x = np.arange(1.0, 41)
+    with pytest.raises(lsqfit.FitError, match="does not converge"):
+        lsqfit.fit(
+            x=x, y=np.random.default_rng(1).poisson(5 + 200 * np.exp(-x / 8)), model="gaussian", family="poisson"
+        )
+
+
+def test_the_minimum_of_a_sample_is_no_rival_to_that_of_all_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200_000)
+    y = rng.poisson(20 * np.exp(-10 * x * x) + 0.01)
+    assert not lsqfit.fit(x=x, y=y, model="gaussian", family="poisson", errors="classical").warnings
+
+
 def test_a_peak_on_no_background_has_a_background_of_zero():
     x = np.arange(len(PEAK))
     fit, without = (lsqfit.fit(x=x, y=PEAK, model=each, family="poisson") for each in ("gaussian", GAUSSIAN))

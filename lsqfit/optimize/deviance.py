@@ -19,16 +19,16 @@ from lsqfit.model.curves import usable_slopes
 from lsqfit.model.families import SOFTNESS, Contributions, Family
 from lsqfit.optimize.breakpoints import jumps
 from lsqfit.optimize.diagnose import not_converging, runaway, undefined
-from lsqfit.optimize.levenberg_marquardt import polish
-from lsqfit.optimize.minimum import Minimum, equivalent_of
-from lsqfit.optimize.multistart import global_search
-from lsqfit.optimize.problem import IS_LINEAR_ROW, TILE, Objective, Trials, squares
+from lsqfit.optimize.minimum import Minimum, at_rest, equivalent_of
+from lsqfit.optimize.multistart import Effort, global_search, multistart
+from lsqfit.optimize.problem import IS_LINEAR_ROW, TILE, Objective, Trials, has_wave, squares
 from lsqfit.optimize.profile import profile_intervals
 from lsqfit.optimize.symmetry import conventional
 from lsqfit.optimize.varpro import descend
 from lsqfit.options import Progress
 
 _SEARCH_ROWS, _STARTS = 20_000, 4
+_SPARSE, _DRAWS = 200, Effort(draws=600, descents=24, steps=0, tolerance=1e-3)  # the first is the counts in all
 _AS_GOOD = 3.84  # a rise in the deviance that a 5% test could not tell from chance
 PROFILED_STAGE = 2  # under a steeper edge, refits stall, and intervals come out too narrow
 _SOFT_REACH = 0.01  # of an interval's width
@@ -113,7 +113,16 @@ def least_deviance(
 ) -> tuple[Deviance, Minimum]:
     """`plain` is the same problem by least squares. The objective comes back with any bounds that were added."""
     in_memory = deviance.in_memory()
-    ends = _searched(in_memory.thinned(_SEARCH_ROWS), plain, start, progress)
+    sample = in_memory.thinned(_SEARCH_ROWS)
+    ends = _searched(sample, plain, {}, progress)
+    # Start values choose among minima that fit alike. They cannot hold the fit at a worse one.
+    started = _searched(sample, plain, start, progress) if start else ends
+    is_overruled = not started.sse.min(initial=np.inf) <= ends.sse.min(initial=np.inf) + _AS_GOOD
+    if not len((ends := ends if is_overruled else started).sse):
+        raise undefined()
+    if sample.length < in_memory.length:  # minima that a sample could not tell from the best get their chance
+        is_distinct = np.diff(ends.sse, prepend=-np.inf) > _NEGLIGIBLE
+        ends = _hardened(in_memory, ends.parameters[is_distinct & (ends.sse <= ends.sse[0] + _AS_GOOD)]).ranked()
     best = _hardened(in_memory, ends.parameters[:1]).parameters[0]
     if in_memory.is_beyond(best).any():
         in_memory, best = _with_natural_bounds(in_memory, plain, best)
@@ -126,13 +135,13 @@ def least_deviance(
     best = conventional(plain, best[None], start)[0]
     if deviance.stream:
         best = descend(deviance, best[None], 30, tolerance=1e-3 / deviance.stream.rows).parameters[0]
-    (best,), (least,), (is_converged,), (steps,), _ = polish(deviance, best[None], 1e-6 if deviance.stream else 1e-13)
+    best, least, stalled, active = at_rest(deviance, best)
     if not np.isfinite(least):
         raise undefined()
     at_best = in_memory.weighted_at(in_memory.fitted(best[None])[0], plain)
     drifting = runaway(at_best, best, float(squares(at_best.residuals(best))))
-    if drifting is None and not is_converged and not _rests_on_a_kink(in_memory, best):
-        drifting = int(np.argmax(np.abs(steps) / (np.abs(best) + 1e-300)))
+    if drifting is None and stalled is not None and not _rests_on_the_edge(in_memory, best):
+        drifting = stalled
     if drifting is not None and least < _NEGLIGIBLE and np.isin(deviance.y, [0, deviance.loss.family.top]).any():
         raise FitError(
             "The data is separated: the curve can tell each row's outcome without fail, so the likelihood rises for "
@@ -141,24 +150,33 @@ def least_deviance(
     if drifting is not None:
         raise not_converging(at_best, best, drifting)
     rivals = list(ends.parameters[1:][ends.sse[1:] <= ends.sse[0] + _AS_GOOD])
-    return deviance, Minimum(best, rivals, equivalent_of(plain, best), jumps=placed)
+    return deviance, Minimum(best, rivals, equivalent_of(plain, best), is_overruled, active, placed)
 
 
-def _rests_on_a_kink(deviance: Deviance, parameters: Floats) -> bool:
+def _rests_on_the_edge(deviance: Deviance, parameters: Floats) -> bool:
     """There the slopes never vanish, and yet no damped step gains anything."""
+    if not deviance.is_beyond(parameters).any():
+        return False
     before = squares(deviance.residuals(parameters))
     return bool(descend(deviance, parameters[None], 50, tolerance=0).sse[0] > before - 1e-9 * (1 + before))
 
 
 def _searched(deviance: Deviance, plain: Objective, start: Mapping[int, float], progress: Progress | None) -> Trials:
-    """Least squares finds the basins: with weights from the counts, and then from the best curve so far."""
-    found, means = list[Trials](), deviance.y
+    """Least squares finds the basins: with equal weights, and then with those of the best curve so far."""
+    sizes, model = deviance.sqrt_weights**2, plain.model
+    found, means = list[Trials](), np.full(deviance.length, np.average(deviance.y, weights=sizes))
     for _ in range(2):
-        minima = global_search(deviance.weighted_at(means, plain), start, progress).parameters[:_STARTS]
+        weighted = deviance.weighted_at(means, plain)
+        minima = global_search(weighted, start, progress).parameters[:_STARTS]
         ends = Trials.joined([*found, _hardened(deviance, minima, roughly=True)]).ranked()
         if not len(ends.sse):
-            raise undefined()
+            return ends
         found, means = [ends], deviance.fitted(ends.parameters[:1])[0]
+    # In sparse counts its only minima may be spikes at the fullest rows, so the deviance descends from draws too.
+    if deviance.y @ sizes < _SPARSE and model.nonlinear and not has_wave(model.formula):  # a wave's would be aliases
+        draws = multistart(weighted, _DRAWS, np.random.default_rng(0), start).parameters
+        lowest = _hardened(deviance, draws, roughly=True).ranked().take(slice(1))
+        return Trials.joined([lowest.take(lowest.sse < ends.sse[0] - _NEGLIGIBLE), ends])
     return ends
 
 

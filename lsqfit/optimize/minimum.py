@@ -136,19 +136,22 @@ def _on_all_rows(objective: Objective, best: Endpoint, trials: Trials) -> tuple[
 
 
 def converge(objective: Objective, parameters: Floats) -> Endpoint:
-    """Bring one descent to rest, or find that it runs away.
+    """Bring one descent to rest, or find that it runs away."""
+    end = at_rest(objective, parameters)
+    if end.drifting is not None:
+        return end
+    return end._replace(drifting=diagnose.runaway(objective, end.parameters, end.sse))
 
-    Gauss–Newton steps mostly suffice. Damped ones help where they do not, and a constraint where those stall.
-    """
+
+def at_rest(objective: Objective, parameters: Floats) -> Endpoint:
+    """Gauss–Newton steps mostly suffice. Damped ones help where they do not, and a constraint where those stall."""
     end = _polished(objective, parameters)
     if end.drifting is not None and np.isfinite(end.sse):
         affordable = int(np.clip(2e7 // objective.dof, 6, 300))
         end = _polished(objective, descend(objective, end.parameters[None], affordable, tolerance=1e-15).parameters[0])
     if end.drifting is not None and np.isfinite(end.sse):
         end = _on_a_kink(objective, end, end.drifting) or _where_rates_meet(objective, end) or end
-    if end.drifting is not None:
-        return end
-    return end._replace(drifting=diagnose.runaway(objective, end.parameters, end.sse))
+    return end
 
 
 def _polished(objective: Objective, start: Floats, equalities: Equalities | None = None) -> Endpoint:
