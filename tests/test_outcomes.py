@@ -24,7 +24,7 @@ def test_two_words_without_a_family_point_to_it(run, command):
     run(command, name, "-x", "x", "-y", "ill", "--family", "binomial")
 
 
-@pytest.mark.parametrize("y", ["ill", 'ill == "yes"'])
+@pytest.mark.parametrize("y", ["ill", 'ill == "yes"', "ill,other"])
 def test_an_outcome_that_is_blank_or_left_out_by_where_is_no_failure(y):
     ill = ["no", "no", "yes", "no", "yes", "no", "yes", "yes"]
     expected = lsqfit.fit(x=np.arange(8), y=np.equal(ill, "yes") * 1, family="binomial")

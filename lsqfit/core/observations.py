@@ -108,6 +108,8 @@ def each_series(problem: Problem, key: Key, block: Block) -> Iterator[tuple[Key,
     for y in problem.series:
         own = {name: block.literals[y.label]} if y.is_column and y.label in block.literals else {}
         (values,) = float_columns([y.node], block)
+        for text in leaves("label", y.node):
+            values = np.where(lacks_level(block.labels[text], problem.missing_texts), np.nan, values)
         yield (
             (*key, y.label),
             Block(block.places, numbers | {name: values}, literals | own, block.labels, optional=block.optional),
