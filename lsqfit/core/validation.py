@@ -142,7 +142,7 @@ class Seen(NamedTuple):
         ]
         return [
             *self.notices,
-            *[YES_OR_NO] * (self.is_yes_or_no and bool(self.extents)),
+            *([YES_OR_NO] if self.is_yes_or_no and self.extents else []),
             *(_unmatched(name, text, self.texts[name]) for name, text in unmatched),
         ]
 
@@ -152,13 +152,14 @@ def _has_weight(problem: Problem, block: Block) -> dict[Node, Mask] | None:
     weighting = problem.weighting_before_fit
     if weighting is None or weighting.kind == "sigma":
         return None
-    ys = [y.node for y in problem.series or [problem.y]]
+    ys = problem.y_nodes
     weights = float_columns([substituted(weighting.node, {problem.y.node: y}) for y in ys], block)
     return None if all(map(np.all, weights)) else {y: each != 0 for y, each in zip(ys, weights, strict=True)}
 
 
 def _extents(problem: Problem, block: Block, has_weight: Mapping[Node, Mask] | None) -> dict[str, Extent]:
-    fitted, found = _fitted_columns((*problem.expressions, *(y.node for y in problem.series))), {}
+    fitted = _fitted_columns((*problem.expressions, *problem.y_nodes))
+    found = {}
     for name in (name for name in block.numbers if name in fitted):
         values = block.numbers[name]
         if has_weight:
@@ -173,7 +174,7 @@ def _extents(problem: Problem, block: Block, has_weight: Mapping[Node, Mask] | N
 def _is_yes_or_no(problem: Problem, block: Block) -> bool:
     if problem.model.kind != "logistic" or problem.family:
         return False
-    ys = float_columns([y.node for y in problem.series or [problem.y]], block)
+    ys = float_columns(problem.y_nodes, block)
     return not any((np.abs(y * (1 - y)) > 0).any() for y in ys)
 
 
@@ -181,7 +182,7 @@ def _negative_doses(problem: Problem, block: Block, has_weight: Mapping[Node, Ma
     """A model of plain doses would fit their logarithms well, with parameters that mean nothing."""
     if not isinstance(problem.model, Formula) or problem.model.doses is None:
         return Tally()
-    ys = [y.node for y in problem.series or [problem.y]]
+    ys = problem.y_nodes
     doses, *values = float_columns([problem.model.doses, *ys], block)
     is_fitted = [~np.isnan(each) & (has_weight[y] if has_weight else True) for y, each in zip(ys, values, strict=True)]
     return Tally.of(block.places[(doses < 0) & np.logical_or.reduce(is_fitted)])

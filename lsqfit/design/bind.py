@@ -30,6 +30,7 @@ _FUNCTION_MICROSECONDS = 4
 class _Written(NamedTuple):
     """The expressions among the options, parsed, with x and y not yet filled in."""
 
+    by: list[Choice]
     terms: list[Choice]
     formula: Node | None
     weight: Choice | None
@@ -38,8 +39,13 @@ class _Written(NamedTuple):
 
     @staticmethod
     def of(spec: Spec, chooser: Chooser) -> "_Written":
+        by = {each.label: each for each in (chooser.value(text, "--by") for text in chooser.listed(spec.by))}
+        for each in by.values():
+            if not each.is_column:
+                chooser.checked(each.node, "--by", allowed=())
         weight = getattr(spec, _weighting_option(spec))
         return _Written(
+            list(by.values()),
             [Choice(text, chooser.checked(parse(text, "--basis"), "--basis")) for text in spec.basis],
             own_formula(spec, chooser),
             chooser.value(weight, f"--{_weighting_option(spec)}", also=["fit"]) if weight else None,
@@ -48,36 +54,23 @@ class _Written(NamedTuple):
         )
 
     @property
+    def model_columns(self) -> tuple[str, ...]:
+        return leaves("column", self.formula, *(term.node for term in self.terms))
+
+    @property
     def weights(self) -> list[Choice]:
         return list(filter(None, [self.weight, self.sigma_x]))
 
 
 def bind(spec: Spec, dataset: Dataset) -> Problem:
     chooser = Chooser(dataset.table())
-    by = {each.label: each for each in (chooser.value(text, "--by") for text in chooser.listed(spec.by))}
-    groups = tuple(by)
-    computed = {name: chooser.checked(each.node, "--by", allowed=()) for name, each in by.items() if not each.is_column}
     written = _Written.of(spec, chooser)
-    in_model = leaves("column", written.formula, *(term.node for term in written.terms))
-    weight_columns = [each.label for each in written.weights if each.is_column]
     cluster = spec.cluster and chooser.name(spec.cluster, "--cluster")
-    # A column that marks clusters is no x or y by default, unless it is called that.
-    variables = Variables.of(spec, chooser, in_model, groups, [*weight_columns, *filter(None, [cluster])])
-    if written.formula:
-        variables.refuse_two_readings(written.formula)
-    for name in MEASURES:
-        variables.refuse_number_or_column(getattr(spec, name), flag_of(name))
-    others = [*(each.node for each in (*variables.ys, *written.weights)), written.where, *computed.values()]
-    if _has_factor(*others):
-        raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
-
-    used = tuple(
-        dict.fromkeys([*leaves("column", *(x.node for x in variables.xs)), *in_model, *leaves("column", *others)])
-    )
+    variables = _variables(spec, chooser, written, cluster)
+    used = _used_columns(variables, written)
     dates = [name for name in used if chooser.kinds.get(name) == "date"]
     clock = chooser.table.clock(dates[0], spec.time_unit) if dates else None
-    groups = tuple(_group_column(each, chooser, clock) for each in by.values())
-    problem = _problem(spec, variables, written, groups, clock)
+    problem = _problem(spec, variables, written, clock)
     if is_of_counts(spec):
         from lsqfit.design.counts import with_family
 
@@ -88,17 +81,53 @@ def bind(spec: Spec, dataset: Dataset) -> Problem:
         problem = with_words_counted(problem, dataset, clock)
     problem = problem._replace(cluster=cluster, times=_time_columns(spec, chooser, variables.ys))
     request = _request(problem, clock, dates, exact=_is_exact(spec, problem.model, dataset, used))
-    inputs = in_order(*(each.node for each in (*variables.xs, *written.terms)))
-    declared = (variables.filled(node.args[0]) for node in inputs if node.op == "factor")
-    factors = dict.fromkeys(node.text for node in declared if node.op == "column")
+    factors = tuple(name for name in _declared_factors(variables, written) if name in request.numbers)
+    may_read_text = problem.text_inputs or problem.series or cluster
+    if spec.all_x:
+        notices = _left_out(chooser, [*problem.group_columns, *used])
+    else:
+        notices = _bare_date_parts(written.terms or variables.xs)
     return problem._replace(
-        request=request._replace(levels=tuple(name for name in factors if name in request.numbers)),
-        missing_texts=missing_levels(dataset.reading)
-        if problem.text_inputs or problem.series or cluster
-        else frozenset(),
+        request=request._replace(levels=factors),
+        missing_texts=missing_levels(dataset.reading) if may_read_text else frozenset(),
         derive_columns=_derive_columns(spec, chooser, problem.model),
-        notices=_left_out(chooser, [*groups, *used]) if spec.all_x else _bare_date_parts(written.terms or variables.xs),
+        notices=notices,
     )
+
+
+def _variables(spec: Spec, chooser: Chooser, written: _Written, cluster: str | None) -> Variables:
+    """The x and y that were meant. A column of weights or of clusters is neither by default, unless it is so called."""
+    spoken_for = [each.label for each in written.weights if each.is_column]
+    if cluster:
+        spoken_for.append(cluster)
+    groups = tuple(each.label for each in written.by)
+    variables = Variables.of(spec, chooser, written.model_columns, groups, spoken_for)
+    if written.formula:
+        variables.refuse_two_readings(written.formula)
+    for name in MEASURES:
+        variables.refuse_number_or_column(getattr(spec, name), flag_of(name))
+    if _has_factor(*_outside_the_model(variables, written)):
+        raise UsageError("factor() makes an input a category, so it belongs in -x or --basis.")
+    return variables
+
+
+def _outside_the_model(variables: Variables, written: _Written) -> list[Node | None]:
+    computed_groups = [each.node for each in written.by if not each.is_column]
+    return [*(each.node for each in (*variables.ys, *written.weights)), written.where, *computed_groups]
+
+
+def _used_columns(variables: Variables, written: _Written) -> tuple[str, ...]:
+    """Those of x come first, since the first column of dates sets the clock."""
+    in_x = leaves("column", *(x.node for x in variables.xs))
+    in_others = leaves("column", *_outside_the_model(variables, written))
+    return tuple(dict.fromkeys([*in_x, *written.model_columns, *in_others]))
+
+
+def _declared_factors(variables: Variables, written: _Written) -> list[str]:
+    """The columns that stand alone in a factor()."""
+    nodes = in_order(*(each.node for each in (*variables.xs, *written.terms)))
+    arguments = (variables.filled(node.args[0]) for node in nodes if node.op == "factor")
+    return list(dict.fromkeys(node.text for node in arguments if node.op == "column"))
 
 
 def _group_column(by: Choice, chooser: Chooser, clock: Clock | None) -> str:
@@ -109,11 +138,10 @@ def _group_column(by: Choice, chooser: Chooser, clock: Clock | None) -> str:
     return Computed.of(by.label, with_typed_comparisons(by.node, chooser, clock, "--by"))
 
 
-def _problem(
-    spec: Spec, variables: Variables, written: _Written, groups: tuple[str, ...], clock: Clock | None
-) -> Problem:
+def _problem(spec: Spec, variables: Variables, written: _Written, clock: Clock | None) -> Problem:
     """Without its request, which follows from the rest."""
     chooser = variables.chooser
+    groups = tuple(_group_column(each, chooser, clock) for each in written.by)
 
     def typed(node: Node, option: str) -> Node:
         return with_typed_comparisons(node, chooser, clock, option)
@@ -126,12 +154,17 @@ def _problem(
     terms = [term._replace(node=bound(term.node, "--basis")) for term in written.terms]
     spec = with_slope_named(spec, xs)
     model = model_form(spec, xs, terms, written.formula and bound(written.formula, "--model"), chooser.table)
-    inputs, kind = _inputs(chooser, model, ys), _weighting_option(spec)
-    y = named(_name_for_series({*inputs, *groups, *(each.label for each in written.weights)})) if ys[1:] else ys[0]
-    weight, sigma_x = (
-        each and (each.node if each.is_column else bound(each.node, option, y.node))
-        for each, option in ((written.weight, f"--{kind}"), (written.sigma_x, "--sigma-x"))
-    )
+    inputs = _inputs(chooser, model, ys)
+    series = tuple(ys) if len(ys) > 1 else ()
+    y = named(_name_for_series({*inputs, *groups, *(each.label for each in written.weights)})) if series else ys[0]
+
+    def measure(choice: Choice | None, option: str) -> Node | None:
+        if choice is None:
+            return None
+        return choice.node if choice.is_column else bound(choice.node, option, y.node)
+
+    weight = measure(written.weight, f"--{_weighting_option(spec)}")
+    sigma_x = measure(written.sigma_x, "--sigma-x")
     return Problem(
         spec=spec,
         model=model,
@@ -139,9 +172,9 @@ def _problem(
         xs=_shown_inputs(xs, model),
         inputs=inputs,
         weighting=Weighting("sigma" if spec.sigma else "weights", _with_fit(weight, chooser)) if weight else None,
-        where=written.where and bound(written.where, "--where", None if ys[1:] else y.node),
+        where=written.where and bound(written.where, "--where", None if series else y.node),
         group_columns=groups,
-        series=tuple(ys) if ys[1:] else (),
+        series=series,
         request=Request(()),
         sigma_x=sigma_x,
     )
@@ -155,7 +188,8 @@ def _weighting_option(spec: Spec) -> str:
 def _request(problem: Problem, clock: Clock | None, dates: Sequence[str], *, exact: bool) -> Request:
     """The columns that a problem needs. Dates that are only a category, as in factor(day), need no clock."""
     by = [name.node for name in problem.group_columns if isinstance(name, Computed)]
-    nodes, series = (*problem.expressions, problem.where, *by), [y.node for y in problem.series]
+    nodes = (*problem.expressions, problem.where, *by)
+    series = [y.node for y in problem.series]
     stand_in = problem.y.label if series else None
     numbers = [*(name for name in leaves("column", *nodes) if name != stand_in), *leaves("column", *series)]
     labels = (*problem.group_columns, *leaves("label", *nodes, *series), *filter(None, [problem.cluster]))
@@ -167,12 +201,13 @@ def _request(problem: Problem, clock: Clock | None, dates: Sequence[str], *, exa
 
 def _time_columns(spec: Spec, chooser: Chooser, ys: Sequence[Choice]) -> tuple[str, ...]:
     """Those that the rows may be a series along, if they are to be checked."""
+    if spec.errors == "classical":
+        return ()
     in_y = leaves("column", *(y.node for y in ys))
     return tuple(
         each.name
         for each in chooser.table.columns
-        if spec.errors != "classical"
-        and each.name not in in_y
+        if each.name not in in_y
         and (each.kind == "date" or (each.kind in ("number", "margin") and each.bare_name in _TIME_NAMES))
     )
 
@@ -190,7 +225,7 @@ def _left_out(chooser: Chooser, used: Sequence[str]) -> tuple[Notice, ...]:
 
 def _bare_date_parts(terms: Sequence[Choice]) -> tuple[Notice, ...]:
     """Among other terms, these are nearly always meant as categories. An hour may well have a slope."""
-    parts = [term.label for term in terms if term.node.op in ("month", "weekday") and terms[1:]]
+    parts = [term.label for term in terms if term.node.op in ("month", "weekday") and len(terms) > 1]
     text = "{0} is fitted as a number, with one slope. For an effect of each, write factor({0})."
     return tuple(Notice("date-part-as-number", text.format(part)) for part in parts)
 
@@ -208,7 +243,8 @@ def _inputs(chooser: Chooser, model: Linear | Formula, ys: Sequence[Choice]) -> 
 
 def _shown_inputs(xs: Sequence[Choice], model: Linear | Formula) -> tuple[Choice, ...]:
     """What the report and plots call x: as it was given, if the model reads nothing else, or else its columns."""
-    read, given = _columns_in(*terms_of(model)), [x.node for x in xs]
+    read = _columns_in(*terms_of(model))
+    given = [x.node for x in xs]
     return tuple(xs if set(read) <= set(_columns_in(*given)) and not _has_factor(*given) else map(named, read))
 
 
@@ -221,7 +257,10 @@ def _has_factor(*roots: Node | None) -> bool:
 
 
 def _name_for_series(taken: set[str]) -> str:
-    return next(name for count in range(len(taken) + 1) if (name := "y" + "_" * count) not in taken)
+    name = "y"
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _with_fit(node: Node, chooser: Chooser) -> Node:

@@ -25,8 +25,9 @@ _MOST_WORDS = 100
 
 def with_family(problem: Problem, dataset: Dataset) -> Problem:
     """Terms are on the scale of the link. A formula is the mean itself, and so is any model under sqrt(fit)."""
-    spec, model, kinds = problem.spec, problem.model, {each.name: each.kind for each in dataset.table().columns}
-    if spec.family is None and "fit" in kinds:  # --sigma is then about that column
+    spec, model = problem.spec, problem.model
+    columns = [each.name for each in dataset.table().columns]
+    if spec.family is None and "fit" in columns:  # --sigma is then about that column
         return problem
     family = FAMILIES[spec.family or "poisson"](has_link=bool(spec.family) and model.text is None)
     return problem._replace(model=model._replace(response=family), weighting=problem.weighting if spec.family else None)
@@ -44,7 +45,8 @@ def with_words_counted(problem: Problem, dataset: Dataset, clock: Clock | None) 
 
 def _words(problem: Problem, dataset: Dataset, name: str, clock: Clock | None) -> list[str]:
     """In the rows that --where keeps, the commonest first. The count stops once there are clearly more than two."""
-    where, missing, counts = problem.where, missing_levels(dataset.reading), Counter[str]()
+    where = problem.where
+    counts = Counter[str]()
     numbers = leaves("column", where)
     dated = tuple(each.name for each in dataset.table().columns if each.kind == "date" and each.name in numbers)
     labels = tuple(dict.fromkeys([name, *leaves("label", where)]))
@@ -57,13 +59,14 @@ def _words(problem: Problem, dataset: Dataset, name: str, clock: Clock | None) -
         counts.update(dict(zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True)))
         if len(+counts) > _MOST_WORDS:
             break
+    missing = missing_levels(dataset.reading)
     return [word for word, rows in counts.most_common() if rows and word not in missing]
 
 
 def _as_0_and_1(problem: Problem, dataset: Dataset, y: Choice, words: list[str]) -> Choice:
     """Of two words, the later in the alphabet is 1, as in R: yes, true, pass and dead."""
     spec, file = problem.spec, dataset.table().name
-    listed = listing([*map(quoted, words[:6]), *["more"] * bool(words[6:])])
+    listed = listing([*map(quoted, words[:6]), "more"] if len(words) > 6 else list(map(quoted, words)))
     are_two = len(set(map(str.casefold, words))) == len(words) == 2
     if spec.family == "binomial" and not spec.trials:
         if are_two:
@@ -75,9 +78,10 @@ def _as_0_and_1(problem: Problem, dataset: Dataset, y: Choice, words: list[str])
             f"Correct it, or say what counts as 1, as in -y {shlex.quote(example)}."
         )
     if are_two and not spec.family and not re.search(r"\d", listed):
+        instead = " in place of --model logistic" if spec.model == "logistic" else ""
         raise DataError(
             f"{file}: {quoted(y.label)} holds text, {listed}, where numbers are needed. For logistic regression, "
-            f"give --family binomial{' in place of --model logistic' * (spec.model == 'logistic')}."
+            f"give --family binomial{instead}."
         )
     return y  # the fit names the first cell that is no number
 

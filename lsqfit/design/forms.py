@@ -157,8 +157,10 @@ def combination(kind: str, terms: Sequence[Choice], spec: Spec) -> Linear:
     """An intercept plus these terms."""
     if len(terms) > MAX_TERMS:
         raise UsageError(f"{len(terms):,} terms are more than the limit of {MAX_TERMS}.")
-    design, slots = _design([ONE] * has_intercept(spec) + [term.node for term in terms])
-    names = ["intercept"] * has_intercept(spec) + [term.label for term in terms]
+    if has_intercept(spec):
+        terms = [Choice("intercept", ONE), *terms]
+    design, slots = _design([term.node for term in terms])
+    names = [term.label for term in terms]
     return linear_form(kind, design, list(zip(names, slots, strict=True)), spec)
 
 

@@ -37,7 +37,7 @@ class Problem(NamedTuple):
     missing_texts: frozenset[str] = frozenset()  # the cells that leave a text input without a value
     notices: tuple[Notice, ...] = ()  # about the choice of columns
     derive_columns: tuple[str, ...] = ()  # those that --derive names, unless a coefficient turns out to be meant
-    rival_texts: tuple[str, ...] = ()  # other text that a row must have: what rival candidates read
+    rival_texts: tuple[str, ...] = ()  # in `compare`, the text that other candidates read, which a row must have too
     weightings: Mapping[Key, Weighting | None] = {}  # each group's own, if the weighting uses its fitted curve
     complements: Mapping[Key, Gram] = {}  # with --share, what the other groups add to each Gram (fitting/shared.py)
 
@@ -45,6 +45,11 @@ class Problem(NamedTuple):
     def by(self) -> tuple[str, ...]:
         """What the parts of a group's key are called."""
         return (*self.group_columns, self.y.label) if self.series else self.group_columns
+
+    @property
+    def y_nodes(self) -> list[Node]:
+        """Of each y, whether there is one or several."""
+        return [y.node for y in self.series or [self.y]]
 
     @property
     def x_labels(self) -> tuple[str, ...]:
@@ -86,6 +91,10 @@ class Problem(NamedTuple):
         return "all" in self.spec.share or is_each_named
 
     @property
+    def shares_some(self) -> bool:
+        return bool(self.spec.share) and not self.shares_all
+
+    @property
     def linear(self) -> Linear:
         """The model, for the steps that are chosen only for linear ones."""
         assert isinstance(self.model, Linear)
@@ -101,6 +110,24 @@ class Problem(NamedTuple):
     def text_inputs(self) -> tuple[str, ...]:
         """The columns that the model, or a single y, reads as text."""
         return tuple(dict.fromkeys([*leaves("label", *terms_of(self.model), self.y.node), *self.rival_texts]))
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The columns that have levels, whether of text or of numbers."""
+        return (*self.text_inputs, *self.request.levels)
+
+    @property
+    def row_labels(self) -> tuple[str, ...]:
+        """The text that a row needs once its group is known."""
+        names = leaves("label", *self.expressions, *self.y_nodes)
+        return (*names, self.cluster) if self.cluster else names
+
+    def unchecked(self) -> "Problem":
+        """For a fit whose errors nobody will see, and which so need keep no rows for the checks."""
+        return self._replace(spec=self.spec._replace(errors="classical"))
+
+    def with_arithmetic(self, *, exact: bool) -> "Problem":
+        return self._replace(request=self.request._replace(exact=exact))
 
     def with_complement(self, key: Key, gram: Gram) -> Gram:
         """A complement may be mere rounding, so row equilibration must not raise it to the size of the other rows."""

@@ -63,7 +63,7 @@ def check_x_errors(problem: Problem) -> None:
 
 
 def fit_with_x_errors(passes: Passes) -> Solved:
-    problem = passes.problem._replace(request=passes.problem.request._replace(exact=False))
+    problem = passes.problem.with_arithmetic(exact=False)
     passes = passes.for_problem(problem)
     return Solved.of(passes.each_group(passes.fold(_measured), partial(_fitted, passes)))._replace(problem=problem)
 

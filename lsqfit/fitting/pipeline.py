@@ -16,7 +16,6 @@ from lsqfit.core.validation import YES_OR_NO, LostDigitsError
 from lsqfit.design.forms import Formula, Linear
 from lsqfit.design.problem import Problem
 from lsqfit.errors import FitError
-from lsqfit.expressions.tree import leaves
 from lsqfit.fitting.linear import fit_linear
 from lsqfit.model.response import LogResponse
 from lsqfit.read.dataset import Dataset
@@ -37,7 +36,7 @@ def run(dataset: Dataset, problem: Problem, *, rereads: bool) -> tuple[Passes, S
     except LostDigitsError:
         if not _can_start_over_exactly(dataset, problem):
             raise
-        return _run(dataset, problem._replace(request=problem.request._replace(exact=True)), rereads=rereads)
+        return _run(dataset, problem.with_arithmetic(exact=True), rereads=rereads)
     except (ArithmeticError, np.linalg.LinAlgError) as error:
         raise arithmetic_failure(error) from error
 
@@ -196,7 +195,7 @@ def _method_for_counts(problem: Problem) -> Method:
 
 
 def _shares_some(problem: Problem, form: type) -> bool:
-    return bool(problem.spec.share) and not problem.shares_all and isinstance(problem.model, form)
+    return problem.shares_some and isinstance(problem.model, form)
 
 
 def _suits_stacks(passes: Passes) -> bool:
@@ -204,7 +203,7 @@ def _suits_stacks(passes: Passes) -> bool:
     problem = passes.problem
     if not problem.group_columns or _steps_for(problem) or passes.dataset.reading.scheduler or problem.spec.exact:
         return False
-    return not (problem.cluster or leaves("label", *problem.expressions, *(y.node for y in problem.series)))
+    return not problem.row_labels
 
 
 def _with_constants(passes: Passes, solved: Solved) -> Solved:

@@ -49,14 +49,14 @@ def fit_robustly(passes: Passes, method: Method) -> Solved:
     problem, dataset = passes.problem, passes.dataset
     first: Solved | None = None
     if problem.weighs_by_fit or problem.family:  # the weights need a curve, which the outliers must not have bent
-        unweighted = _screens(passes.for_problem(problem._replace(weighting=problem.weighting_before_fit)))
-        first = method(passes.without({key: screen.outliers for key, screen in unweighted.items()}))
+        unweighted = _search_groups(passes.for_problem(problem._replace(weighting=problem.weighting_before_fit)))
+        first = method(passes.without({key: search.outliers for key, search in unweighted.items()}))
         problem = first.problem or problem
-    screens = _screens(passes.for_problem(problem), dict(first.predictors()) if first and problem.family else {})
-    outliers = {key: screen.outliers for key, screen in screens.items()}
+    searches = _search_groups(passes.for_problem(problem), dict(first.predictors()) if first and problem.family else {})
+    outliers = {key: search.outliers for key, search in searches.items()}
 
     def with_outliers(batch: Batch) -> Batch:
-        own = [screens.get(key, _OutlierSearch(_NONE, [])) for key in batch.keys]
+        own = [searches.get(key, _OutlierSearch(_NONE, [])) for key in batch.keys]
         rows = [tuple(Discounted(*dataset.file_and_line(place)) for place in each.outliers.tolist()) for each in own]
         notices = {place: _notices(problem, dataset, each) for place, each in enumerate(own)}
         return batch.with_figures(discounted=rows).with_notices(notices)
@@ -64,13 +64,14 @@ def fit_robustly(passes: Passes, method: Method) -> Solved:
     return method(passes.without(outliers)).each(with_outliers)._replace(outliers=outliers)
 
 
-def _notices(problem: Problem, dataset: Dataset, screen: _OutlierSearch) -> list[Notice]:
-    outliers, found = Tally.of(screen.outliers), []
+def _notices(problem: Problem, dataset: Dataset, search: _OutlierSearch) -> list[Notice]:
+    outliers = Tally.of(search.outliers)
+    found = []
     if outliers.rows:
         found.append(Notice("outliers", f"Discounted {counted(outliers.rows, 'outlier')}: {outliers.where(dataset)}."))
-    if screen.ties:
-        rows = Tally.of(np.unique(Observations.joined(screen.ties).block.places))
-        parts = listing(list(dict.fromkeys(_common_inputs(problem, each.block) for each in screen.ties)), most=5)
+    if search.ties:
+        rows = Tally.of(np.unique(Observations.joined(search.ties).block.places))
+        parts = listing(list(dict.fromkeys(_common_inputs(problem, each.block) for each in search.ties)), most=5)
         text = (
             f"{rows.where(dataset)}: these rows disagree, and they alone set the fit at {parts}, so --robust cannot "
             "tell which are wrong, and keeps them all. Add rows there, or leave the wrong ones out with --where."
@@ -86,11 +87,10 @@ def _common_inputs(problem: Problem, block: Block) -> str:
     return " ".join(f"{name}={each.pop()}" for name, each in texts.items() if len(each) == 1) or "their inputs"
 
 
-def _screens(passes: Passes, of_counts: Mapping[Key, Predictor] = {}) -> dict[Key, _OutlierSearch]:
+def _search_groups(passes: Passes, of_counts: Mapping[Key, Predictor] = {}) -> dict[Key, _OutlierSearch]:
     """Counts are weighted by the curves `of_counts`, once there are some."""
     problem, progress = passes.problem, passes.dataset.reading.progress
-    unchecked = problem._replace(spec=problem.spec._replace(errors="classical")).on_fitted_scale()
-    categories = (*problem.text_inputs, *problem.request.levels)
+    unchecked = problem.unchecked().on_fitted_scale()
 
     def on_fitted_scale(key: Key, observations: Observations) -> Observations:
         """A y of 0 has no logarithm. It stays in the data, so that the fit itself names it."""
@@ -102,14 +102,14 @@ def _screens(passes: Passes, of_counts: Mapping[Key, Predictor] = {}) -> dict[Ke
     def sampled(_key: Key, observations: Observations) -> SampleByValue:
         most = most_searched(observations)
         sample = SampleByValue.of(observations)
-        return sample._replace(whole_up_to=most, size=min(most, _ENOUGH_ROWS), categories=categories)
+        return sample._replace(whole_up_to=most, size=min(most, _ENOUGH_ROWS), categories=problem.categories)
 
-    def search(key: Key, sample: SampleByValue) -> _OutlierSearch:
+    def searched(key: Key, sample: SampleByValue) -> _OutlierSearch:
         rows = on_fitted_scale(key, sample.in_proportion())
-        return _screened(unchecked, rows, sample, progress) if len(rows.y) else _OutlierSearch(_NONE, [])
+        return _search_rows(unchecked, rows, sample, progress) if len(rows.y) else _OutlierSearch(_NONE, [])
 
-    screens = passes.each_group(passes.fold(sampled), search).values
-    tests = {key: screen.is_outlier for key, screen in screens.items() if screen.is_outlier}
+    searches = passes.each_group(passes.fold(sampled), searched).values
+    tests = {key: search.is_outlier for key, search in searches.items() if search.is_outlier}
 
     @np.errstate(all="ignore")  # each thread has its own setting
     def tested(key: Key, observations: Observations) -> list[Integers]:
@@ -119,11 +119,13 @@ def _screens(passes: Passes, of_counts: Mapping[Key, Predictor] = {}) -> dict[Ke
     if tests:
         places = passes.fold(tested).values
         for key in tests:
-            screens[key] = screens[key]._replace(outliers=np.concatenate(places[key]))
-    return screens
+            searches[key] = searches[key]._replace(outliers=np.concatenate(places[key]))
+    return searches
 
 
-def _screened(problem: Problem, rows: Observations, sample: SampleByValue, progress: Progress | None) -> _OutlierSearch:
+def _search_rows(
+    problem: Problem, rows: Observations, sample: SampleByValue, progress: Progress | None
+) -> _OutlierSearch:
     """`rows` are from the `sample`."""
     # One x of 1e20 holds any fit to itself and rounds the other rows away, so it has no say in the search.
     is_remote = _remote(problem, rows)

@@ -47,8 +47,7 @@ def fit_shared_linear(passes: Passes, method: Method) -> Solved:
     """Fit the groups separately for their Grams, and again with the other groups' complements added."""
     problem, model = passes.problem, passes.problem.linear
     _check_names(problem, model)
-    # The checks are made later, so these two need keep no rows for them.
-    problem = problem._replace(spec=problem.spec._replace(errors="classical"))
+    problem = problem.unchecked()  # the checks are made later, on the joint fit
     separate = method(passes.for_problem(problem))
     if not separate.batches:
         raise next(iter(separate.failures.values()))

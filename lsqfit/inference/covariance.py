@@ -189,7 +189,7 @@ def cluster_rows(passes: Passes, batches: Sequence[Batch]) -> ByGroup[ClusterRow
         return reduce(ClusterRows.merged, parts)
 
     found = passes.fold(rotated)
-    if problem.spec.share and not problem.shares_all:  # the clusters of all groups count together
+    if problem.shares_some:  # the clusters of all groups count together
         return found
     return passes.each_group(found, lambda _, rows: several_clusters(name, rows))
 

@@ -169,7 +169,7 @@ def _called_x_and_y(chooser: Chooser) -> tuple[str | None, str | None]:
 
 
 def _undecided(chooser: Chooser, lacks_x: bool, lacks_y: bool, rest: list[str], weights: list[str]) -> UsageError:
-    options = ["-x"] * lacks_x + ["-y"] * lacks_y
+    options = [option for option, lacks in (("-x", lacks_x), ("-y", lacks_y)) if lacks]
     if len(rest) >= len(options):
         choices = [rest]
     elif lacks_x and len(rest) == lacks_y:
