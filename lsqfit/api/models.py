@@ -96,8 +96,12 @@ def forecast(fitted: FittedModel, data: Any, given: Mapping[str, Any], *, raw_ce
     spec = _checked(given, has_rows=True)
     names = [*spec.x, *filter(None, [spec.y])] or ([fitted.y] if spec.inverse else list(fitted.first.inputs))
     reading = Reading.of(given)._replace(mentioned=(*names, *fitted.by), time_unit=fitted.time_unit)
+    fitted = _at_level(fitted, spec)
     with Dataset(data, reading) as dataset:
-        yield (PooledForecast if spec.pool else Forecast)(_at_level(fitted, spec), dataset, spec, raw_cells=raw_cells)
+        if spec.pool:
+            yield PooledForecast(fitted, dataset, spec)
+        else:
+            yield Forecast(fitted, dataset, spec, raw_cells=raw_cells)
 
 
 def _checked(given: Mapping[str, Any], *, has_rows: bool) -> PredictSpec:

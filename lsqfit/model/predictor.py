@@ -11,7 +11,7 @@ from lsqfit.expressions.tree import Node, leaves
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.linalg.distributions import critical_value
 from lsqfit.model.curves import Curve, Estimate, LinearCurve
-from lsqfit.model.response import Response
+from lsqfit.model.response import Band, Response
 from lsqfit.results.base import Clock, Key, MadeBy
 
 Levels: TypeAlias = Mapping[str, Sequence[str]]  # by column, or by a Computed name. Numbers are given as text
@@ -99,14 +99,6 @@ class Weighting(NamedTuple):
         return response.sqrt_weights(sqrt_weights, y) if self.kind == "sigma" else sqrt_weights
 
 
-class Band(NamedTuple):
-    """On the scale that was fitted, which for a log fit is ln|y|."""
-
-    value: Floats
-    std_error: Floats
-    reach: Floats  # of the prediction interval, to either side
-
-
 class Predictor(NamedTuple):
     curve: Curve
     equation: Node
@@ -151,11 +143,11 @@ class Predictor(NamedTuple):
         estimate = self.estimate(points, precise=precise)
         sd = np.nan if self.sd is None else self.sd
         with np.errstate(all="ignore"):
-            spread, t = estimate.spread, _critical(level, self.dof)
+            spread, t = estimate.spread, critical_t(level, self.dof)
             sqrt_weights = self.sqrt_weights(points, self.response.inverse(estimate.value))
             scatter = self.response.scatter(estimate.value, sqrt_weights)
             if self.noise:
-                own_t = _critical(level, self.noise.dof)
+                own_t = critical_t(level, self.noise.dof)
                 scatter *= self.noise.factor(points, estimate.value, sqrt_weights) * (own_t / t)
             return Band(estimate.value, sd * spread, t * (sd * np.hypot(spread, scatter)))
 
@@ -164,7 +156,7 @@ class Predictor(NamedTuple):
         value, std_error, _ = band = self.band(points, level, precise=precise)
         response = self.response
         with np.errstate(all="ignore"):
-            t = _critical(level, self.dof)
+            t = critical_t(level, self.dof)
             margin = response.sign * t * std_error
             low, high = response.reading_limits(band, t, self.sqrt_weights(points, response.inverse(value)))
             return {
@@ -193,7 +185,8 @@ class Predictor(NamedTuple):
         return np.asarray(np.logical_or.reduce(outside))
 
 
-def _critical(level: float, dof: int | None) -> float:
+def critical_t(level: float, dof: int | None) -> float:
+    """NaN without degrees of freedom."""
     return np.nan if dof == 0 else critical_value(level, dof)
 
 

@@ -4,7 +4,7 @@ Shared code asks the model's Response for whatever depends on that scale. A new 
 three places: design/choice.py gives it to a model, fitting/pipeline.py picks its method, and saved.py stores it.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,14 @@ from lsqfit.model.equation import full_precision, log_equation
 
 if TYPE_CHECKING:
     from lsqfit.model.families import Family
-    from lsqfit.model.predictor import Band
+
+
+class Band(NamedTuple):
+    """On the scale that was fitted, which for a log fit is ln|y|."""
+
+    value: Floats
+    std_error: Floats
+    reach: Floats  # of the prediction interval, to either side
 
 
 class Response:
@@ -60,7 +67,7 @@ class Response:
         """The SD of a reading on the fitted scale, over the residual SD, where the curve has these values."""
         return 1 / sqrt_weights
 
-    def reading_limits(self, band: "Band", t: float, sqrt_weights: Floats | float) -> tuple[Floats, Floats]:
+    def reading_limits(self, band: Band, t: float, sqrt_weights: Floats | float) -> tuple[Floats, Floats]:
         """The prediction interval in y's units. The band reaches t errors to either side."""
         return self.inverse(band.value - self.sign * band.reach), self.inverse(band.value + self.sign * band.reach)
 

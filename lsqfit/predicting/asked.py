@@ -143,7 +143,7 @@ def _calendar_steps(first: float, last: float, step: int, clock: Clock) -> list[
 def _value(text: str, clock: Clock | None) -> _Value:
     if clock and _is_moment(text, clock):
         return _Value(*time_on(text, clock, "--at"))
-    return _number(text, "finite numbers" + " or ISO dates" * bool(clock))
+    return _number(text, "finite numbers or ISO dates" if clock else "finite numbers")
 
 
 def _number(text: str, wanted: str) -> _Value:

@@ -33,30 +33,18 @@ class Forecast:
     """Answers for every row of a table, block by block."""
 
     def __init__(self, fitted: FittedModel, dataset: Dataset, spec: PredictSpec, *, raw_cells: bool) -> None:
-        chooser, inverse, y = Chooser(dataset.table()), spec.inverse, spec.y
-        replicates = [chooser.name(text, "-y") for text in chooser.listed([y] if y and inverse else [])]
+        chooser = Chooser(dataset.table())
         filled = [name for name, kind in chooser.kinds.items() if kind != "empty"]
-        given = [name for name in fitted.first.inputs if inverse and chooser.find(name) in filled]
-        self._answerer, self._dataset = Answerer(fitted, inverse=inverse, given=given), dataset
+        given = [name for name in fitted.first.inputs if spec.inverse and chooser.find(name) in filled]
+        self._answerer = Answerer(fitted, inverse=spec.inverse, given=given)
+        self._dataset = dataset
         self._levels = pooled(each.levels for each in fitted.predictors.values())
-        texts, held = fitted.first.text_inputs, self._answerer.held
-        self._needed = [*[fitted.y] * inverse, *(name for name in held if name not in texts)]
         # A model of several y has a group for each, and the last part of its key says which.
         self._series = list(dict.fromkeys(key[-1] for key in fitted.predictors)) if fitted.y in fitted.by[-1:] else []
-        self._readings = self._own_columns(chooser) if self._series and inverse and not y else {}
-        if replicates[1:]:
-            if self._series or not spec.pool:
-                raise UsageError("Several columns in -y are replicates on one curve, and go with --pool.")
-            self._readings = {name: name for name in replicates}
-        y = next(iter(self._readings.values()), y)
-        sources = self._sources(chooser, [fitted.y], [y] if y else [], "-y") if inverse else {}
-        sources |= self._sources(chooser, held, chooser.listed(spec.x), "-x") if held else {}
-        weights = {name: found for name in self._answerer.weight_columns if (found := chooser.find(name))}
-        # From the model's name for a column to the table's.
-        self._numbers = weights | {name: sources[name] for name in self._needed}
-        self._texts = {name: sources[name] for name in texts}
+        self._readings = self._columns_of_readings(chooser, spec) if spec.inverse else {}
+        self._find_inputs(chooser, spec)
         by = [_in_table(name, chooser) for name in fitted.by if name != fitted.y]
-        self._keys = [*by, *[_SERIES] * bool(self._series)]  # a row's cells in these tell its curve
+        self._keys = [*by, _SERIES] if self._series else by  # a row's cells in these tell its curve
         self._groups = dict(zip(fitted.by, self._keys, strict=True))
         self._counts: Floats | None = None  # how many readings each row stands for, if not one
         self._factor = _common_dilution(chooser, spec.times) if spec.times else None
@@ -70,7 +58,7 @@ class Forecast:
             exact=dataset.rows(most=_PRECISE_ROWS) is not None,
             raw_cells=raw_cells,
         )
-        self.titles = [*dataset.titles(), *["series"] * bool(self._series)]
+        self.titles = [*dataset.titles(), "series"] if self._series else list(dataset.titles())
         self.warnings: list[Notice] = []  # complete once `map` has run out
 
     def map(self, render: Callable[[Predictions, Annotated], _T]) -> Iterator[_T]:
@@ -92,6 +80,20 @@ class Forecast:
 
     def _each_block(self, work: Callable[[Block], _T]) -> Iterable[_T]:
         return self._dataset.map(self._request, lambda block: work(self._checked(block)))
+
+    def _find_inputs(self, chooser: Chooser, spec: PredictSpec) -> None:
+        """`_numbers` and `_texts` lead from the model's name for a column to the table's."""
+        fitted, held = self._answerer.fitted, self._answerer.held
+        sources: dict[str, str] = {}
+        if spec.inverse:
+            y = next(iter(self._readings.values()), spec.y)
+            sources |= self._sources(chooser, [fitted.y], [y] if y else [], "-y")
+        if held:
+            sources |= self._sources(chooser, held, chooser.listed(spec.x), "-x")
+        self._needed = [name for name in sources if name not in fitted.first.text_inputs]
+        weights = {name: found for name in self._answerer.weight_columns if (found := chooser.find(name))}
+        self._numbers = weights | {name: sources[name] for name in self._needed}
+        self._texts = {name: sources[name] for name in fitted.first.text_inputs}
 
     def _sources(self, chooser: Chooser, needed: Sequence[str], given: Sequence[str], option: str) -> dict[str, str]:
         """The table's column for each that the model needs: the one `given` in its place, or else its namesake."""
@@ -119,8 +121,18 @@ class Forecast:
             raise UsageError(f"--times: {quoted(name)} does not hold plain numbers. For a dilution of 1:10, write 10.")
         return name
 
-    def _own_columns(self, chooser: Chooser) -> dict[str, str]:
-        """The table's column for each y that it has. Without any, one column of readings serves all curves."""
+    def _columns_of_readings(self, chooser: Chooser, spec: PredictSpec) -> dict[str, str]:
+        """If a row has several: the replicates that -y lists, or the table's column for each y of the model.
+
+        Without any, one column of readings serves all curves.
+        """
+        replicates = [chooser.name(text, "-y") for text in chooser.listed([spec.y] if spec.y else [])]
+        if len(replicates) > 1:
+            if self._series or not spec.pool:
+                raise UsageError("Several columns in -y are replicates on one curve, and go with --pool.")
+            return {name: name for name in replicates}
+        if spec.y or not self._series:
+            return {}
         found = {name: column for name in self._series if (column := chooser.find(name))}
         if not (found or chooser.find(self._answerer.fitted.y)):
             raise chooser.unknown(self._series[0], "The model needs a column", " Name the readings with -y.")
@@ -145,7 +157,8 @@ class Forecast:
         block = self._for_each_series(block) if self._series or self._readings else block
         if self._times:
             is_usable = (block.numbers[self._times] > 0) | self._lacks_a_value(self._renamed(block))
-            for row in np.flatnonzero(~is_usable)[:1].tolist():
+            if not is_usable.all():
+                row = int(is_usable.argmin())
                 raise DataError(
                     f"{self._dataset.cell(block, row, self._times)}: the reading needs a dilution above 0. "
                     "Fill it in, with 1 if the sample was not diluted."
@@ -153,7 +166,9 @@ class Forecast:
         return block
 
     def _answer(self, block: Block) -> Answered:
-        answerer, points, members = self._answerer, self._renamed(block), groups_in(block, self._keys)
+        answerer = self._answerer
+        points = self._renamed(block)
+        members = groups_in(block, self._keys)
         missing = self._lacks_a_value(points)
         if self._levels:
             self._refuse_unknown_levels(points.take(~missing))
@@ -168,7 +183,8 @@ class Forecast:
         if self._times or self._factor:
             factors = block.numbers[self._times][chosen] if self._times else self._factor
             columns |= {name: columns[name] * factors for name in ("x", "low", "high")}
-        places, remarks = block.places[chosen], remarks | {"missing": missing}
+        places = block.places[chosen]
+        remarks["missing"] = missing
         return (
             answerer.result(points, chosen, columns, groups),
             Annotated(block.raw_cells, {name: values for name, values in columns.items() if name != "y"}, rows),

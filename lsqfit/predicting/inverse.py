@@ -8,9 +8,8 @@ import numpy as np
 
 from lsqfit.expressions.evaluate import Columns, Points, some_rows
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask
-from lsqfit.linalg.distributions import critical_value
 from lsqfit.linalg.roots import Functions, bracketed_roots, first_crossings
-from lsqfit.model.predictor import Predictor
+from lsqfit.model.predictor import Predictor, critical_t
 
 _GRIDS = (4097, 65_537, 1_048_577)  # points across the data's range, until they resolve the curve's turns
 _NOTHING = Points({})
@@ -36,7 +35,7 @@ class Reaches(NamedTuple):
     @staticmethod
     def of(predictor: Predictor, points: Columns, level: float) -> "Reaches":
         band = predictor.band(points, level)
-        own = band.std_error * (np.nan if predictor.dof == 0 else critical_value(level, predictor.dof))
+        own = band.std_error * critical_t(level, predictor.dof)
         return Reaches(band.value, own, np.sqrt(np.maximum(band.reach - own, 0)) * np.sqrt(band.reach + own))
 
 

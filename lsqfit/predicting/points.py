@@ -34,7 +34,8 @@ class Answerer:
     """
 
     def __init__(self, fitted: FittedModel, *, inverse: bool, given: Collection[str] = ()) -> None:
-        self.fitted, self.inverse, first = fitted, inverse, fitted.first
+        self.fitted, self.inverse = fitted, inverse
+        first = fitted.first
         self.inputs = (*first.inputs, *first.text_inputs)
         self.free = _free_input(first, given) if inverse else ""
         self.held = [name for name in self.inputs if name != self.free]
@@ -57,9 +58,8 @@ class Answerer:
 
     def _forward(self, block: Block, groups: Groups) -> dict[str, Objects]:
         size = len(block.places)
-        columns: dict[str, Objects] = {name: np.full(size, np.nan) for name in _FORWARD} | {
-            "extrapolated": np.zeros(size, bool)
-        }
+        columns: dict[str, Objects] = {name: np.full(size, np.nan) for name in _FORWARD}
+        columns["extrapolated"] = np.zeros(size, bool)
         for key, rows in groups:
             points, predictor = block.take(rows), self.fitted.predictors[key]
             for name, values in predictor.predict(points, self.fitted.level, precise=bool(block.literals)).items():
@@ -189,13 +189,15 @@ class Answerer:
         unanswered = ~np.isfinite(columns["x" if self.inverse else "fit"])
         side, is_open = np.zeros(len(block.places)), np.zeros(len(block.places), bool)
         known = [(key, own) for key, own in groups if key in self.fitted.predictors] if unanswered.any() else []
-        for key, own in [] if self.inverse else known:
-            is_open[own] = self.fitted.predictors[key].undetermined(block.take(own))
-        for inverter, own in self._inverters(block, known) if self.inverse else ():
-            if inverter.is_determined:
-                side[own] = inverter.side(block.numbers[self.fitted.y][own])
-            else:
-                is_open[own] = True
+        if self.inverse:
+            for inverter, own_rows in self._inverters(block, known):
+                if inverter.is_determined:
+                    side[own_rows] = inverter.side(block.numbers[self.fitted.y][own_rows])
+                else:
+                    is_open[own_rows] = True
+        else:
+            for key, own in known:
+                is_open[own] = self.fitted.predictors[key].undetermined(block.take(own))
         chosen = slice(None) if rows is None else rows
         side, is_open = unanswered * side[chosen], unanswered & is_open[chosen]
         remarks = {
@@ -222,7 +224,8 @@ class Answerer:
                 for name, (low, high) in self.fitted.first.inputs.items()
             ]
             seen = "" if len(self.fitted.predictors) > 1 else f" ({listing(ranges, most=5)})"
-            where = f"{'the answer is ' * self.inverse}outside the range of the data{seen}"
+            subject = "the answer is " if self.inverse else ""
+            where = f"{subject}outside the range of the data{seen}"
             return Notice("extrapolation", f"{place}: {where}, where the model is untested.")
         if remark in _BELOW:
             return Notice("below-limit", f"{place}: below the {remark} limit, so the answer {_BELOW[remark]}.")
@@ -231,17 +234,20 @@ class Answerer:
             why = "Fits that are equally good give different answers. Fit fewer terms, or add rows near that point."
             return Notice("undefined", f"{place}: the data does not determine {what}. {why}")
         if remark != "unanswered":
-            family, text = self.fitted.first.response.family, f"so no {self.free} gives this value."
-            text += " A share goes from 0 to 1: write 0.5 for 50%." * bool(family and family.top == 1)
-            return Notice("no-solution", f"{place}: {remark} the whole curve, {text}")
-        or_group = ", or the model has no such group" * bool(self.fitted.by)
-        or_group += ", or its rows lacked that level" * bool(self.fitted.first.levels)
+            text = f"{place}: {remark} the whole curve, so no {self.free} gives this value."
+            if (family := self.fitted.first.response.family) and family.top == 1:
+                text += " A share goes from 0 to 1: write 0.5 for 50%."
+            return Notice("no-solution", text)
+        or_group = ", or the model has no such group" if self.fitted.by else ""
+        if self.fitted.first.levels:
+            or_group += ", or its rows lacked that level"
         if self.inverse:
             return Notice("no-solution", f"{place}: no x gives this value, or the curve is flat there{or_group}.")
         return Notice("undefined", f"{place}: the model is undefined there, or overflows{or_group}.")
 
     def _named(self, points: Block, which: Integers) -> str:
-        distinct, names = np.unique(which), [*self.held, *[self.fitted.y] * self.inverse]
+        distinct = np.unique(which)
+        names = [*self.held, self.fitted.y] if self.inverse else self.held
         first = points.take(distinct[:_MOST_NAMED])
         cells = [[f"{name} = {self._spelled(name, value, 15)}" for value in _column(first, name)] for name in names]
         return listing(list(map(", ".join, zip(*cells, strict=True))), total=len(distinct))
@@ -298,10 +304,16 @@ def questions(
     is_holding = not given >= set(numbers)
     if numbers and not is_holding and inputs[1:]:
         raise UsageError(f"With --at-y, leave out of --at the input that is to be found. It gives {listing(numbers)}.")
+
+    def question(points: Sequence[Mapping[str, str]], *, inverse: bool) -> Question:
+        block = Answerer(fitted, inverse=inverse, given=given).asked(points, at_y, groups, levels)
+        return Question(block, inverse, given)
+
     found = []
-    for inverse, own in [(False, at)] * bool(at and not is_holding) + [(True, at if is_holding else ())] * bool(at_y):
-        points = Answerer(fitted, inverse=inverse, given=given).asked(own, at_y, groups, levels)
-        found.append(Question(points, inverse, given))
+    if at and not is_holding:
+        found.append(question(at, inverse=False))
+    if at_y:
+        found.append(question(at if is_holding else (), inverse=True))
     return found
 
 

@@ -73,12 +73,13 @@ class _SampleSums:
 class PooledForecast(Forecast):
     """Its rows are the samples. Readings on different curves, as on two plates, are never pooled."""
 
-    def __init__(self, fitted: FittedModel, dataset: Dataset, spec: PredictSpec, *, raw_cells: bool) -> None:
+    def __init__(self, fitted: FittedModel, dataset: Dataset, spec: PredictSpec) -> None:
         chooser = Chooser(dataset.table())
         curves = {(each.equation, each.sd, each.weighting) for each in fitted.predictors.values()}
         if fitted.by == (fitted.y,) and len(curves) == 1:  # several y with --share all are replicates
             own = ",".join(name for (name,) in fitted.predictors if chooser.find(name))
-            fitted, spec = fitted._replace(by=(), predictors={(): fitted.first}), spec._replace(y=spec.y or own)
+            fitted = fitted._replace(by=(), predictors={(): fitted.first})
+            spec = spec._replace(y=spec.y or own)
         super().__init__(fitted, dataset, spec, raw_cells=False)
         self._pool = [chooser.name(text, "--pool") for text in chooser.listed(spec.pool)]
         self._groups = {name: name for name in self._pool} | self._groups
@@ -113,11 +114,13 @@ class PooledForecast(Forecast):
         is_complete = ~self._lacks_a_value(self._renamed(block))
         complete = block.take(is_complete)
         for name in self._pool:
-            for row in np.flatnonzero(lacks_level(complete.labels[name], frozenset([""])))[:1].tolist():
+            if (is_nameless := lacks_level(complete.labels[name], frozenset([""]))).any():
+                row = int(is_nameless.argmax())
                 raise DataError(f"{self._dataset.cell(complete, row, name)}: the reading has no name. Fill it in.")
         firsts = sums.add(block._replace(numbers={**block.numbers, _VARIANCE: self._variances(block)}), is_complete)
         for name in self._constant:
-            for row in np.flatnonzero(complete.numbers[name] != firsts[name])[:1].tolist():
+            if (differs := complete.numbers[name] != firsts[name]).any():
+                row = int(differs.argmax())
                 raise DataError(
                     f"{self._dataset.cell(complete, row, name)}: {complete.numbers[name][row]:.15g}, where an earlier "
                     f"row of the same sample has {firsts[name][row]:.15g}. Such readings have no common mean. "
@@ -128,7 +131,8 @@ class PooledForecast(Forecast):
     @np.errstate(all="ignore")
     def _variances(self, block: Block) -> Floats:
         """Of the readings, up to a factor, as far as the table's own columns of σ or weights tell them apart."""
-        fitted, free, ones = self._answerer.fitted, self._answerer.free, np.ones(len(block.places))
+        fitted, free = self._answerer.fitted, self._answerer.free
+        ones = np.ones(len(block.places))
         if set(self._answerer.weight_columns) <= {fitted.y}:
             return ones
         points, first = self._renamed(block), fitted.first

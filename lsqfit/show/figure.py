@@ -314,7 +314,8 @@ def _grid_places(count: int, size: tuple[float, float] | None) -> list[tuple[int
 
 def _notes(picture: Picture) -> list[str]:
     """The legend of several groups has their names, and no place for what a bar is."""
-    return [*[f"Points are {_MEANS}."] * (picture.has_means and len(picture.dots) > 1), *picture.notes]
+    about_bars = [f"Points are {_MEANS}."] if picture.has_means and len(picture.dots) > 1 else []
+    return [*about_bars, *picture.notes]
 
 
 def _add_legend(figure: Figure, picture: Picture, keys: list[_Key], zoom: float) -> None:

@@ -112,9 +112,9 @@ class Panel(NamedTuple):
             guide: dict[str, Any] = {"color": colour, "linewidth": 0.8, "linestyle": ":", "zorder": 2}
             self.axes.hlines(y, self.axes.get_xlim()[0], x, **guide)
             self.axes.vlines(x, self.y.low, y, **guide)
-            is_named = is_named and self._are_apart(x, y, is_reading=marks.is_reading)
-            for place, *values in zip(zip(x, y, strict=True), across, up, low, high, strict=True) if is_named else ():
-                self._name(place, self._answer(*values, is_reading=marks.is_reading), is_reading=marks.is_reading)
+            if is_named and self._are_apart(x, y, is_reading=marks.is_reading):
+                for place, *values in zip(zip(x, y, strict=True), across, up, low, high, strict=True):
+                    self._name(place, self._answer(*values, is_reading=marks.is_reading), is_reading=marks.is_reading)
         size, layer = (6, 6) if len(x) <= _MOST_NAMED_MARKS else (3.5, 3.5)
         style: dict[str, Any] = {
             "markersize": size,
@@ -162,7 +162,10 @@ def set_axis(axes: Axes, side: Literal["x", "y"], scale: Scale, *, most_ticks: i
     if scale.axis.is_log:
         axes.set(**{f"{side}scale": "log"})
         major, minor = _log_ticks(scale, most_ticks)
-        axis.set_ticks([*filter(None, [scale.zero]), *major], ["0"] * bool(scale.zero) + _log_labels(major))
+        labels = _log_labels(major)
+        if scale.zero:
+            major, labels = [scale.zero, *major], ["0", *labels]
+        axis.set_ticks(major, labels)
         axis.set_ticks(minor, [""] * len(minor), minor=True)
     elif scale.axis.clock:
         limits = _positions(scale, limits)
