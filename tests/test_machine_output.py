@@ -140,3 +140,12 @@ def test_get_of_groups_and_of_an_end_with_several_meanings(run):
     assert (
         "several meanings" in run("fit", "--at", 1, "--at-y", 4, "--get", "extrapolated", stdin=rows, status=2).stderr
     )
+
+
+@pytest.mark.parametrize("groups", [(), ("--by", "smoker")])
+def test_get_takes_a_name_for_its_coefficient_and_not_its_odds_ratio(run, groups):
+    def get(name):
+        options = ("-x", "age", "-y", "ill", "--family", "binomial", *groups, "--get", name)
+        return run("fit", SAMPLES / "clinic.csv", *options).stdout
+
+    assert get("age") == get("coefficients.age") != get("ratios.age")

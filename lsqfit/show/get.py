@@ -90,7 +90,8 @@ class _Index:
         self._estimates: dict[str, _Path] = {}
         for path in list(self.paths.values()):
             if path[-1] == "estimate" and isinstance(path[-2], _ListEntry):
-                self._estimates[path[-2].name] = self.paths[f"{path[0]}.{path[-2]}"] = path
+                self.paths[f"{path[0]}.{path[-2]}"] = path
+                self._estimates.setdefault(path[-2].name, path)  # the coefficient, and not its odds ratio
         if "best" in record:
             self.paths["best"] = ("best", "name")
         if slope := record.get("model", {}).get("slope"):
