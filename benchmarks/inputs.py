@@ -62,12 +62,15 @@ def uncertain_x(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame
     return pl.DataFrame({name: values.round(5) for name, values in measured.items()} | {"sx": x_sd, "sy": y_sd})
 
 
-def lines(groups: int) -> Maker:
+def lines(groups: int, *, is_uneven: bool = False, fans_out: bool = False) -> Maker:
     """Each group has its own slope, and its rows lie anywhere in the file."""
 
     def make(rng: np.random.Generator, rows: int, first: int) -> pl.DataFrame:
         x, group = rng.uniform(0.1, 10, rows), rng.permutation(np.arange(rows) % groups)
-        y = 8 + (1 + group / groups) * x + rng.normal(0, 1, rows)
+        if is_uneven:  # the largest has about fifty times the rows of the smallest
+            shares = np.geomspace(1, 50, groups)
+            group[10 * groups :] = rng.choice(groups, rows - 10 * groups, p=shares / shares.sum())
+        y = 8 + (1 + group / groups) * x + rng.normal(0, 1, rows) * (x if fans_out else 1)
         return pl.DataFrame({"x": x.round(6), "y": y.round(6), "g": group})
 
     return make
@@ -102,7 +105,12 @@ MAKERS: dict[str, Maker] = {
     "long": changed(lambda frame, rng, row: frame * (1 + 1e-9 * np.pi)),
     "sorted": changed(lambda frame, rng, row: frame.with_columns(x=1.79e9 + row / 8)),
     "weighted": changed(lambda frame, rng, row: frame.with_columns(w=rng.uniform(0.5, 2, len(row)).round(3))),
-    **{f"lines{groups}": lines(groups) for groups in (100, 10_000, 100_000)},
+    **{f"lines{groups}": lines(groups) for groups in (100, 1000, 10_000, 100_000)},
+    "uneven10000": lines(10_000, is_uneven=True),
+    "fanning10000": lines(10_000, fans_out=True),
+    "levels400": changed(
+        lambda frame, rng, row: frame.with_columns(site=np.char.mod("s%03d", rng.integers(0, 400, len(row))))
+    ),
     "levels": changed(
         lambda frame, rng, row: frame.with_columns(site=np.char.mod("s%02d", rng.integers(0, 50, len(row))))
     ),

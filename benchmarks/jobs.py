@@ -66,15 +66,15 @@ LONG = [
 ]
 
 
-def _without_checks(job: Job) -> Job:
-    """The peers compute the textbook's errors at most, so that is what is set against them."""
-    return job._replace(ours=f"{job.ours} --errors classical", yardsticks={"default errors": job.ours})
+def _beside_classical(job: Job) -> Job:
+    """The peers check nothing, and compute the textbook's errors at most."""
+    return job._replace(yardsticks={"--errors classical": f"{job.ours} --errors classical"})
 
 
-def _lines(count: int, rows: int) -> Job:
+def _lines(count: int, rows: int, kind: str = "lines", about: str = "") -> Job:
     return Job(
-        f"lines, {count:,} groups in {rows:,} rows",
-        f"lines{count}-{rows}.csv",
+        f"lines, {count:,} groups{about} in {rows:,} rows",
+        f"{kind}{count}-{rows}.csv",
         "lsqfit fit {} --by g --format csv",
         {"DuckDB": "PEER duckdb_groups {}"},
         groups("intercept", "x", "r2"),
@@ -82,11 +82,14 @@ def _lines(count: int, rows: int) -> Job:
 
 
 MANY = [
-    _without_checks(job)
+    _beside_classical(job)
     for job in (
         _lines(10_000, MILLION),
         _lines(100, 10 * MILLION),
         _lines(100_000, MILLION),
+        _lines(1000, 10 * MILLION),
+        _lines(10_000, MILLION, "uneven", " of unequal size"),
+        _lines(10_000, MILLION, "fanning", " with unequal noise"),
         Job(
             "4pl, 2,000 groups of 20 rows",
             "doses-40000.csv",
@@ -110,6 +113,7 @@ EXPERIMENTS = [
         "lsqfit fit {} -x x,site -y y",
         {"statsmodels": "PEER statsmodels_levels {}", "R": _R_LEVELS},
     ),
+    Job("a category of 400 levels, 200,000 rows", "levels400-200000.csv", "lsqfit fit {} -x x,site -y y"),
     Job(
         "20 y columns, 1,000,000 rows",
         f"series-{MILLION}.csv",

@@ -79,7 +79,8 @@ def _added(parts: Iterable[tuple[Key, Total[_A]]]) -> dict[Key, Total[_A]]:
     for key, total in parts:
         total = totals[key].merged(total) if key in totals else total
         # A value may let rows wait, to save time. The values of many groups cannot afford the room.
-        totals[key] = total._replace(value=total.value.compact()) if key and hasattr(total.value, "compact") else total
+        compact = getattr(total.value, "compact", None)
+        totals[key] = total._replace(value=compact()) if key and compact else total
     return totals
 
 

@@ -18,7 +18,7 @@ from lsqfit.design.problem import Problem
 from lsqfit.errors import LsqfitError
 from lsqfit.expressions.tree import Node, constant, parameter
 from lsqfit.expressions.write import write
-from lsqfit.linalg.arrays import Floats, Integers
+from lsqfit.linalg.arrays import Floats, Integers, Objects
 from lsqfit.linalg.generic import Numbers
 from lsqfit.linalg.gram import Gram
 from lsqfit.linalg.precision import Precision, wide
@@ -126,7 +126,7 @@ class Batch(NamedTuple):
     bits: int  # the precision for its wide numbers
     gram: Gram | None = None  # of a linear fit's own rows, for --share
     kept_rows: "KeptRows | None" = None  # of a single group, for the checks
-    check_figures: Floats | None = None  # of stacked groups, which took the quick tests while their rows were at hand
+    check_figures: Objects | None = None  # if the groups have been through inference/screening.py
     suspects: Sequence[Suspects] = ()
     objective: "Callable[[], Objective] | None" = None  # of a non-linear fit whose rows fit in memory, for profiles
     joint_fit: "JointFit | None" = None  # the same for all groups, where a formula shares some parameters

@@ -63,16 +63,11 @@ def gram_by_cell(terms: SplitTerms, rows: Observations) -> tuple[Gram, Floats, l
     columns = [*float_columns(terms.distinct_parts, rows.block), rows.y]
     if _LEAST_SAVING * 2 * len(columns) * len(examples) > len(rows.y):
         return None
-    weights = rows.sqrt_weights_or_ones**2
-    totals = np.bincount(cells, weights)
-    means, roots, residuals = _moments(columns, weights, cells, examples, totals)
-    scatter = np.sqrt((roots.diagonal() ** 2).sum(axis=0) / totals.sum())
-    if not (np.isfinite(scatter) & (np.abs(means).max(axis=1) < _MOST_CANCELLED * scatter)).all():
+    points, owners, sqrt_weights, residuals, scatter = SigmaPoints.of(
+        columns, rows.sqrt_weights_or_ones, cells, examples
+    )
+    if not (np.isfinite(scatter) & (np.abs(points).max(axis=1) < _MOST_CANCELLED * scatter)).all():
         return None
-
-    steps = roots * np.sqrt(len(columns) / totals)
-    points = (means + np.concatenate([steps, -steps])).swapaxes(0, 1).reshape(len(columns), -1)
-    owners = np.tile(np.arange(len(totals)), 2 * len(columns))
     parts = dict(zip(terms.distinct_parts, points, strict=False)) | {ONE: np.ones(len(owners))}
     of_levels = float_columns(terms.of_levels, rows.block.take(examples))
     if not np.isfinite(of_levels).all():
@@ -80,7 +75,7 @@ def gram_by_cell(terms: SplitTerms, rows: Observations) -> tuple[Gram, Floats, l
 
     def gram_of(chosen: slice) -> Gram:
         values = (own[owners[chosen]] * parts[part][chosen] for own, part in zip(of_levels, terms.parts, strict=True))
-        return float_gram([*values, points[-1, chosen]], np.sqrt(totals[owners[chosen]] / (2 * len(columns))))
+        return float_gram([*values, points[-1, chosen]], sqrt_weights[chosen])
 
     # With a stride, each slice has most of the levels. One that lacks the reference level takes far longer.
     count = 1 + len(owners) * len(of_levels) // _NUMBERS_AT_ONCE
@@ -109,17 +104,31 @@ def _cells_of(rows: Observations, categories: Sequence[str]) -> tuple[Integers, 
     return cells, examples
 
 
-def _moments(
-    columns: Sequence[Floats], weights: Floats, cells: Integers, examples: Integers, totals: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Modified Gram–Schmidt in every cell: the means (column, cell), R (row, column, cell), and the last residuals."""
-    left = np.array([column - column[examples][cells] for column in columns])
-    shifts = np.array([np.bincount(cells, weights * each) / totals for each in left])
-    left -= shifts.take(cells, axis=1)
-    roots = np.zeros((len(columns), len(columns), len(totals)))
-    for place, column in enumerate(left):
-        products = np.array([np.bincount(cells, weights * column * other) for other in left[place:]])
-        slopes = np.divide(products, products[0], out=np.zeros_like(products), where=products[0] > 0)
-        roots[place, place:] = slopes * np.sqrt(products[0])
-        left[place + 1 :] -= slopes[1:].take(cells, axis=1) * column
-    return np.array([column[examples] for column in columns]) + shifts, roots, left[-1]
+class SigmaPoints(NamedTuple):
+    """For each cell, two for each column. They have the weighted means and cross-products of the cell's rows."""
+
+    points: Floats  # (column, point)
+    cells: Integers  # of each point
+    sqrt_weights: Floats
+    residuals: Floats  # of the rows' last column, about each cell's fit to the others
+    scatter: Floats  # the SD of each column, about each cell's fit to those before it
+
+    @staticmethod
+    def of(columns: Sequence[Floats], sqrt_weights: Floats, cells: Integers, examples: Integers) -> "SigmaPoints":
+        """By modified Gram–Schmidt in every cell. `examples` has a row of each."""
+        weights, count = sqrt_weights**2, len(columns)
+        totals = np.bincount(cells, weights)
+        left = np.array([column - column[examples][cells] for column in columns])
+        shifts = np.array([np.bincount(cells, weights * each) / totals for each in left])
+        left -= shifts.take(cells, axis=1)
+        roots = np.zeros((count, count, len(totals)))  # R, by row, column and cell
+        for place, column in enumerate(left):
+            products = np.array([np.bincount(cells, weights * column * other) for other in left[place:]])
+            slopes = np.divide(products, products[0], out=np.zeros_like(products), where=products[0] > 0)
+            roots[place, place:] = slopes * np.sqrt(products[0])
+            left[place + 1 :] -= slopes[1:].take(cells, axis=1) * column
+        means, steps = np.array([column[examples] for column in columns]) + shifts, roots * np.sqrt(count / totals)
+        points = (means + np.concatenate([-steps, steps])).swapaxes(0, 1).reshape(count, -1)
+        owners = np.tile(np.arange(len(totals)), 2 * count)
+        scatter = np.sqrt((roots.diagonal() ** 2).sum(axis=0) / totals.sum())
+        return SigmaPoints(points, owners, np.sqrt(totals / (2 * count))[owners], left[-1], scatter)

@@ -51,7 +51,7 @@ def fit_grouped(passes: Passes, method: Method) -> Solved:
         return stacked
     done, endings = {key for batch in stacked.batches for key in batch.keys}, _endings(problem)
     is_left = np.array([any(key + ending not in done for ending in endings) for key in gathered.keys])
-    batches, failures, dropped = [*stacked.batches], {}, {**stacked.dropped}
+    batches, failures, dropped = [*stacked.batches], {**stacked.failures}, {**stacked.dropped}
     turns = np.cumsum(gathered.sizes * is_left) // _ROWS_AT_ONCE
     for turn in np.unique(turns[is_left]):
         streamed = method(passes.replaying(partial(gathered.blocks, is_left & (turns == turn))))
@@ -112,7 +112,7 @@ def _stacks_of(
         sizes = np.diff(starts)
         groups = np.flatnonzero((sizes > 0) & (sizes <= ALL_ROWS))
         groups = groups[np.argsort(sizes[groups], kind="stable")]
-        for chosen in _of_like_size(groups, sizes[groups]):
+        for chosen in _in_even_stacks(groups, sizes[groups]):
             own_keys = [keys[group] + ending for group in chosen.tolist()]
             yield Stack(own_keys, sizes[chosen], observations, order, starts[chosen], spill)
 
@@ -128,7 +128,7 @@ def _observed(passes: Passes, block: Block) -> tuple[Observations, Block]:
             block = block.take(~np.isin(codes, codes[np.isin(block.places, bad.places)]))
 
 
-def _of_like_size(groups: Integers, sizes: Integers) -> Iterator[Integers]:
+def _in_even_stacks(groups: Integers, sizes: Integers) -> Iterator[Integers]:
     start = 0
     while start < len(groups):
         alike = int(np.searchsorted(sizes, _MOST_PADDING * sizes[start] + 2, "right"))

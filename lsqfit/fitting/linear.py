@@ -71,11 +71,13 @@ def fit_linear(passes: Passes) -> Solved:
 
 
 def summarise(problem: Problem, model: Linear, observations: Observations) -> Summary:
-    by_cell = model.effects and model.design.width > _MANY_LEVELS and _summary_by_cell(problem, model, observations)
-    parts = observations.slices(model.design.width * (_EXACT_ROOM if problem.request.exact else 1))
-    summaries, misfits = zip(
-        *[by_cell] if by_cell else (_summary(problem, model.design, part) for part in parts), strict=True
-    )
+    has_many_levels = model.effects and model.design.width > _MANY_LEVELS
+    if has_many_levels and (by_cell := _summary_by_cell(problem, model, observations)):
+        found: list[tuple[Summary, Floats | None]] = [by_cell]
+    else:
+        parts = observations.slices(model.design.width * (_EXACT_ROOM if problem.request.exact else 1))
+        found = [_summary(problem, model.design, part) for part in parts]
+    summaries, misfits = zip(*found, strict=True)
     total: Summary = reduce(Summary.merged, summaries)
     if problem.spec.errors == "classical":
         return total

@@ -25,6 +25,7 @@ from lsqfit.design.problem import Problem
 from lsqfit.errors import quoted
 from lsqfit.expressions.evaluate import evaluate_wide
 from lsqfit.expressions.tree import Node, parameter, substituted
+from lsqfit.fitting.cells import SigmaPoints
 from lsqfit.fitting.linear import Summary, conditioning_of, solve_linear, summarise
 from lsqfit.inference.delta import DeltaMethod
 from lsqfit.inference.selection import select
@@ -164,13 +165,8 @@ def _summaries_of_long_groups(
 def _pooled(rows: Observations, points: Integers) -> Observations:
     """Two rows for each point, at its mean ± SD and with half its weight each. They have the cross-products of all."""
     _, first, codes = np.unique(points, return_index=True, return_inverse=True)
-    weights = rows.sqrt_weights_or_ones**2
-    totals = np.bincount(codes, weights)
-    means = np.bincount(codes, weights * rows.y) / totals
-    sds = np.sqrt(np.bincount(codes, weights * (rows.y - means[codes]) ** 2) / totals)
-    return Observations(
-        rows.block.take(np.tile(first, 2)), np.append(means - sds, means + sds), np.tile(np.sqrt(totals / 2), 2)
-    )
+    (y,), owners, sqrt_weights, *_ = SigmaPoints.of([rows.y], rows.sqrt_weights_or_ones, codes, first)
+    return Observations(rows.block.take(first[owners]), y, sqrt_weights)
 
 
 def in_users_terms(problem: Problem, batch: Batch, summary: Summary) -> Batch:

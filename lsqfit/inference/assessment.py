@@ -69,8 +69,7 @@ class Assessment:
         self.batch, self._problem, self._dataset = batch, passes.problem, passes.dataset
         self.diagnoses: dict[int, Diagnosis] = defaultdict(Diagnosis)  # by place in the batch
         self._arranger, figures = RowArranger.of(passes.problem, batch), batch.check_figures
-        self._figures = CheckFigures.blank(len(batch.keys)) if figures is None else CheckFigures(figures.copy())
-        self.scatter, self.variances = self._figures.scatter, self._figures.variances
+        self.figures = CheckFigures.blank(len(batch.keys)) if figures is None else CheckFigures(figures.copy())
         self.excess = self._arranger.sd.copy()  # the scatter, as a multiple of what given σ or a family allow
         self._strictness = self._least_strictness = strictness
         self.contrasts = self._arranger.contrasts
@@ -86,13 +85,13 @@ class Assessment:
 
     def checked_batch(self) -> Batch:
         """With the checks' figures, and the warnings that change no other figure."""
-        batch = self.batch._replace(errors=self.batch.errors._replace(checks=self._figures.columns(self._arranger)))
+        batch = self.batch._replace(errors=self.batch.errors._replace(checks=self.figures.columns(self._arranger)))
         return batch.with_notices({place: each.notices for place, each in self.diagnoses.items()})
 
     def _check(self, rows: FitRows) -> None:
         self._set_strictness(rows)
         by_row = RowTests.of(self._problem, self._arranger, rows, self._strictness)
-        self.scatter[:, rows.groups] = by_row.sse, by_row.dof
+        self.figures.put(rows.groups, sse=by_row.sse, dof=by_row.dof)
         if not by_row.is_checked.any():
             return
         rows, by_row = taken(rows, by_row.is_checked), taken(by_row, by_row.is_checked)
@@ -116,7 +115,7 @@ class Assessment:
 
     def is_scattered(self) -> Mask:
         """Whether each fit's residuals are larger than its σ allow."""
-        sse, dof = self.scatter
+        sse, dof = self.figures.get("sse", "dof")
         return is_scattered(self._problem, self._arranger.sd, sse / dof, dof)
 
     @property
@@ -157,7 +156,7 @@ class Assessment:
         fits = Fits.of(self._arranger, rows.groups, residuals, covariates)
         alignment = self._aligned(rows, fits, sse, dof)
         tests, glejser_p = Tests.of(self._arranger, fits, alignment), diagnostics.glejser_p(residuals, covariates)
-        self._figures.record(fits, tests, glejser_p, alignment)
+        self.figures.record(fits, tests, glejser_p, alignment)
         is_left = ~self._judged_as_unequal(rows, fits, alignment, tests, glejser_p)
         if is_left.any():
             self._judge(taken(fits, is_left), alignment.take(is_left), taken(tests, is_left))
@@ -294,7 +293,7 @@ class Assessment:
             of_first = diagnostics.autocorrelation(first)
             factors = np.fmax(factors, self._factors_if_correlated(fits.groups, first, of_first, is_fair, 1))
             found = of_first._replace(drift_p=found.drift_p)  # a sample shows a drift, but has no neighbours
-        self._figures.record_along_file(fits.groups, found, is_fair & (alignment.axis[is_new] == NO_AXIS))
+        self.figures.record_along_file(fits.groups, found, is_fair & (alignment.axis[is_new] == NO_AXIS))
         for fit in np.flatnonzero(factors >= _MATERIAL_ERROR).tolist():
             diagnosis, steps = self.diagnoses[int(fits.groups[fit])], np.diff(fits.covariates.inputs[fit])
             # In a file that is sorted by an input, neighbours are alike through any misfit that has been named.

@@ -204,7 +204,7 @@ def several_clusters(name: str, rows: ClusterRows) -> ClusterRows:
 
 
 def _cr2(problem: Problem, assessment: Assessment, rows: ClusterRows) -> dict[int, RobustCovariance]:
-    if not np.isfinite(assessment.scatter[0, 0]) or not assessment.batch.dof[0]:  # there are no residuals
+    if not np.isfinite(assessment.figures.values["sse"][0]) or not assessment.batch.dof[0]:  # there are no residuals
         return {}
     robust, batch = rows.sandwich(), assessment.batch
     is_unseen = dot(assessment.contrasts @ robust.unseen(), assessment.contrasts)[0] > _FROM_ONE_CLUSTER

@@ -284,13 +284,13 @@ def outliers(
     # As a rule the largest residual is far from failing, and then nothing more is needed.
     is_doubtful = (rows < _TOO_MANY_TO_MASK) | (outlier_p(squares.max(axis=1), dof, rows) < 2 * limit)
     if is_doubtful.any():
-        given = (influence, leverage, values, counts, dof)
-        found[is_doubtful], share[is_doubtful] = _deleted_in_turn(*(each[is_doubtful] for each in given), limit)
+        given = (each[is_doubtful] for each in (influence, leverage, values, counts, dof))
+        found[is_doubtful], share[is_doubtful] = _deleted_in_turn(limit, *given)
     return found, share
 
 
 def _deleted_in_turn(
-    influence: Floats, leverage: Floats, values: Floats, counts: Floats, dof: Floats, limit: float
+    limit: float, influence: Floats, leverage: Floats, values: Floats, counts: Floats, dof: Floats
 ) -> tuple[Mask, Floats]:
     fits, rows = np.arange(len(values)), counts.sum(axis=1)
     is_deleted, found, share = np.zeros(values.shape, bool), np.zeros(values.shape, bool), np.zeros(len(values))

@@ -64,11 +64,12 @@ class CountAssessment(Assessment):
             return dot(rows.values**2, rows.counts * is_used), dot(1 - leverage, rows.counts * is_used)
 
         self._set_strictness(rows)
-        self.scatter[:] = scatter(expected >= _NEARLY_NORMAL)
+        sse, dof = scatter(expected >= _NEARLY_NORMAL)
+        self.figures.put(rows.groups, sse=sse, dof=dof)
         is_used, (sse, dof) = (expected >= _TELLING) & rows.is_random, scatter(expected >= _TELLING)
         if dof[0] > FEWEST_DOF and sse[0] > 0 and is_used.sum() > rows.influence.shape[1] + 1:
             self._find_patterns(rows, is_used, sse, dof)
-        self.variances[:] = np.nan
+        self.figures.put(rows.groups, variance=np.nan, tested_dof=np.nan)
 
     def _judged_as_unequal(self, *fits: Any, **others: Any) -> Mask:
         return np.zeros(1, bool) if self._is_low else super()._judged_as_unequal(*fits, **others)

@@ -48,7 +48,7 @@ def with_joint_errors(
     problem, sd, dof = passes.problem, float(batches[0].residual_sd()[0]), float(batches[0].dof[0])
     assessments = _assessments(passes, batches)
     batches = [each.checked_batch() for each in assessments]
-    sse, own_dof = np.hstack([each.scatter for each in assessments])
+    sse, own_dof = np.hstack([each.figures.get("sse", "dof") for each in assessments])
     together = Diagnosis()
     if (
         problem.has_absolute_errors
@@ -58,7 +58,7 @@ def with_joint_errors(
         together.causes.append(assessments[0].wording.scatter(sd))
     usual = 1 / sd**2 if problem.has_absolute_errors and not together.causes else 1.0
     # A group that merely differs in what is shared is no noisier about its separate fit.
-    separate = np.hstack([each.variances for each in assessments])
+    separate = np.hstack([each.figures.get("variance", "tested_dof") for each in assessments])
     if is_unequal := _bartlett_p(*np.where(np.isnan(separate), [sse / own_dof, own_dof], separate)) < _FALSE_ALARM:
         together.causes.append(noisy_groups())
     diagnoses = [each.diagnoses.get(0) or Diagnosis() for each in assessments]

@@ -22,7 +22,7 @@ from lsqfit.inference.diagnostics import Autocorrelation, Curvature, LackOfFit
 from lsqfit.inference.residuals import Covariates, Residuals, dot, leverages, of_like_size, padded, taken
 from lsqfit.inference.rows import FitRows, RowArranger, rows_of
 from lsqfit.inference.series import NO_AXIS, Alignment, AxisTests, HeldRows, SeveralAlignments
-from lsqfit.linalg.arrays import Floats, Integers, Mask
+from lsqfit.linalg.arrays import Floats, Integers, Mask, Objects
 from lsqfit.linalg.distributions import f_ps
 
 # The significance level of each test. With the test of unequal noise, they fail 2 or 3 clean fits in 100.
@@ -35,6 +35,12 @@ FEWEST_DOF = 3
 _FEW_ROWS, _WORTH_A_LOOK = 24, 0.05  # below either, a fit's noise is modelled, to see whether it is unequal
 _FEWEST_SCREENED, _CELLS = 8, 1 << 17  # single fits, and how many of their numbers are taken at once
 _FILE = -2  # in place of an axis
+_FIGURES = (
+    *("sse", "dof"),  # without the blanks
+    *("variance", "tested_dof"),  # about a fit to just the rows that were tested
+    *("curve_f", "curve_p", "replicates_f", "between_dof", "within_dof"),
+    *("axis", "durbin_watson", "neighbours_p", "drift_p", "unequal_p"),
+)
 
 
 class RowTests(NamedTuple):
@@ -146,7 +152,7 @@ def screens(problem: Problem) -> bool:
     return problem.spec.errors in ("auto", "profile") and not problem.family
 
 
-def screened_stack(problem: Problem, batch: Batch, stacked: StackedLinearisation) -> tuple[Floats, Mask]:
+def screened_stack(problem: Problem, batch: Batch, stacked: StackedLinearisation) -> tuple[Objects, Mask]:
     """The `CheckFigures` of the groups that pass, and which groups are suspects."""
     groups = np.arange(len(batch.keys))
     if not screens(problem):
@@ -202,7 +208,7 @@ def _residuals_of(rows: FitRows) -> Residuals:
 
 
 @np.errstate(all="ignore")
-def _screened(problem: Problem, arranger: RowArranger, rows: FitRows, long: Sequence[FitRows]) -> tuple[Floats, Mask]:
+def _screened(problem: Problem, arranger: RowArranger, rows: FitRows, long: Sequence[FitRows]) -> tuple[Objects, Mask]:
     """`long` has the same fits one by one, if their rows are samples."""
     figures, groups, strictness = CheckFigures.blank(len(rows.groups)), rows.groups, IN_A_LONG_FIT if long else 1
     by_row = RowTests.of(problem, arranger, rows, strictness)
@@ -218,14 +224,14 @@ def _screened(problem: Problem, arranger: RowArranger, rows: FitRows, long: Sequ
     alignment: Alignment = (held := fits.aligned(arranger))
     if long:
         each_own = (
-            own.aligned(arranger, held.take(at), *taken(by_row, at)[1:3])
+            own.aligned(arranger, held.take(at), by_row.sse[at], by_row.dof[at])
             for at, own in zip(groups[:, None], long, strict=True)
         )
         alignment = SeveralAlignments(list(each_own))
     tests, glejser_p = Tests.of(arranger, fits, alignment), diagnostics.glejser_p(residuals, fits.covariates)
     is_suspect |= tests.is_curved(strictness) | tests.lacks_fit(strictness) | tests.follows(strictness)
     is_suspect |= fits.may_be_unequal(glejser_p) | (residuals.sizes <= residuals.rank + 1)
-    figures.scatter[:] = by_row.sse, by_row.dof
+    figures.put(groups, sse=by_row.sse, dof=by_row.dof)
     figures.record(fits, tests, glejser_p, alignment)
     if not problem.cluster and (is_new := ~is_in_file_order(fits, alignment)).any():
         found = diagnostics.autocorrelation(residuals)
@@ -260,40 +266,49 @@ def are_alike(in_file_order: Autocorrelation, strictness: float) -> Mask:
     return np.asarray(diagnostics.bonferroni(np.array([in_file_order.p, in_file_order.drift_p])) * strictness < OTHER)
 
 
-class CheckFigures:
-    """The `checks` section and the scatter, with a row of `values` for each fit. NaN stands for no check."""
+class CheckFigures(NamedTuple):
+    """The `checks` section and the scatter, with a record in `values` for each fit. NaN stands for no check."""
 
-    def __init__(self, values: Floats) -> None:
-        self.values = values
-        self._curve, self._replicates, self._along, (self._axis, self._unequal_p) = np.split(values.T[:10], [2, 5, 8])
-        self.scatter = values.T[10:12]  # the SSE and its degrees of freedom, without blanks
-        self.variances = values.T[12:]  # about a fit to just the rows that were tested, with their degrees of freedom
+    values: Objects
 
     @staticmethod
     def blank(fits: int) -> CheckFigures:
-        return CheckFigures(np.full((fits, 14), np.nan))
+        return CheckFigures(np.full(fits, np.nan, [(name, float) for name in _FIGURES]))
+
+    def put(self, groups: Integers, **figures: Any) -> None:
+        for name, values in figures.items():
+            self.values[name][groups] = values
+
+    def get(self, *names: str) -> Floats:
+        return np.array([self.values[name] for name in names])
 
     def record(self, fits: Fits, tests: Tests, glejser_p: Floats, alignment: Alignment) -> None:
-        groups, residuals = fits.groups, fits.residuals
-        self.variances[:, groups] = dot(residuals.values, residuals.values) / residuals.dof, residuals.dof
-        self._curve[:, groups] = tests.curve[:2]
-        self._replicates[:, groups] = tests.lack_of_fit.f, *tests.lack_of_fit[2:4]
-        self._along[:, groups] = alignment.of_neighbours(tests.along.autocorrelation)[:3]
-        self._axis[groups] = alignment.axis
+        groups, residuals, (curve, replicates, along) = fits.groups, fits.residuals, tests
+        self.put(groups, variance=dot(residuals.values, residuals.values) / residuals.dof, tested_dof=residuals.dof)
+        self.put(groups, curve_f=curve.f, curve_p=curve.p)
+        self.put(
+            groups, replicates_f=replicates.f, between_dof=replicates.between_dof, within_dof=replicates.within_dof
+        )
+        self._record_along(groups, alignment.of_neighbours(along.autocorrelation), alignment.axis)
         # The fitted value follows the inputs, and does not count as another test.
         count = np.maximum(np.isfinite(glejser_p).sum(axis=1) - 1, 1)
-        self._unequal_p[groups] = np.minimum(np.fmin.reduce(glejser_p, axis=1) * count, 1)
+        self.put(groups, unequal_p=np.minimum(np.fmin.reduce(glejser_p, axis=1) * count, 1))
 
     def record_along_file(self, groups: Integers, found: Autocorrelation, is_wanted: Mask) -> None:
-        self._along[:, groups[is_wanted]], self._axis[groups[is_wanted]] = taken(found, is_wanted)[:3], _FILE
+        self._record_along(groups[is_wanted], taken(found, is_wanted), _FILE)
+
+    def _record_along(self, groups: Integers, found: Autocorrelation, axis: Integers | int) -> None:
+        self.put(groups, durbin_watson=found.durbin_watson, neighbours_p=found.p, drift_p=found.drift_p, axis=axis)
 
     def columns(self, arranger: RowArranger) -> dict[str, Any]:
-        axis = np.where(np.isfinite(self._along).any(axis=0), self._axis, NO_AXIS).astype(int)
+        durbin_watson, p, drift_p = along = self.get("durbin_watson", "neighbours_p", "drift_p")
+        replicates = self.get("replicates_f", "between_dof", "within_dof")
+        axis = np.where(np.isfinite(along).any(axis=0), self.values["axis"], NO_AXIS).astype(int)
         orders = np.array([*map(write, arranger.axes.nodes), "file", None], object)[axis]
         return {
-            "curve": {"f": self._curve[0], "p": self._curve[1]},
-            "lack_of_fit": {"f": self._replicates[0], "p": partial(f_ps, *self._replicates)},
-            "correlation": {"durbin_watson": self._along[0], "p": self._along[1], "order": orders},
-            "drift": {"p": self._along[2]},
-            "unequal_noise": {"p": self._unequal_p},
+            "curve": {"f": self.values["curve_f"], "p": self.values["curve_p"]},
+            "lack_of_fit": {"f": replicates[0], "p": partial(f_ps, *replicates)},
+            "correlation": {"durbin_watson": durbin_watson, "p": p, "order": orders},
+            "drift": {"p": drift_p},
+            "unequal_noise": {"p": self.values["unequal_p"]},
         }
