@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 
 import pytest
@@ -33,11 +34,26 @@ def test_python_examples_hold(page):
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    links = {
-        page: {page.parent / target for target in re.findall(r"\]\(([^)]+\.md)\)", text_of(page))} for page in PAGES
-    }
-    assert [link for found in links.values() for link in found if not link.exists()] == []
-    assert links[PAGES[0]] >= set(PAGES[1:])
+    def links(page):
+        for name, anchor in re.findall(r"\]\(([^)#]+\.md)?(?:#([^)]+))?\)", text_of(page)):
+            yield page.parent / name if name else page, anchor
+
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)}
+
+    every_link = [link for page in [*PAGES, ROOT / "CHANGELOG.md"] for link in links(page)]
+    assert [(target, anchor) for target, anchor in every_link if anchor not in anchors(target)] == []
+    assert {target for target, _ in links(PAGES[0])} >= set(PAGES[1:])
+
+
+@pytest.mark.parametrize("source", ["README.md", "lsqfit/cli/main.py"])
+def test_the_jobs_and_the_examples_in_help_run_as_typed_among_the_samples(run, source):
+    shutil.copytree(SAMPLES, ".", dirs_exist_ok=True)
+    commands = re.findall(r"(?:\| `|^ {6})lsqfit ([^`>\n]+)", text_of(ROOT / source), re.MULTILINE)
+    assert len(commands) > 10
+    for command in commands:
+        run(*shlex.split(command))
 
 
 def test_the_manual_has_every_warning_code_and_named_formula():

@@ -38,7 +38,7 @@ def fit(files: tuple[str, ...], **options: Any) -> None:
     y are the columns of those names, or the two columns that hold numbers.
 
     In an expression, x is the -x column. Put a name with spaces or signs in backticks: '1/`dose (mg)`^2'. factor()
-    makes a category, and month(), weekday() and hour() take the parts of a date.
+    makes a category, and month(), weekday() and hour() take the parts of a date. Monday is 1.
     """
     _require_input(files)
     _require_plot(options)
