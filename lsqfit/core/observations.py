@@ -128,9 +128,9 @@ def observed(problem: Problem, key: Key, block: Block) -> tuple[Observations, In
         missing = np.logical_or.reduce(gaps)
         block, dropped = block.take(~missing), block.places[missing]
     if problem.family:
-        from lsqfit.design.counts import counted
+        from lsqfit.design.counts import rows_of_counts
 
-        return Observations(*counted(problem, block)), dropped
+        return Observations(*rows_of_counts(problem, block)), dropped
     if weighting:
         sqrt_weights = _sqrt_weights(problem, weighting, block)
         if not sqrt_weights.all():

@@ -86,7 +86,7 @@ def _as_0_and_1(problem: Problem, dataset: Dataset, y: Choice, words: list[str])
     return y  # the fit names the first cell that is no number
 
 
-def counted(problem: Problem, block: Block) -> tuple[Block, Floats, Floats | None]:
+def rows_of_counts(problem: Problem, block: Block) -> tuple[Block, Floats, Floats | None]:
     """The rows that have a size, each count over its size, and the root of that."""
     family, node = problem.family, problem.weighting.node if problem.weighting else None
     assert family

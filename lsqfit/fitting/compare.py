@@ -24,7 +24,6 @@ from lsqfit.fitting.degree import polynomials, polynomials_for_relative_noise, s
 from lsqfit.fitting.linear import Summary, summarise
 from lsqfit.fitting.nested import nested_tests
 from lsqfit.fitting.pipeline import estimate
-from lsqfit.fitting.result import dropped_notice
 from lsqfit.fitting.terms import candidates_of
 from lsqfit.inference.influence import freedom
 from lsqfit.inference.selection import Selection, is_within_rounding, select
@@ -258,7 +257,7 @@ def _record(
 def warnings_of(passes: Passes, dropped: Tally, failures: Mapping[str, Exception]) -> tuple[Notice, ...]:
     return (
         *passes.notices,
-        *([dropped_notice(dropped, passes.dataset)] if dropped.rows else []),
+        *([dropped.as_dropped(passes.dataset)] if dropped.rows else []),
         *(Notice("candidate-failed", f"{name} was not fitted. {error}") for name, error in failures.items()),
     )
 

@@ -1,4 +1,4 @@
-"""What both methods for counts end with. At the optimum the rows are those of a weighted least-squares fit, which
+"""What all methods for counts end with. At the optimum the rows are those of a weighted least-squares fit, which
 gives the errors, and whose SSE is Pearson's χ². The likelihood's own figures are added here."""
 
 import numpy as np
@@ -8,7 +8,9 @@ from lsqfit.core.observations import Observations
 from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch
 from lsqfit.design.faults import BadRowsError
+from lsqfit.design.problem import Problem
 from lsqfit.errors import quoted
+from lsqfit.expressions.tree import over
 from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.precision import Precision
 from lsqfit.model.families import Deviances, Family
@@ -27,6 +29,17 @@ def refuse_impossible(family: Family, y_label: str, rows: Observations, values: 
                 f"the model is {limit} here, which rules out this {quoted(y_label)}. Give it a constant term, such as "
                 "a background, or leave such rows out with --where.",
             )
+
+
+def deviances_at(problem: Problem, family: Family, rows: Observations, values: Floats) -> Deviances:
+    refuse_impossible(family, problem.y.label, rows, values)
+    return family.deviances(rows.y, rows.sizes, values)
+
+
+def as_reported(problem: Problem, family: Family) -> Problem:
+    """Its y is the expression that the rows hold."""
+    y = over(problem.y.node, problem.weighting.node) if problem.weighting else problem.y.node
+    return problem._replace(model=problem.model._replace(response=family), y=problem.y._replace(node=y))
 
 
 def with_likelihood(batch: Batch, deviances: Deviances) -> Batch:

@@ -189,9 +189,13 @@ def _method_for_counts(problem: Problem) -> Method:
         from lsqfit.fitting.glm import fit_glm
 
         return fit_glm
-    from lsqfit.fitting.glm_nonlinear import fit_glm_nonlinear, fit_glm_shared
+    if problem.shares_some:
+        from lsqfit.fitting.glm_shared import fit_glm_shared
 
-    return fit_glm_shared if _shares_some(problem, Formula) else fit_glm_nonlinear
+        return fit_glm_shared
+    from lsqfit.fitting.glm_nonlinear import fit_glm_nonlinear
+
+    return fit_glm_nonlinear
 
 
 def _shares_some(problem: Problem, form: type) -> bool:

@@ -21,7 +21,6 @@ from lsqfit.linalg.precision import Precision
 from lsqfit.model.named import labels
 from lsqfit.model.predictor import pooled
 from lsqfit.model.response import IDENTITY
-from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.read.groups import group_label, spelling_notices
 from lsqfit.results.base import Input, Key, Notice
 from lsqfit.results.figures import Entries, Figures, each_group, made
@@ -110,7 +109,7 @@ def _figures_of(passes: Passes, solved: Solved, batch: Batch, source: Input) -> 
     problem, count = passes.problem, len(batch.keys)
     dropped = [solved.dropped[key] for key in batch.keys]
     rows, dof, conditioning = batch.rows, batch.dof, batch.conditioning
-    gaps = {place: [dropped_notice(tally, passes.dataset)] for place, tally in enumerate(dropped) if tally.rows}
+    gaps = {place: [tally.as_dropped(passes.dataset)] for place, tally in enumerate(dropped) if tally.rows}
     with Precision(batch.bits):
         sigma_ml = np.full(count, np.nan) if problem.has_absolute_errors else np.sqrt(batch.sums.residual / rows)
         coefficients = coefficient_table(batch, batch.coefficients, problem.spec.level)
@@ -262,11 +261,6 @@ def _mistaken_weights(column: str) -> list[Notice]:
         return []
     text = f"--weights gives the most weight to the rows where {quoted(column)} is largest"
     return [Notice("weights-or-sigma", f"{text}. If it holds standard deviations, use --sigma.")]
-
-
-def dropped_notice(dropped: Tally, dataset: Dataset) -> Notice:
-    text = f"Left out {counted(dropped.rows, 'row')} with a missing value: {dropped.where(dataset)}."
-    return Notice("rows-dropped", text)
 
 
 def _too_few_rows(batch: Batch) -> Notices:

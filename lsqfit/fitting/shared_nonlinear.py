@@ -66,14 +66,17 @@ def fit_shared_nonlinear(
 
 
 def searched_jointly(passes: Passes, groups: Sequence[Observations]) -> JointFit:
-    joint, shared = joint_settings(passes.problem, groups)[0], shared_names(passes.problem, passes.problem.model)
-    is_shared = np.isin([each.text for each in joint[0].objective.model.parameters], shared)
-    objectives, (_, _, unit, _, start) = [each.objective for each in joint], joint[0]
-    return JointFit.of(objectives, is_shared, unit, start, passes.dataset.reading.progress)
+    settings, _ = joint_settings(passes.problem, groups)
+    first = settings[0]
+    shared = shared_names(passes.problem, passes.problem.model)
+    is_shared = np.isin([each.text for each in first.objective.model.parameters], shared)
+    objectives = [each.objective for each in settings]
+    return JointFit.of(objectives, is_shared, first.unit, first.start, passes.dataset.reading.progress)
 
 
 def solved_at(problem: Problem, groups: ByGroup[Observations], fit: JointFit) -> Solved:
-    (joint, own), is_shared = joint_settings(problem, list(groups.values.values())), fit.problem.is_shared
+    joint, own = joint_settings(problem, list(groups.values.values()))
+    is_shared = fit.problem.is_shared
     own_slots, shared_slots = ((1 + np.flatnonzero(mask)).tolist() for mask in (~is_shared, is_shared))
     columns = {
         key: PartitionedGram(Tangent.of(parameters, each.unit, each.objective).gram, own_slots, shared_slots)
@@ -94,8 +97,10 @@ def joint_settings(problem: Problem, groups: Sequence[Observations]) -> tuple[li
 
     Runs that lie far apart each need an origin of their own. For the search that is one more input.
     """
-    pooled, (low, high) = Observations.joined(groups), np.array([range_of_x(problem, rows) for rows in groups]).T
-    move, inputs, unit = move_for(problem, low, high), inputs_of(problem, pooled), unit_of(pooled)
+    low, high = np.array([range_of_x(problem, rows) for rows in groups]).T
+    move = move_for(problem, low, high)
+    pooled = Observations.joined(groups)
+    inputs, unit = inputs_of(problem, pooled), unit_of(pooled)
     origins = map(origin_of, low.tolist(), high.tolist())
     joint, own = [], []
     for rows, origin in zip(groups, origins, strict=True):

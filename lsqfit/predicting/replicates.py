@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from lsqfit.errors import DataError, counted, quoted
+from lsqfit.errors import DataError, quoted
 from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.model.predictor import FittedModel
 from lsqfit.options import PredictSpec
@@ -15,7 +15,6 @@ from lsqfit.read.columns import Chooser
 from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.read.groups import Grouper, lacks_level
 from lsqfit.read.table import Block, Labels
-from lsqfit.results.base import Notice
 from lsqfit.results.records import csv_records
 
 _NO_PLACE = np.iinfo(np.int64).max
@@ -97,8 +96,7 @@ class PooledForecast(Forecast):
             self.warnings += block.notices
             unread = unread.merged(Tally.of(self._add(block, sums)))
         if unread.rows:
-            text = f"Left out {counted(unread.rows, 'row')} with a missing value: {unread.where(self._dataset)}."
-            self.warnings.append(Notice("rows-dropped", text))
+            self.warnings.append(unread.as_dropped(self._dataset))
         samples, counts, deviations = sums.means()
         cells = {name: samples.labels[name].texts().tolist() for name in self._labels}
         for name in self._constant:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from lsqfit.errors import DataError, UsageError, listing, quoted
+from lsqfit.errors import DataError, UsageError, counted, listing, quoted
 from lsqfit.expressions.evaluate import Computed, float_columns
 from lsqfit.expressions.tree import leaves
 from lsqfit.linalg.arrays import Floats, Integers
@@ -22,7 +22,7 @@ from lsqfit.read.conventions import Conventions
 from lsqfit.read.source import Source
 from lsqfit.read.table import Block, Column, Fault, Labels, Part, Request
 from lsqfit.read.threads import in_order
-from lsqfit.results.base import Clock, Input
+from lsqfit.results.base import Clock, Input, Notice
 from lsqfit.results.records import cell_columns, csv_records
 
 if TYPE_CHECKING:
@@ -227,7 +227,7 @@ class Dataset:
         number = places[0] >> _LINE_BITS
         lines = [place - (number << _LINE_BITS) for place in places if place >> _LINE_BITS == number]
         total, table = total or len(places), self.table(number)
-        return f"{table.name}, {table.row_word}{'s' * (total > 1)} {listing(lines, total=total)}"
+        return f"{table.name}, {table.row_word}{'s' if total > 1 else ''} {listing(lines, total=total)}"
 
     def cell(self, block: Block, row: int, column: str) -> str:
         return f"{self.place([int(block.places[row])])}, column {quoted(column)}"
@@ -360,6 +360,10 @@ class Tally(NamedTuple):
 
     def where(self, dataset: Dataset) -> str:
         return dataset.place(self.places, self.rows)
+
+    def as_dropped(self, dataset: Dataset) -> Notice:
+        text = f"Left out {counted(self.rows, 'row')} with a missing value: {self.where(dataset)}."
+        return Notice("rows-dropped", text)
 
 
 def raise_first_fault(dataset: Dataset, block: Block, counts: Callable[[str, int], bool] = lambda *_: True) -> None:

@@ -238,7 +238,9 @@ def spelling_notices(name: str, labels: Collection[str], *, are_levels: bool = F
     for key, text in zip(keys, texts, strict=True):
         alike.setdefault(key, []).append(quoted(text))
     sets = [listing(sorted(each), most=4) for key, each in alike.items() if key and each[1:]]
-    found = "; ".join(sets[:3]) + f"; and {len(sets) - 3:,} more such" * (len(sets) > 3)
+    found = "; ".join(sets[:3])
+    if len(sets) > 3:
+        found += f"; and {len(sets) - 3:,} more such"
     text = (
         f"{quoted(name)} has labels that look alike, and they were kept apart: {found}. If they are one, spell them so."
     )
