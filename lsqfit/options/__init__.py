@@ -143,7 +143,8 @@ class Spec(Settings):
         FITS, MAIN, "COLUMN", "Standard deviations of y. For counts, give 'sqrt(fit)'.", accepts=_ARRAY)
     by: tuple[str, ...] = option(FIT, MAIN, "COLUMN", "Fit each group of rows on its own.", texts, (), repeats=True)
     at: tuple[Mapping[str, str], ...] = option(  # the key is "" for a bare value
-        FIT + PREDICT, MAIN, "X", "Predict y here: 2.5, a range FROM:TO:STEP, or a=1,b=2 for several inputs.",
+        FIT + PREDICT, MAIN, "X",
+        "Predict y here: 2.5, a range FROM:TO:STEP, or a=1,b=2 for several inputs. Dates step in --time-unit.",
         values.points, (), repeats=True, accepts="Any")
     at_y: tuple[float, ...] = option(
         FIT + PREDICT, MAIN, "Y", "Find the x that gives this y. Set any other inputs with --at.", values.numbers, (),
@@ -205,7 +206,8 @@ class Spec(Settings):
     family: str | None = option(
         FITS, COUNTS, "FAMILY",
         "binomial for yes-or-no data (logistic regression), or poisson for counts. A line or other terms then give the "
-        "log of the odds or of the count. A formula gives the probability or the count itself.",
+        "log of the odds or of the count. A formula gives the probability or the count itself. Of two words, the "
+        "later in the alphabet counts as 1.",
         one_of(("binomial", "poisson")), accepts='Literal["binomial", "poisson"] | None')
     trials: str | None = option(
         FITS, COUNTS, "COLUMN", "For binomial: y counts the successes out of this many trials.", accepts=_ARRAY)
@@ -252,10 +254,12 @@ class PredictSpec(Settings):
     pool: tuple[str, ...] = option(
         PREDICT, MAIN, "COLUMN", "With --inverse: average the readings of each sample that this column names.",
         texts, (), repeats=True)
-    times: str | None = option(PREDICT, MAIN, "COLUMN", "With --inverse: multiply each answer by this dilution.")
+    times: str | None = option(
+        PREDICT, MAIN, "COLUMN", "With --inverse: multiply each answer by this dilution, or by a number such as 10.0.")
     x: tuple[str, ...] = option(
         PREDICT, ROWS, "COLUMN", "The inputs' columns, if FILE names them otherwise.", texts, (), repeats=True)
-    y: str | None = option(PREDICT, ROWS, "COLUMN", "With --inverse: y's column, if FILE names it otherwise.")
+    y: str | None = option(
+        PREDICT, ROWS, "COLUMN", "With --inverse: the column of readings. With --pool, a,b are averaged.")
     level: float | None = option(
         PREDICT, NOISE, "SHARE", "The confidence of intervals; the default is the model's.", values.level)
 
