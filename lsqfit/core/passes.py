@@ -16,7 +16,6 @@ from lsqfit.core.validation import Seen
 from lsqfit.design.faults import BadRowsError
 from lsqfit.design.problem import Problem
 from lsqfit.errors import BEYOND_FLOAT64, DataError, FitError, LsqfitError, quoted
-from lsqfit.expressions.tree import leaves
 from lsqfit.linalg.arrays import Integers
 from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.read.groups import groups_in, regrouped
@@ -253,11 +252,7 @@ class Passes:
             groups = (each_series(problem, key, block) for key, block in stretches)
             return [self._total(reducer, key, block) for key, block in chain.from_iterable(groups)]
 
-        labels = [
-            *leaves("label", *problem.expressions, *(y.node for y in problem.series)),
-            *filter(None, [problem.cluster]),
-        ]
-        tasks = (partial(totals, stretches) for stretches in regrouped(blocks, problem.group_columns, labels))
+        tasks = (partial(totals, each) for each in regrouped(blocks, problem.group_columns, problem.row_labels))
         return _added(chain.from_iterable(in_order(tasks, self.dataset.reading.jobs)))
 
     def _total(self, reducer: Reducer[_A], key: Key, block: Block) -> tuple[Key, Total[_A]]:

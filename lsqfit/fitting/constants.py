@@ -11,8 +11,8 @@ from lsqfit.errors import DataError, quoted
 from lsqfit.expressions.tree import column, leaves
 from lsqfit.inference.derived import derived_expressions
 from lsqfit.linalg.arrays import Floats
-from lsqfit.read.groups import Grouper, group_label
-from lsqfit.results.base import Key, Notice
+from lsqfit.read.groups import Grouper
+from lsqfit.results.base import Key, Notice, group_label
 
 
 def with_constants(passes: Passes, solved: Solved) -> Solved:
@@ -39,9 +39,11 @@ def _no_value(name: str) -> Notice:
 
 def _constants(passes: Passes, names: Sequence[str]) -> dict[Key, Floats]:
     """One pass. Blank cells are passed over, since a value is often written only in its group's first row."""
-    problem, by = passes.problem, passes.problem.group_columns
+    problem = passes.problem
+    by = problem.group_columns
     request = problem.request._replace(numbers=tuple(dict.fromkeys([*problem.request.numbers, *names])))
-    grouper, known = Grouper(by), np.empty((0, len(names)))
+    grouper = Grouper(by)
+    known = np.empty((0, len(names)))  # by group and name; NaN until a value is met
     for block in passes.for_problem(problem._replace(request=request)).blocks():
         groups = grouper.codes(block) if by else np.zeros(len(block.places), int)
         known = np.pad(known, ((0, max(len(grouper), 1) - len(known)), (0, 0)), constant_values=np.nan)

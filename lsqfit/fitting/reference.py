@@ -7,15 +7,14 @@ with the control of its own plate.
 from collections.abc import Mapping, Sequence
 
 from lsqfit.core.passes import Passes
-from lsqfit.core.solution import Solved
+from lsqfit.core.solution import Batch, Solved
 from lsqfit.design.problem import Problem
 from lsqfit.errors import FitError, UsageError, listing, quoted
 from lsqfit.fitting.shared import shared_names
 from lsqfit.inference.contrasts import with_contrasts
 from lsqfit.options import split_list
-from lsqfit.read.groups import group_label
 from lsqfit.read.table import Labels
-from lsqfit.results.base import Key, Notice
+from lsqfit.results.base import Key, Notice, group_label
 
 _MOST_LISTED = 12
 
@@ -31,7 +30,8 @@ def with_reference(passes: Passes, solved: Solved) -> Solved:
     by, keys = passes.problem.by, list(solved.dropped)
     cells = _named_cells(passes.problem.spec.reference, by, keys)
     references = {key: tuple(cells.get(name, cell) for name, cell in zip(by, key, strict=True)) for key in keys}
-    label, fitted = group_label(list(cells), tuple(cells.values())), solved.located()
+    label = group_label(list(cells), tuple(cells.values()))
+    fitted = solved.located()
     own = [key for key in keys if references[key] == key]
     if not own:
         raise UsageError(f"--reference: no group has {label}.")
@@ -42,15 +42,16 @@ def with_reference(passes: Passes, solved: Solved) -> Solved:
     pairs = {key: references[key] for key in fitted if references[key] != key and references[key] in fitted}
     shared = shared_names(passes.problem, solved.batches[0].model)
     compared = with_contrasts(passes, solved, pairs, shared) if pairs else solved
-    return compared._replace(joint={**solved.joint, "reference": cells}).each(
-        lambda batch: batch.with_notices(
-            {
-                place: [Notice("no-reference", f"There is no fit of {group_label(by, reference)} to compare it with.")]
-                for place, reference in enumerate(map(references.__getitem__, batch.keys))
-                if reference not in fitted
-            }
-        )
-    )
+
+    def with_warnings(batch: Batch) -> Batch:
+        lacking = {place: references[key] for place, key in enumerate(batch.keys) if references[key] not in fitted}
+        return batch.with_notices({place: [_no_reference(by, key)] for place, key in lacking.items()})
+
+    return compared._replace(joint={**solved.joint, "reference": cells}).each(with_warnings)
+
+
+def _no_reference(by: Sequence[str], key: Key) -> Notice:
+    return Notice("no-reference", f"There is no fit of {group_label(by, key)} to compare it with.")
 
 
 def _named_cells(given: Sequence[str], by: Sequence[str], keys: Sequence[Key]) -> dict[str, str]:

@@ -21,8 +21,8 @@ from lsqfit.linalg.precision import Precision
 from lsqfit.model.named import labels
 from lsqfit.model.predictor import pooled
 from lsqfit.model.response import IDENTITY
-from lsqfit.read.groups import group_label, spelling_notices
-from lsqfit.results.base import Input, Key, Notice
+from lsqfit.read.groups import spelling_notices
+from lsqfit.results.base import Input, Key, Notice, group_label
 from lsqfit.results.figures import Entries, Figures, each_group, made
 from lsqfit.results.fits import Description
 from lsqfit.show.fits import Fit

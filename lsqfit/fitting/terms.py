@@ -110,8 +110,7 @@ def _affordable(models: Iterable[Linear], rows: int) -> list[Linear]:
 
 def _chosen(passes: Passes, surveys: Mapping[Key, _Surveyed], candidates: ByGroup[list[Linear]]) -> ByGroup[Linear]:
     """Each group's best candidate. Exact arithmetic and the checks can wait for the winner."""
-    spec, request = passes.problem.spec, passes.problem.request
-    quick = passes.problem._replace(spec=spec._replace(errors="classical"), request=request._replace(exact=False))
+    quick = passes.problem.unchecked().with_arithmetic(exact=False)
     long = {key: own for key, own in candidates.values.items() if surveys[key].rows > ALL_ROWS}
     of_long = _summaries_of_long_groups(passes.for_problem(quick), surveys, long) if long else {}
 

@@ -57,7 +57,8 @@ class CountAssessment(Assessment):
             diagnosis, dof = self.diagnoses[0], int(self.batch.dof[0])
             diagnosis.noise = diagnosis.noise or Noise.constant(max(dispersion**0.5 / sd, 1), dof)
             self._is_scattered = dof < _DOF_FOR_A_SANDWICH and sd > 1
-            diagnosis.causes += [self.wording.scatter(self.excess[0])] * (not self._is_scattered)
+            if not self._is_scattered:
+                diagnosis.causes.append(self.wording.scatter(self.excess[0]))
 
     def _check_low_counts(self, rows: FitRows, expected: Floats, leverage: Floats) -> None:
         def scatter(is_used: Mask) -> tuple[Floats, Floats]:

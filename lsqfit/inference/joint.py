@@ -32,8 +32,7 @@ from lsqfit.linalg.conditioning import cholesky
 from lsqfit.linalg.distributions import chi2_p, f_p
 from lsqfit.linalg.precision import Precision, floats, wide
 from lsqfit.model.predictor import Noise
-from lsqfit.read.groups import group_label
-from lsqfit.results.base import Key, Notice
+from lsqfit.results.base import Key, Notice, group_label
 
 _FALSE_ALARM = 0.01
 _CLEAN_FAILURES = 0.03  # the share of clean groups in which some check fails

@@ -133,10 +133,6 @@ def _size_of(block: Block) -> int:
     return len(block.places) * (1 + len(block.numbers) + len(block.optional) + 10 * len(block.literals))
 
 
-def group_label(by: Sequence[str], key: Key) -> str:
-    return ", ".join(f"{name} = {text}" for name, text in zip(by, key, strict=True))
-
-
 def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers | slice]]:
     """Without `by`, all rows are one group."""
     if not by:

@@ -13,6 +13,10 @@ Number: TypeAlias = float | Decimal  # a Decimal only beyond float64's range
 Key: TypeAlias = tuple[str, ...]  # a group's cells in the --by columns; empty without --by
 
 
+def group_label(by: Sequence[str], key: Key) -> str:
+    return ", ".join(f"{name} = {text}" for name, text in zip(by, key, strict=True))
+
+
 class Notice(NamedTuple):
     """A warning."""
 

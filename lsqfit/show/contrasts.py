@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from lsqfit.results.base import Key
+from lsqfit.results.base import Key, group_label
 from lsqfit.results.figures import GroupTable, made
 from lsqfit.results.fits import Contrast
 from lsqfit.show.layout import Grid, Paragraph, Section, p_value, percent, with_interval
@@ -42,18 +42,17 @@ def contrast_sections(
                     p_value(each.p),
                 ]
 
+    reference_label = group_label(list(reference), tuple(reference.values()))
+
     def section(subject: str, first: Sequence[str], rows: list[list[str]]) -> Section:
-        interval, keys = f"{percent(level)} interval", len(first)
+        interval = f"{percent(level)} interval"
+        keys = len(first)
         grid = Grid([*first, "difference", interval, "ratio", interval, "p"], rows, keys, bound=(keys + 1, keys + 3))
-        return [Paragraph(f"{subject} against {_label(reference)}"), grid]
+        return [Paragraph(f"{subject} against {reference_label}"), grid]
 
     if len(compared := {key for own in found.values() for key in own}) == 1:
         (key,) = compared
-        yield section(_label(dict(zip(by, key, strict=True))), [""], [[name, *own[key]] for name, own in found.items()])
+        yield section(group_label(by, key), [""], [[name, *own[key]] for name, own in found.items()])
     else:
         for name, own in found.items():
             yield section(name, by, [[*key, *cells] for key, cells in own.items()])
-
-
-def _label(cells: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} = {cell}" for name, cell in cells.items())
