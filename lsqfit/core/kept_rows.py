@@ -216,13 +216,16 @@ class KeptRows(NamedTuple):
         categories: Sequence[str] = (),
         binning: Binning | None = None,
         misfit: Floats | None = None,
+        terms: int = 0,
     ) -> KeptRows:
         """`misfit` has rough residuals, whose extremes the sample keeps. Without them it keeps those of y."""
         block, read = rows.block, (*problem.inputs, *problem.times)
         numbers = {name: values for name, values in block.numbers.items() if name in read}
         bare = rows._replace(block=block._replace(numbers=numbers, literals={}))
         # Long groups may be many, and wide rows are large, so those have a smaller sample.
-        size = ALL_ROWS // (4 if problem.group_columns else 2 if problem.by or len(numbers) > _MANY_COLUMNS else 1)
+        width = max(len(numbers), terms)
+        size = ALL_ROWS // 2 if problem.by or width > _MANY_COLUMNS else ALL_ROWS
+        size = ALL_ROWS // 4 if problem.group_columns or width > 2 * _MANY_COLUMNS else size
         sample = Sample.of(bare, size, categories, rows.y if misfit is None else misfit)
         first_rows = bare.take(np.arange(min(len(rows.y), _FIRST_ROWS)))  # a copy, which lets the block go
         return KeptRows(sample, first_rows, binning, {}, (bare,) if binning and binning.axes.nodes else ())._binned()

@@ -84,7 +84,8 @@ def summarise(problem: Problem, model: Linear, observations: Observations) -> Su
     regressors = Regressors.of(problem, model)
     binning = binning_before_the_fit(problem, model, regressors)
     misfit = misfits[0] if misfits[0] is None or len(misfits) == 1 else np.concatenate(misfits)
-    return total._replace(kept_rows=KeptRows.of(problem, observations, regressors.categories, binning, misfit))
+    kept = KeptRows.of(problem, observations, regressors.categories, binning, misfit, len(model.design.terms))
+    return total._replace(kept_rows=kept)
 
 
 def _summary_by_cell(problem: Problem, model: Linear, observations: Observations) -> tuple[Summary, Floats] | None:
