@@ -5,6 +5,6 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-for requirement in project["dependencies"] + project["optional-dependencies"]["dask"]:
+for requirement in project["dependencies"] + project["optional-dependencies"]["cluster"]:
     name, bound = requirement.split(">=")
     print(re.sub(r"\[.*\]", "", name) + "==" + bound)  # a constraint may name no extra

@@ -27,7 +27,7 @@ def map_shares(dataset: Dataset, problem: Problem, task: Callable[[Dataset, Prob
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise UsageError("--scheduler needs Dask: install lsqfit with its `dask` extra.") from None
+        raise UsageError("--scheduler needs Dask: install lsqfit with its `cluster` extra.") from None
     if not dataset.sources or not all(source.can_reopen for source in dataset.sources):
         raise UsageError("--scheduler needs files that the workers can open, not a pipe or data in memory.")
     if dataset.is_numbered(problem.request):
