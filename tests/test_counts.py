@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -123,11 +124,23 @@ def test_long_input_gives_the_answer_of_its_totals(arguments):
     )
 
 
-def test_rare_events_that_separate_a_sample_do_not_stop_the_fit():
+def test_rare_events_in_long_input_have_their_digits_and_their_profile():
     x, y = np.linspace(0, 1, 200_000), np.zeros(200_000)
     y[[70_001, 150_003]] = 1
-    fit = lsqfit.fit(x=x, y=y, family="binomial", errors="classical")
-    assert estimates(fit) == close(Oracle([x**0, x], y, "binomial").estimates, digits=6)
+    fit, oracle = lsqfit.fit(x=x, y=y, family="binomial"), Oracle([x**0, x], y, "binomial")
+    assert (estimates(fit), std_errors(fit)) == (close(oracle.estimates, digits=7), close(oracle.errors, digits=4))
+    assert [oracle.rise(1, end) for end in fit.coefficients[1][5:7]] == close([RISE] * 2, digits=2)
+
+
+def test_a_pair_of_levels_that_the_sample_lacks_is_fitted_or_found_separated():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.choice([(0, 0), (0, 1), (1, 0)], 400_000), columns=["a", "b"])
+    data["y"] = rng.poisson(1, len(data))
+    data.loc[[77_777, 234_567]] = 1, 1, 400
+    fit = lsqfit.fit(data, basis="a, b, a*b", y="y", family="poisson", errors="classical")
+    assert sum(estimates(fit)) == close(math.log(400), digits=8)
+    with pytest.raises(lsqfit.FitError, match=r"separated: a\*b can"):
+        lsqfit.fit(data, basis="a, b, a*b", y="y == 1", family="binomial")
 
 
 def test_a_first_step_that_overshoots_is_halved():
@@ -215,6 +228,47 @@ def test_a_line_that_rests_on_zero_keeps_a_band_and_a_profile():
     assert least - fit.deviance == close(RISE, digits=2)
 
 
+def test_an_intercept_that_rests_on_zero_is_zero():
+    intercept = lsqfit.fit(x=range(10), y=[0, 0, 1, 4, 5, 3, 4, 8, 3, 10], sigma="sqrt(fit)").coefficients[0]
+    assert (intercept.estimate, intercept.low) == (0, 0)
+
+
+def test_a_constant_y_has_nothing_to_explain():
+    fit = lsqfit.fit(x=range(200), y=[3] * 200, family="poisson")
+    assert (fit.null_deviance, fit.r2) == (0, None)
+
+
+def test_scaled_errors_predict_alike_in_any_unit():
+    data = trial()
+    found = [
+        lsqfit.fit(x=data.x, y=(data.events + 5) * unit, sigma="sqrt(fit)", scale_errors=True, errors="profile", at=2)
+        for unit in (1e-3, 1e-9)
+    ]
+    milli, nano = ([each.prediction_low, each.prediction_high] for fit in found for each in fit.predictions)
+    assert np.multiply(nano, 1e6) == close(milli, digits=6)
+
+
+@pytest.mark.parametrize(("y", "model"), [(PEAK, "gaussian"), ([0, 0, 1, 4, 5, 3, 4, 8, 3, 10], "line")])
+@pytest.mark.parametrize("unit", [1e-3, 1e-9])
+def test_a_fit_at_the_edge_with_scaled_errors_is_alike_in_any_unit(y, model, unit):
+    whole, small = (
+        lsqfit.fit(x=range(len(y)), y=np.multiply(y, each), model=model, sigma="sqrt(fit)", scale_errors=True)
+        for each in (1, unit)
+    )
+    ends = [np.divide(each.coefficients[1][5:7], each.coefficients[1].estimate) for each in (whole, small)]
+    assert (ends[1], small.sse, codes(small)) == (
+        close(ends[0], digits=3),
+        close(whole.sse * unit, digits=4),
+        codes(whole),
+    )
+
+
+def test_expected_counts_give_back_their_curve():
+    x = np.arange(30.0)
+    fit = lsqfit.fit(x=x, y=0.5 * np.exp(-((x - 12) ** 2) / 8), model=GAUSSIAN, sigma="sqrt(fit)")
+    assert estimates(fit) == close([0.5, 12, 2], digits=7)
+
+
 def test_a_curve_that_cannot_be_positive_names_its_row():
     with pytest.raises(lsqfit.DataError, match="line 2: the model is 0 or less"):
         lsqfit.fit(saved("x,y\n0,2\n1,3\n2,5\n3,9\n"), through_origin=True, sigma="sqrt(fit)")
@@ -268,6 +322,14 @@ def test_a_shared_slope_is_that_of_one_fit_with_a_level_for_each_group():
     assert groups.shared["x"][1:3] == close(one.coefficients["x"][1:3], digits=8)
     assert [groups.deviance, sum(each.fit.deviance for each in groups.groups)] == close([one.deviance] * 2, digits=10)
     assert groups.share_test.p == close(stats.chi2.sf(one.deviance - apart, 2), digits=6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_single_trials_test_a_shared_slope_by_the_plain_likelihood_ratio(seed):
+    options = {"x": "x", "y": "ill", "family": "binomial", "by": "arm", "errors": "classical"}
+    joint, apart = (lsqfit.fit(trial(seed), share=each, **options) for each in ("slope", None))
+    fall = joint.deviance - sum(each.fit.deviance for each in apart.groups)
+    assert joint.share_test.p == close(stats.chi2.sf(fall, 2), digits=6)
 
 
 def test_a_shared_formula_is_the_same_model_as_the_link_gives():
@@ -364,6 +426,28 @@ def test_two_words_count_as_0_and_1_even_from_a_pipe():
 def test_separation_is_a_fit_that_fails(rows, options):
     with pytest.raises(lsqfit.FitError, match="separat"):
         lsqfit.fit(saved("x,y\n" + rows), **options)
+
+
+@pytest.mark.parametrize(("ill", "name"), [("x > 2", "x"), ("ill * (arm != 'a')", "arm=a")])
+def test_separation_names_its_cause_and_not_all_that_runs_off(ill, name):
+    data = trial()
+    with pytest.raises(lsqfit.FitError, match=f"separated: {name} can tell"):
+        lsqfit.fit(data.assign(ill=data.eval(ill) * 1), x="x,size,arm", y="ill", family="binomial")
+
+
+@pytest.mark.parametrize("choose", [partial(lsqfit.fit, degree="auto"), lsqfit.compare])
+def test_a_constant_is_not_chosen_where_the_line_is_separated(choose):
+    with pytest.raises(lsqfit.FitError, match="separated"):
+        choose(x=range(20), y=[0] * 10 + [1] * 10, family="binomial")
+
+
+@pytest.mark.parametrize("far", [1.234e5, 1.234e8])
+def test_one_far_x_on_the_right_side_changes_nothing(far):
+    data = trial()
+    fit, without = (
+        lsqfit.fit(x=[*data.x, *extra], y=[*data.ill, *[1] * len(extra)], family="binomial") for extra in ([far], [])
+    )
+    assert estimates(fit) == close(estimates(without), digits=6)
 
 
 def test_one_row_on_the_wrong_side_is_no_separation():

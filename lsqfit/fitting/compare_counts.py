@@ -40,6 +40,8 @@ def compare_counts(
         try:
             fits[name] = estimate(passes.for_problem(on_the_rows_of(rivals, problem))).batches[0]
         except (DataError, FitError) as error:
+            if is_unasked and name == "degree 1":  # a constant would hide that x tells all
+                raise
             if is_unasked and fits:
                 break
             failures[name] = error

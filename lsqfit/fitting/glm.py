@@ -17,12 +17,13 @@ from flint import arb_mat
 
 from lsqfit.core.observations import Observations
 from lsqfit.core.passes import ByGroup, Passes
-from lsqfit.core.sample import ALL_ROWS, Sample, most_searched
+from lsqfit.core.sample import ALL_ROWS, Sample, levels_in, most_searched
 from lsqfit.core.solution import Batch, Solved
 from lsqfit.design.faults import finite_values
 from lsqfit.design.forms import Linear
 from lsqfit.design.problem import Problem
 from lsqfit.errors import FitError, listing
+from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import ONE, Node, column, constant, parameter, substituted, times, total
 from lsqfit.fitting.counts import edge_notices, refuse_impossible, with_likelihood
 from lsqfit.fitting.linear import Summary, curve_of, solve_linear, summarise
@@ -30,8 +31,9 @@ from lsqfit.inference.likelihood_ratio import best_by_likelihood, has_peaked
 from lsqfit.linalg.arrays import Floats, Integers
 from lsqfit.linalg.gram import Gram
 from lsqfit.linalg.precision import Precision, floats
+from lsqfit.linalg.small import symmetric_power
 from lsqfit.linalg.solve import solve
-from lsqfit.model.curves import LinearCurve
+from lsqfit.model.curves import Estimate, LinearCurve
 from lsqfit.model.families import SOFTNESS, Deviances, Family
 from lsqfit.results.base import Key
 
@@ -40,8 +42,10 @@ _MOST_ROUNDS = 400
 # The fall in deviance that a further step may still promise, which is its length in standard errors, squared.
 _CONVERGED, _CONVERGED_IF_LONG = 1e-18, 1e-6
 _NEAR = 1e-5  # from here, steps that stay long are running off, and steps that fail are lost in rounding
-_LONG_STEP, _STILL = 0.3, 1e-3  # on the scale of the link; and a share of the longest, which is no move at all
+_LONG_STEP, _SHORT_STEP = 0.3, 0.03  # on the scale of the link
+_STILL = 1e-3  # a share of the longest move that is no move at all
 _PROFILED_WORK = 5e6  # rows × coefficients², about half a second. With more, intervals are linearised unless asked for
+_SKEWED = 0.03  # as that of 1,000 events. It moves an interval by a hundredth of its half-width
 
 
 class _Round(NamedTuple):
@@ -75,7 +79,7 @@ def fit_glm(passes: Passes) -> Solved:
     for each in descents:
         each.run_in_memory(_NEAR if each in long else _CONVERGED)
     for each in long:
-        each.restart()
+        each.restart(passes)
     while running := {key: each for each in long if not each.is_done for key in each.trial}:
         work = {key: each.work_for(key) for key, each in running.items()}
         rounds = passes.fold(lambda key, rows: work[key](rows) if key in work else None).values  # noqa: B023
@@ -103,6 +107,8 @@ def _model_for(problem: Problem, key: Key, sample: Sample, seen: object) -> Line
     for each in models if models[1:] else ():
         descent = _Descent(quick, {key: each}, {key: rows})
         descent.run_in_memory(_NEAR)
+        if descent.failures and each.degree == 1:  # a constant would hide that x tells all
+            return each
         if descent.failures:
             break
         optimum = _Optimum.of(descent, key)
@@ -120,19 +126,28 @@ class _Descent:
         self.problem, self.family, self.models, self.held = problem, problem.family, models, held
         self.trial: dict[Key, LinearCurve | None] = dict.fromkeys(models)  # None until there is a first curve
         self.failures: dict[Key, FitError] = {}
-        self.restart()
+        self._unchecked = problem._replace(spec=problem.spec._replace(errors="classical"))
+        self._begin()
 
-    def restart(self) -> None:
-        """A sample may be separated where all the rows are not."""
+    def restart(self, passes: Passes) -> None:
+        """On all the rows. A sample may be separated where they are not, or lack every row that some term is for."""
+        if loose := {key: curve for key, curve in self._accepted.items() if curve and curve.null_vectors}:
+            unseen = passes.fold(lambda key, rows: _undetermined(loose[key], rows) if key in loose else None).values
+            self.held = {
+                **self.held,
+                **{key: Observations.joined([self.held[key], *unseen[key].parts]) for key in loose},
+            }
         if self.failures:
             self.trial, self.failures = dict.fromkeys(self.models), {}
+        self._begin()
+
+    def _begin(self) -> None:
         self.is_done, self._stage, self._rounds = False, 0, 0
         self._accepted, self._least, self._promise = self.trial, math.inf, math.inf
 
     def work_for(self, key: Key) -> Callable[[Observations], _Round]:
         """It holds no rows, and so can be sent to Dask's workers."""
-        unchecked = self.problem._replace(spec=self.problem.spec._replace(errors="classical"))
-        return partial(_round, unchecked, self.models[key], self.trial[key], self._stage)
+        return partial(_round, self._unchecked, self.models[key], self.trial[key], self._stage)
 
     def run_in_memory(self, tolerance: float) -> None:
         while not self.is_done:
@@ -150,19 +165,20 @@ class _Descent:
             return
         before, self._accepted, self._least = self._promise, self.trial, deviance
         self.trial, self._promise = self._stepped({key: each.summary for key, each in rounds.items()})
-        left = self._promise
+        left, longest = self._promise, 0.0
         if self.family.is_transformed and math.isfinite(left):
             moves = {key: self._moves(key) for key in self.trial}
             if left < _NEAR and (separated := self._separated(moves)):
                 self._fail(separated)
                 return
             # No weight has changed by a larger share than the longest move, which bounds the next step.
-            left *= max(float(np.abs(each).max()) for each in moves.values()) ** 2
+            longest = max(float(np.abs(each).max()) for each in moves.values())
+            left *= longest**2
         is_beyond = any(each.beyond for each in rounds.values()) and self._stage + 1 < len(SOFTNESS)
         if is_beyond and left < _NEAR:
             self._stage, self._least, self._promise = self._stage + 1, math.inf, math.inf
-        elif left <= tolerance or before <= self._promise < _NEAR**2:
-            self.is_done = True
+        elif longest < _SHORT_STEP:  # rare events, or one row of a far x, can promise little and yet have far to go
+            self.is_done = left <= tolerance or before <= self._promise < _NEAR**2
 
     def _fail(self, failures: Mapping[Key, FitError]) -> None:
         """The other groups go on."""
@@ -193,15 +209,33 @@ class _Descent:
         """A long step that suits every row which it moves can be taken for ever (Albert and Anderson, 1984)."""
         found = {}
         for key, own in moves.items():
-            y, longest = self.held[key].y, np.abs(own).max()
-            is_against = np.where(own > 0, y < self.family.top, y > 0) & (np.abs(own) > _STILL * longest)
-            if longest > _LONG_STEP and not is_against.any():
-                found[key] = _separation(self.family, self.models[key], self._accepted[key], self.trial[key], y)
+            rows, model, longest = self.held[key], self.models[key], np.abs(own).max()
+            is_still, before, after = np.abs(own) <= _STILL * longest, self._accepted[key], self.trial[key]
+            is_against = np.where(own > 0, rows.y < self.family.top, rows.y > 0) & ~is_still
+            if longest < _LONG_STEP or is_against.any() or not (before and after):
+                continue
+            # Beside one row of a far x, all others seem still, but they would stop the step in the end.
+            if not is_still.any() or _rank(self._unchecked, model, rows.take(is_still)) < after.rank:
+                found[key] = _separation(self.family, model, before, after, rows)
         return found
 
 
+def _rank(problem: Problem, model: Linear, rows: Observations) -> int:
+    return solve(summarise(problem, model, rows).gram.restricted(model.slots)).rank
+
+
+def _undetermined(curve: LinearCurve, rows: Observations) -> Sample:
+    return Sample.of(rows.take(np.isnan(curve.evaluate(rows.block).directions[0])))
+
+
 def _values(family: Family, curve: LinearCurve | None, rows: Observations) -> Floats:
-    return curve.values_at(rows.block) if curve else family.link(family.first_guess(rows.y, rows.sizes))
+    if not curve:
+        return family.link(family.first_guess(rows.y, rows.sizes))
+    values = curve.values_at(rows.block)
+    is_dwarfed = (
+        family.is_transformed and max(values.max(), -values.min()) > 1e6
+    )  # one far x costs the others their digits
+    return curve.evaluate(rows.block).value if is_dwarfed else values
 
 
 @np.errstate(all="ignore")  # each thread has its own setting
@@ -229,25 +263,39 @@ def _with_complements(problem: Problem, models: Mapping[Key, Linear], grams: Map
     return problem._replace(complements=complements_of(problem, next(iter(models.values())), grams))
 
 
-def _separation(
-    family: Family, model: Linear, before: LinearCurve | None, after: LinearCurve | None, y: Floats
-) -> FitError:
-    assert before
-    assert after
-    if np.ptp(y) == 0:
+def _separation(family: Family, model: Linear, before: LinearCurve, after: LinearCurve, rows: Observations) -> FitError:
+    if np.ptp(rows.y) == 0:
         return FitError(
-            f"Every y is {y[0]:g}, so the {family.link_name} of the mean is endless, and no coefficient has an "
+            f"Every y is {rows.y[0]:g}, so the {family.link_name} of the mean is endless, and no coefficient has an "
             "estimate (complete separation)."
         )
     with Precision(after.bits):
         steps = floats(arb_mat([after.coefficients]) - arb_mat([before.coefficients]))[0]
         shares = np.abs(steps) / np.sqrt([float(after.inverse[slot, slot]) for slot in range(len(steps))])
-    names = [name for name, slot in model.free if shares[slot] > 0.05 * np.nanmax(shares[model.slots]) and slot]
+    running = {name: slot for name, slot in model.free if shares[slot] > 0.05 * np.nanmax(shares[model.slots]) and slot}
+    names = _telling_alone(family, model, running, rows) or list(running)
     return FitError(
         f"The data is separated: {listing(names, most=4) or 'the intercept'} can tell some rows' outcome without fail, "
         "so the likelihood rises for ever as the estimates run off. Drop such a term, merge a level that has one "
         "outcome only into another, or add rows where the outcomes mix."
     )
+
+
+def _telling_alone(family: Family, model: Linear, running: Mapping[str, int], rows: Observations) -> list[str]:
+    """The levels of one outcome, or else the terms that part the outcomes. Other estimates run off along with these."""
+    some, others, found = rows.y > 0, rows.y < family.top, []
+    for name in model.levels:
+        codes, levels = levels_in(rows.block, name)
+        for code in np.setxor1d(codes[some], codes[others]).tolist():
+            found.append(f"{name}={levels[code]}".removesuffix("" if name in rows.block.labels else ".0"))
+    if found:
+        return found
+    terms = float_columns([model.design.columns()[slot] for slot in running.values()], rows.block)
+    return [
+        name
+        for name, x in zip(running, terms, strict=True)
+        if x[some].max() <= x[others].min() or x[others].max() <= x[some].min()
+    ]
 
 
 class _Optimum(NamedTuple):
@@ -263,7 +311,7 @@ class _Optimum(NamedTuple):
         assert curve
         values = curve.values_at(rows.block)
         if np.min(family.means(values)) < 0:
-            model = model._replace(response=family.at_the_edge(rows.sizes, values))
+            model = model._replace(response=family.at_the_edge(rows.y, rows.sizes, values))
         return _Optimum(descent.problem, model, curve)
 
     @property
@@ -274,7 +322,7 @@ class _Optimum(NamedTuple):
     @np.errstate(all="ignore")
     def summed(self, rows: Observations) -> tuple[Summary, Deviances]:
         """The last round, with the weights of the optimum."""
-        family, values = self.family, self.curve.values_at(rows.block)
+        family, values = self.family, _values(self.family, self.curve, rows)
         refuse_impossible(family, self.problem.y.label, rows, values)
         summary = summarise(self.problem, self.model, rows.working(family, values))
         return summary, family.deviances(rows.y, rows.sizes, values)
@@ -282,6 +330,12 @@ class _Optimum(NamedTuple):
     def batch(self, key: Key, summary: Summary, deviances: Deviances) -> Batch:
         """With a link, this is one more of Newton's steps. Without one, it might cross the edge, and is not taken."""
         estimates = None if self.family.is_transformed else [self.curve.coefficients[at] for at in self.model.slots]
+        if estimates and self.family is not self.problem.family:  # at the edge, which gives a little: -1e-8 means 0
+            *lengths, of_y = summary.gram.restricted(self.model.slots).lengths().astype(float)
+            estimates = [
+                each * int(abs(each) * length > 1e-6 * of_y > 0)
+                for each, length in zip(estimates, lengths, strict=True)
+            ]
         batch = solve_linear(self.problem, self.model, key, summary, estimates=estimates)
         if self.problem.linear.plan:
             from lsqfit.fitting.terms import in_users_terms
@@ -305,19 +359,43 @@ def _reported(passes: Passes, ends: ByGroup[_Descent], samples: Mapping[Key, Sam
         optimum, rows = optima[key]._replace(problem=problem), ends.values[key].held[key]
         batch = optimum.batch(key, *own)
         is_affordable = len(rows.y) * len(models[key].free) ** 2 <= _PROFILED_WORK or problem.spec.errors == "profile"
-        if samples[key].is_whole and is_affordable and not problem.complements:
-            batch = batch._replace(deviance_profiles=partial(_profiles, batch, rows))
+        if is_affordable and not problem.complements and problem.spec.errors != "classical":
+            batch = batch._replace(deviance_profiles=_profiler(optimum.family, batch, samples[key]))
         return batch.with_notices({0: edge_notices(passes, optimum.family, rows, optimum.curve.values_at(rows.block))})
 
     return _finished(problem, Solved.of(passes.each_group(sums, reported)))
 
 
-def _profiles(batch: Batch, rows: Observations, groups: Integers, quantities: Sequence[Node], rises: Floats) -> Floats:
+def _profiler(family: Family, batch: Batch, sample: Sample) -> Callable[..., Floats] | None:
+    """Long input has one only where rare events or a rare level skew the likelihood.
+
+    With these links, the shape of that depends on the fitted means and not on y, so a sample shows it.
+    """
+    (rows, counts, _), curve = sample.drawn(), batch.curves(0).curve
+    if sample.is_whole:
+        return lambda *asked: _profiles(batch, rows, curve.evaluate(rows.block), *asked)
+    if not family.is_transformed:
+        return None
+    (values, directions), sizes = curve.evaluate(rows.block), counts * rows.sizes
+    weights, means = sizes * family.variance(values), family.inverse(values)
+    factor = batch.parameters.factor()[0].astype(float)
+    moves = factor @ directions / np.linalg.norm(factor, axis=1, keepdims=True)
+    skews = (moves * moves * moves) @ (weights * (1 - 2 * means / family.top))
+    information = directions * weights @ directions.T  # the identity, but for the chance of the sample
+    if not np.any(np.abs(skews) > _SKEWED) or np.linalg.eigvalsh(information)[0] < 0.5:
+        return None
+    estimate = Estimate(values, symmetric_power(information, -0.5) @ directions)
+    return partial(_profiles, batch, Observations(rows.block, means, np.sqrt(sizes)), estimate)
+
+
+def _profiles(
+    batch: Batch, rows: Observations, estimate: Estimate, groups: Integers, quantities: Sequence[Node], rises: Floats
+) -> Floats:
     """In the fit's orthonormal basis, which float64 can hold whatever the conditioning of the user's terms."""
     from lsqfit.optimize.deviance import Counting, Deviance, deviance_profiles
     from lsqfit.optimize.problem import Objective, SeparableModel
 
-    family, (values, directions) = batch.model.response, batch.curves(0).curve.evaluate(rows.block)
+    family, (values, directions) = batch.model.response, estimate
     assert isinstance(family, Family)
     axes = [parameter(f"u{place}") for place in range(len(directions))]
     columns = dict(zip((column(f"\0{place}") for place in range(len(axes) + 1)), [*directions, values], strict=True))

@@ -45,7 +45,7 @@ def _fit_group(passes: Passes, key: Key, sample: Sample) -> Batch:
 
     notices = edge_notices(passes, family, rows, means(rows))
     is_held = bool(notices) or model.at_bounds(found.parameters).any()
-    final = family.at_the_edge(rows.sizes, means(rows)) if is_held else family
+    final = family.at_the_edge(rows.y, rows.sizes, means(rows)) if is_held else family
 
     def working(part: Observations) -> Observations:
         return part.working(final, means(part))

@@ -35,7 +35,8 @@ def _fit_jointly(passes: Passes, groups: ByGroup[Observations]) -> Solved:
     notices = {key: edge_notices(passes, family, rows, means[key]) for key, rows in groups.values.items()}
     final = family
     if any(notices.values()) or fit.problem.model.at_bounds(optimum).any():
-        final = family.at_the_edge(Observations.joined(counts).sizes, np.concatenate(list(means.values())))
+        pooled = Observations.joined(counts)
+        final = family.at_the_edge(pooled.y, pooled.sizes, np.concatenate(list(means.values())))
     working = {key: rows.working(final, means[key]) for key, rows in groups.values.items()}
     softer = JointFit.near([each.at_stage(PROFILED_STAGE) for each in objectives], rough.problem.is_shared, optimum)
 

@@ -181,7 +181,9 @@ def _share_test(passes: Passes, least_squares: Method, batches: Sequence[Batch],
                 return _NO_TEST
         spent = int(joint.dof[0]) - dof
         if spent > 0 and problem.family:  # the likelihood-ratio test, allowing for any overdispersion
-            dispersion = max(1.0, pearson / dof if dof else 1.0)
+            from lsqfit.inference.likelihood_ratio import dispersion_of
+
+            dispersion = dispersion_of(joint, pearson, dof)
             f = max(0.0, float((arb(joint.misfit[0]) - sse) / spent / dispersion))
             return ShareTest(f, f_p(f, spent, dof) if dispersion > 1 else chi2_p(f * spent, spent))
         if spent <= 0 or dof <= 0:

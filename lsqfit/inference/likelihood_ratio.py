@@ -17,14 +17,15 @@ _PATIENCE, _PLAIN = 3, 0.01
 
 
 def dispersion(fits: Sequence[Batch]) -> float:
-    """How many times the family's variance the rows have: the least that any candidate leaves, or 1 if that may be.
-
-    Single trials cannot be overdispersed, whatever their χ² is.
-    """
+    """The least that any candidate leaves."""
     spare = [(float(each.sums.residual[0]), int(each.dof[0])) for each in fits if each.dof[0] > 0]
-    chi2, dof = min(spare, key=lambda each: each[0] / each[1], default=(0.0, 1))
-    is_binary = fits[0].likelihood.log[0] == -fits[0].misfit[0] / 2  # a curve through every row is then certain
-    return chi2 / dof if chi2_p(chi2, dof) < _PLAIN and not is_binary else 1.0
+    return dispersion_of(fits[0], *min(spare, key=lambda each: each[0] / each[1], default=(0.0, 0)))
+
+
+def dispersion_of(fit: Batch, chi2: float, dof: int) -> float:
+    """How many times the family's variance the fit's rows have, or 1 if that may be. Single trials can have no more."""
+    is_binary = fit.likelihood.log[0] == -fit.misfit[0] / 2  # a curve through every row is then certain
+    return chi2 / dof if dof and chi2_p(chi2, dof) < _PLAIN and not is_binary else 1.0
 
 
 def likelihood_scores(fits: Sequence[Batch]) -> Floats:

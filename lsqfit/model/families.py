@@ -60,7 +60,8 @@ class Deviances(NamedTuple):
     def null(self) -> float:
         """The deviance of the best constant."""
         counts = self.counts[self.counts > 0]
-        return max(0.0, 2 * (self.entropy - float(counts @ np.log(counts / self.size))))
+        found = 2 * (self.entropy - float(counts @ np.log(counts / self.size)))
+        return found if found > 1e-13 * abs(self.entropy) else 0.0  # or it is the rounding of a constant y
 
     def figures(self, rows: float, dof: float) -> dict[str, Floats]:
         """For a batch of one. R² is the share of the deviance that the model explains."""
@@ -81,16 +82,18 @@ class Family(Response):
 
     residual_label = "Pearson residual"
 
-    def __init__(self, *, has_link: bool, empty_rows: int = 0) -> None:
-        self.is_transformed, self._empty_rows = has_link, empty_rows
+    def __init__(self, *, has_link: bool, empty: tuple[float, float] | None = None) -> None:
+        """`empty` has the count below which a row is at the edge, and the least variance of such a row."""
+        self.is_transformed, self._empty = has_link, empty
 
-    def at_the_edge(self, sizes: Floats | float, values: Floats) -> "Family":
+    def at_the_edge(self, y: Floats, sizes: Floats | float, values: Floats) -> "Family":
         """For the errors of a fit whose curve rests on 0. Its rows there would have endless weight, and pin it down.
 
         Having counted nothing in them shows only that they expect about one count or less, between them.
         """
-        expected = sizes * np.min(self.means(values), axis=0)
-        return type(self)(has_link=False, empty_rows=int(np.count_nonzero(expected < _EMPTY)))
+        one = one_count(y * sizes)
+        rows = int(np.count_nonzero(sizes * np.min(self.means(values), axis=0) < _EMPTY * one))
+        return type(self)(has_link=False, empty=(_EMPTY * one, one / rows) if rows else None)
 
     @property
     def family(self) -> "Family":
@@ -176,10 +179,11 @@ class Family(Response):
         sizes, mean, margin = sqrt_weights**2, self.inverse(band.value), t * band.std_error
         dispersion = (band.reach**2 - margin**2) / (t * self.scatter(band.value, sqrt_weights)) ** 2
         half = sizes * band.reach * self.slope(band.value)
-        shift = np.fmin((t * t - 1) / 6 * (2 * dispersion - 1), half / 2) * (1 - 2 * mean / self.top)
-        low, high = (
-            np.clip(np.rint(sizes * mean + shift + side * half) / sizes, 0, self.top) + 0.0 for side in (-1, 1)
-        )
+        skew = np.maximum(2 * dispersion - 1, dispersion)
+        middle = sizes * mean + np.fmin((t * t - 1) / 6 * skew, half / 2) * (1 - 2 * mean / self.top)
+        ends = np.array([middle - half, middle + half])
+        # Only --scale-errors allows less scatter than that of counts, and y may then be in any unit.
+        low, high = np.clip(np.where(dispersion < 0.999, ends, np.rint(ends)) / sizes, 0, self.top) + 0.0
         return np.minimum(low, self.inverse(band.value - margin)), np.maximum(high, self.inverse(band.value + margin))
 
     def in_y_units(self, curve: Node) -> Node:
@@ -197,10 +201,10 @@ class Family(Response):
     def working_rows(self, y: Floats, sizes: Floats | float, values: Floats) -> tuple[Floats, Floats]:
         """The y and √w whose least-squares fit is a step of Fisher scoring, and whose residuals are Pearson's."""
         if not self.is_transformed:
-            least = _FEWEST_EXPECTED * np.where(y > 0, np.minimum(y * sizes, 1), 1)  # sqrt(fit) takes y in any unit
+            least = _FEWEST_EXPECTED * np.minimum(np.where(y > 0, y * sizes, 1), one_count(y * sizes))
             variances = np.maximum(sizes * self.variance(values), least)
-            if self._empty_rows:
-                variances = np.where(variances < _EMPTY, np.maximum(variances, 1 / self._empty_rows), variances)
+            if self._empty:
+                variances = np.where(variances < self._empty[0], np.maximum(variances, self._empty[1]), variances)
             return y, sizes / np.sqrt(variances)
         score, weight = self._linked_steps(y, sizes, self.means(values))
         return values + score / weight, np.sqrt(weight)
@@ -237,6 +241,11 @@ class Family(Response):
         return score, np.maximum(sizes * math.prod(means), _FEWEST_EXPECTED * np.abs(score))
 
 
+def one_count(counts: Floats) -> float:
+    """1, or about the least of them: sqrt(fit) takes y in any unit, such as a share of all the counts."""
+    return float(np.min(counts, where=counts > 1e-4 * counts.max(), initial=1.0))
+
+
 def _deviance(counts: Floats, expected: Floats) -> Floats:
     """In this form it keeps its digits for huge counts, and needs no test for a count of 0."""
     ratios = np.fmax(counts / expected, 1e-300)
@@ -247,7 +256,7 @@ def _softened(counts: Floats, expected: Floats, softness: float, *, is_linear: b
     """Of one outcome, with slopes by its expected count. Below the edge, this is the deviance's Taylor series."""
     edge = counts * (softness if softness > SOFTNESS[-1] else _HARD)
     inside, beyond = np.maximum(expected, edge), np.minimum(expected - edge, 0)
-    has_counts, is_beyond = counts > 0, beyond < 0
+    has_counts, is_beyond, softness = counts > 0, beyond < 0, softness * one_count(counts)
     score = np.where(has_counts, counts / inside, 0) - 1
     steepness = np.where(has_counts, np.fmin(counts / edge / edge, 1e300), 1 / softness)
     deviance = _deviance(counts, inside) + softness * ~has_counts + beyond * (steepness * beyond - 2 * score)

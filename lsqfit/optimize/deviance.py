@@ -16,7 +16,7 @@ from lsqfit.errors import FitError
 from lsqfit.expressions.tree import Node
 from lsqfit.linalg.arrays import Floats, Integers, Mask, triangle
 from lsqfit.model.curves import usable_slopes
-from lsqfit.model.families import SOFTNESS, Contributions, Family
+from lsqfit.model.families import SOFTNESS, Contributions, Family, one_count
 from lsqfit.optimize.breakpoints import jumps
 from lsqfit.optimize.diagnose import not_converging, runaway, undefined
 from lsqfit.optimize.minimum import Minimum, at_rest, equivalent_of
@@ -31,7 +31,7 @@ _SEARCH_ROWS, _STARTS = 20_000, 4
 _SPARSE, _DRAWS = 200, Effort(draws=600, descents=24, steps=0, tolerance=1e-3)  # the first is the counts in all
 _AS_GOOD = 3.84  # a rise in the deviance that a 5% test could not tell from chance
 PROFILED_STAGE = 2  # under a steeper edge, refits stall, and intervals come out too narrow
-_SOFT_REACH = 0.01  # of an interval's width
+_SOFT_REACH = 0.025  # of an interval's width
 _NEGLIGIBLE = 0.01  # and one that moves no estimate by a digit that matters
 
 
@@ -48,6 +48,10 @@ class Deviance(Objective):
     def of(plain: Objective, counting: Counting, unit: float = 1.0) -> Deviance:
         """`plain` has weights that were divided by `unit`."""
         return Deviance(plain.model.with_linear([]), plain.columns, plain.y, plain.sqrt_weights * unit, None, counting)
+
+    @property
+    def one_count(self) -> float:
+        return one_count(self.y * self.sqrt_weights**2)
 
     def at_stage(self, stage: int) -> Deviance:
         return self._replace(loss=self.loss._replace(stage=stage))
@@ -86,7 +90,9 @@ class Deviance(Objective):
     def size(self) -> Floats:
         """The counts, with one for each empty row: the rounding of the curve moves the deviance in that proportion."""
         rows = self.stream.rows / self.length if self.stream else 1
-        return np.asarray(rows * (np.vecdot(np.abs(self.y), self.sqrt_weights**2) + (self.y == 0).sum(axis=-1)))
+        return np.asarray(
+            rows * (np.vecdot(np.abs(self.y), self.sqrt_weights**2) + self.one_count * (self.y == 0).sum(axis=-1))
+        )
 
     def weighted_at(self, means: Floats, plain: Objective) -> Objective:
         """The model of `plain` by least squares, with about the weights that these means give, and none extreme."""
@@ -113,16 +119,17 @@ def least_deviance(
 ) -> tuple[Deviance, Minimum]:
     """`plain` is the same problem by least squares. The objective comes back with any bounds that were added."""
     in_memory = deviance.in_memory()
-    sample = in_memory.thinned(_SEARCH_ROWS)
+    sample, one = in_memory.thinned(_SEARCH_ROWS), in_memory.one_count
+    as_good, negligible = _AS_GOOD * one, _NEGLIGIBLE * one
     ends = _searched(sample, plain, {}, progress)
     # Start values choose among minima that fit alike. They cannot hold the fit at a worse one.
     started = _searched(sample, plain, start, progress) if start else ends
-    is_overruled = not started.sse.min(initial=np.inf) <= ends.sse.min(initial=np.inf) + _AS_GOOD
+    is_overruled = not started.sse.min(initial=np.inf) <= ends.sse.min(initial=np.inf) + as_good
     if not len((ends := ends if is_overruled else started).sse):
         raise undefined()
     if sample.length < in_memory.length:  # minima that a sample could not tell from the best get their chance
-        is_distinct = np.diff(ends.sse, prepend=-np.inf) > _NEGLIGIBLE
-        ends = _hardened(in_memory, ends.parameters[is_distinct & (ends.sse <= ends.sse[0] + _AS_GOOD)]).ranked()
+        is_distinct = np.diff(ends.sse, prepend=-np.inf) > negligible
+        ends = _hardened(in_memory, ends.parameters[is_distinct & (ends.sse <= ends.sse[0] + as_good)]).ranked()
     best = _hardened(in_memory, ends.parameters[:1]).parameters[0]
     if in_memory.is_beyond(best).any():
         in_memory, best = _with_natural_bounds(in_memory, plain, best)
@@ -140,24 +147,24 @@ def least_deviance(
         raise undefined()
     at_best = in_memory.weighted_at(in_memory.fitted(best[None])[0], plain)
     drifting = runaway(at_best, best, float(squares(at_best.residuals(best))))
-    if drifting is None and stalled is not None and not _rests_on_the_edge(in_memory, best):
+    if drifting is None and stalled is not None and not _can_go_no_lower(in_memory, best):
         drifting = stalled
-    if drifting is not None and least < _NEGLIGIBLE and np.isin(deviance.y, [0, deviance.loss.family.top]).any():
+    if drifting is not None and least < negligible and np.isin(deviance.y, [0, deviance.loss.family.top]).any():
         raise FitError(
             "The data is separated: the curve can tell each row's outcome without fail, so the likelihood rises for "
             f"ever as {plain.model.parameters[drifting].text} runs off. Add rows where the outcomes mix."
         )
     if drifting is not None:
         raise not_converging(at_best, best, drifting)
-    rivals = list(ends.parameters[1:][ends.sse[1:] <= ends.sse[0] + _AS_GOOD])
+    rivals = list(ends.parameters[1:][ends.sse[1:] <= ends.sse[0] + as_good])
     return deviance, Minimum(best, rivals, equivalent_of(plain, best), is_overruled, active, placed)
 
 
-def _rests_on_the_edge(deviance: Deviance, parameters: Floats) -> bool:
-    """There the slopes never vanish, and yet no damped step gains anything."""
-    if not deviance.is_beyond(parameters).any():
-        return False
+def _can_go_no_lower(deviance: Deviance, parameters: Floats) -> bool:
+    """At the edge, or through every row, steps never settle, and yet no damped step gains anything."""
     before = squares(deviance.residuals(parameters))
+    if not deviance.is_beyond(parameters).any() and before > _NEGLIGIBLE * deviance.one_count:
+        return False
     return bool(descend(deviance, parameters[None], 50, tolerance=0).sse[0] > before - 1e-9 * (1 + before))
 
 
@@ -173,10 +180,12 @@ def _searched(deviance: Deviance, plain: Objective, start: Mapping[int, float], 
             return ends
         found, means = [ends], deviance.fitted(ends.parameters[:1])[0]
     # In sparse counts its only minima may be spikes at the fullest rows, so the deviance descends from draws too.
-    if deviance.y @ sizes < _SPARSE and model.nonlinear and not has_wave(model.formula):  # a wave's would be aliases
+    if (
+        deviance.y @ sizes < _SPARSE * deviance.one_count and model.nonlinear and not has_wave(model.formula)
+    ):  # a wave's would be aliases
         draws = multistart(weighted, _DRAWS, np.random.default_rng(0), start).parameters
         lowest = _hardened(deviance, draws, roughly=True).ranked().take(slice(1))
-        return Trials.joined([lowest.take(lowest.sse < ends.sse[0] - _NEGLIGIBLE), ends])
+        return Trials.joined([lowest.take(lowest.sse < ends.sse[0] - _NEGLIGIBLE * deviance.one_count), ends])
     return ends
 
 
@@ -207,7 +216,7 @@ def _with_natural_bounds(deviance: Deviance, plain: Objective, parameters: Float
             continue
         bounded = deviance._replace(model=deviance.model._replace(low=low, high=high))
         found = descend(bounded, parameters[None], 100, tolerance=1e-14)
-        if found.sse[0] < least + _NEGLIGIBLE:
+        if found.sse[0] < least + _NEGLIGIBLE * deviance.one_count:
             deviance, parameters = bounded, found.parameters[0]
     return deviance, parameters
 
@@ -216,11 +225,16 @@ def deviance_profiles(
     deviance: Deviance, optimum: Floats, _groups: Integers, quantities: Sequence[Node], rises: Floats
 ) -> Floats:
     """As `profile_intervals`, for one group. A mean has no far side of infinity."""
-    softer = deviance._replace(loss=Counting(deviance.loss.family, PROFILED_STAGE, 1 / deviance.length))
+    softer = deviance._replace(
+        loss=Counting(deviance.loss.family, PROFILED_STAGE, deviance.one_count / deviance.length)
+    )
     found = profile_intervals(softer, optimum[None], quantities, rises, np.zeros(1, bool))
+    if deviance.loss.family.is_transformed:
+        return found
     # An end that the soft edge has let just past 0, as a background's, is at 0.
     for quantity, ends in zip(quantities, found[0], strict=True):
-        if quantity in deviance.model.parameters and -_SOFT_REACH * (ends[1] - ends[0]) < ends[0] < 0:
-            at_end = np.where([each is quantity for each in deviance.model.parameters], ends[0], optimum)
-            ends[0] *= not (deviance.is_beyond(at_end) & ~deviance.is_beyond(optimum)).any()
+        if -_SOFT_REACH * (ends[1] - ends[0]) < ends[0] < 0:
+            value, *slopes = deviance.model.values(deviance.model.with_gradient(quantity), optimum[None])[0]
+            at_end = optimum + np.multiply(slopes, (ends[0] - value) / np.dot(slopes, slopes))
+            ends[0] *= not (value == 0 or (deviance.is_beyond(at_end) & ~deviance.is_beyond(optimum)).any())
     return found + 0.0
