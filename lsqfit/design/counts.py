@@ -53,11 +53,10 @@ def _words(problem: Problem, dataset: Dataset, name: str, clock: Clock | None) -
     dataset.expect_another_pass()
     request = Request(numbers, labels, clock._replace(columns=dated) if clock and dated else None)
     for block in dataset.map(request, lambda block: block):
-        codes, texts = block.labels[name]
         if where:
-            codes = codes[np.broadcast_to(evaluate([where], leaf_values(block))[0], codes.shape)]
-        counts.update(dict(zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True)))
-        if len(+counts) > _MOST_WORDS:
+            block = block.take(np.broadcast_to(evaluate([where], leaf_values(block))[0], block.places.shape))
+        counts.update(block.labels[name].counts())
+        if len(+counts) > _MOST_WORDS:  # of the words that some row has
             break
     missing = missing_levels(dataset.reading)
     return [word for word, rows in counts.most_common() if rows and word not in missing]

@@ -23,14 +23,14 @@ FITTED = Node("parameter", text="fit")  # in a weighting, the value of the fitte
 class Problem(NamedTuple):
     spec: Spec
     model: Linear | Formula
-    y: Choice  # with several, a column that holds each of the `series` in turn
-    xs: tuple[Choice, ...]
+    y: Choice  # with several y, a stand-in column that holds each of the `series` in turn
+    xs: tuple[Choice, ...]  # as the report and plots name them
     inputs: tuple[str, ...]  # the columns that the model reads
     weighting: Weighting | None
     where: Node | None
     group_columns: tuple[str, ...]
     series: tuple[Choice, ...]  # if there are several y
-    request: Request
+    request: Request  # the columns to read, and in which arithmetic
     sigma_x: Node | None = None
     cluster: str | None = None  # the column whose values mark rows that may share noise
     times: tuple[str, ...] = ()  # the table's time columns, in the model or not
@@ -68,6 +68,7 @@ class Problem(NamedTuple):
 
     @property
     def has_absolute_errors(self) -> bool:
+        """Whether the size of the noise is known, and so is not estimated from the residuals."""
         return bool(self.spec.sigma or self.spec.family) and not self.spec.scale_errors
 
     @property
@@ -86,7 +87,7 @@ class Problem(NamedTuple):
 
     @property
     def shares_all(self) -> bool:
-        """A formula's search for shared parameters needs some that are not, so naming each of them counts too."""
+        """To name every parameter of a formula is to share all, since the joint search needs one that is not shared."""
         is_each_named = isinstance(self.model, Formula) and {*self.spec.share, *self.spec.fix} >= {*self.model.names}
         return "all" in self.spec.share or is_each_named
 

@@ -1,5 +1,8 @@
 """A fit from start to end: check the options, estimate, find honest errors, and add what the options ask for.
 
+`_run` is the list of steps, and the rest of the file has each in that order. To estimate, `_method_for` picks one
+method, and `_steps_for` wraps it in those that call it again and again, as --robust does.
+
 A rare step is imported where it is taken, which keeps the start of a plain fit quick.
 """
 
@@ -205,9 +208,9 @@ def _shares_some(problem: Problem, form: type) -> bool:
 def _suits_stacks(passes: Passes) -> bool:
     """A stack is solved once, on this machine and in float64. It holds no text, for a category or --cluster."""
     problem = passes.problem
-    if not problem.group_columns or _steps_for(problem) or passes.dataset.reading.scheduler or problem.spec.exact:
+    if passes.dataset.reading.scheduler or problem.spec.exact:
         return False
-    return not problem.row_labels
+    return bool(problem.group_columns) and not _steps_for(problem) and not problem.row_labels
 
 
 def _with_constants(passes: Passes, solved: Solved) -> Solved:

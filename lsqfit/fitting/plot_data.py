@@ -174,11 +174,8 @@ def _gathered(
 
 def _with_levels_as_text(block: Block, categories: Sequence[str]) -> Block:
     """The levels of factor(cyl) are numbers."""
-    labels = dict(block.labels)
-    for name in set(categories) - set(labels):
-        values, codes = np.unique(block.numbers[name], return_inverse=True)
-        labels[name] = Labels(codes, [f"{value:.15g}" for value in values])
-    return block._replace(labels=labels)
+    of_numbers = {name: Labels.of_numbers(block.numbers[name]) for name in categories if name not in block.labels}
+    return block._replace(labels={**block.labels, **of_numbers})
 
 
 def _in_order(level: Key) -> list[tuple[float, str]]:

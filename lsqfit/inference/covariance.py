@@ -84,7 +84,9 @@ def scaled_to_scatter(batch: Batch, place: int) -> RobustCovariance:
 
 def covariances_of(passes: Passes, assessments: Sequence[Assessment]) -> list[dict[int, RobustCovariance]]:
     """For each batch, by place: those of the fits that fail a check, or of all if --errors names them."""
-    errors, found, sampled = passes.problem.spec.errors, [], {}
+    errors = passes.problem.spec.errors
+    found = []
+    sampled = {}  # by key, the long fits that need a pass, each with the covariances of its batch
     for assessment in assessments:
         covariances: dict[int, RobustCovariance] = {}
         found.append(covariances)
@@ -108,8 +110,11 @@ def covariances_of(passes: Passes, assessments: Sequence[Assessment]) -> list[di
             if rows.long and (errors == "hc3" or batch.model.effects):
                 sampled[batch.keys[0]] = batch, covariances
     for key, meat in _meats(passes, {key: batch for key, (batch, _) in sampled.items()}).items():
-        sampled[key][1][0] = sampled[key][1][0]._replace(matrix=meat)
-    for assessment, covariances in zip(assessments, found, strict=True) if errors != "hc3" else ():
+        _, covariances = sampled[key]
+        covariances[0] = covariances[0]._replace(matrix=meat)
+    if errors == "hc3":
+        return found
+    for assessment, covariances in zip(assessments, found, strict=True):
         for place, hc2 in covariances.items():
             diagnosis, is_binned = assessment.diagnoses[place], assessment.batch.rows[place] > ALL_ROWS
             if diagnosis.series:
@@ -241,7 +246,8 @@ def _with_widenings(
     problem: Problem, batch: Batch, covariances: Mapping[int, RobustCovariance], diagnoses: Mapping[int, Diagnosis]
 ) -> Batch:
     errors, places = batch.errors, np.array(list(covariances))
-    matrices, dof = (np.array([each[part] for each in covariances.values()]) for part in (1, 2))
+    matrices = np.array([each.matrix for each in covariances.values()])
+    dof = np.array([each.dof for each in covariances.values()])
     own = [diagnoses.get(place) or Diagnosis() for place in covariances]
     # The textbook's errors, in units of the residual SD. Given σ are 1/SD of those, unless the scatter belies them.
     sd, pooled_dof = batch.residual_sd()[places], batch.dof[places]

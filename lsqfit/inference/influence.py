@@ -38,12 +38,14 @@ def residual_rows(passes: Passes, solved: Solved, estimate: Method, render: Call
 
     `estimate` is what made the fit. It is called again if some row is dominant.
     """
-    influence, names = _Influence(passes, solved), column_names(passes.problem)
+    influence = _Influence(passes, solved)
+    names = column_names(passes.problem)
 
     def rendered(block: Block, groups: Mapping[Key, Observations]) -> tuple[_T] | None:
         columns, dominant = influence.of(block, groups)
         return None if dominant else (render(Annotated(block.raw_cells, dict(zip(names, columns, strict=True)))),)
 
+    # A pass stops at the first block with a dominant row. After the refits, a second goes on from that block.
     written = 0
     for _ in range(2):
         for each in islice(passes.every_row(rendered), written, None):
@@ -89,11 +91,13 @@ class _Influence:
 
     @np.errstate(all="ignore")
     def _by_formula(self, key: Key, observations: Observations) -> tuple[list[Floats], Integers]:
-        problem, predictor, (batch, place) = self._passes.problem, self._predictors[key], self._located[key]
+        problem, predictor = self._passes.problem, self._predictors[key]
+        batch, place = self._located[key]
         rank, sd = batch.rank[place], self._sds[id(batch)][place]
         dof = batch.rows[place] - rank
         rows = linearise(problem, predictor, observations, precise=problem.request.exact)
-        fitted, leverage = rows.at_measured_inputs(predictor, observations), np.minimum(rows.leverage, 1)
+        fitted = rows.at_measured_inputs(predictor, observations)
+        leverage = np.minimum(rows.leverage, 1)
         if key in self._outliers:
             leverage[np.isin(observations.block.places, self._outliers[key])] = np.nan
         spare = freedom(leverage)

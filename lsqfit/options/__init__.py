@@ -371,10 +371,13 @@ def options_to_record(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
     for name, row in keywords_of(command).items():
         if name not in given or name in _NOT_RECORDED or (name in ("at", "at_y") and _is_data(given[name])):
             continue
-        value = bool(given[name]) if row.metavar is None else given[name]
-        value = texts(value, "-y") if name == "y" and row.repeats else row.convert(value, flag_of(name))
+        if name == "y" and row.repeats:  # one y is recorded as a name, and several as a list
+            names = texts(given[name], "-y")
+            value: Any = names[0] if len(names) == 1 else names
+        else:
+            value = row.convert(bool(given[name]) if row.metavar is None else given[name], flag_of(name))
         if value not in ((), {}, None):
-            found[name] = values.as_json(value[0] if name == "y" and row.repeats and not value[1:] else value)
+            found[name] = values.as_json(value)
     return found
 
 

@@ -152,10 +152,12 @@ class Dataset:
             try:
                 return work()
             except _DoubtfulLevelsError as doubt:
-                (name,), counts = doubt.args, Counter[str]()
-            for codes, texts in self.map(Request((), (name,)), lambda block: block.labels[name]):  # noqa: B023
-                counts.update(dict(zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True)))
-            self._parsed, conventions = None, self.table().conventions
+                (name,) = doubt.args
+            counts = Counter[str]()
+            for labels in self.map(Request((), (name,)), lambda block: block.labels[name]):  # noqa: B023
+                counts.update(labels.counts())
+            self._parsed = None
+            conventions = self.table().conventions
             conventions.labelled[name] = conventions.are_labels(counts)
 
     def table(self, number: int = 0) -> Table:

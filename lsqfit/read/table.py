@@ -95,6 +95,10 @@ class Labels(NamedTuple):
     def texts(self) -> Objects:
         return np.array(self.values, object)[self.codes]
 
+    def counts(self) -> dict[str, int]:
+        """How many rows hold each value."""
+        return dict(zip(self.values, np.bincount(self.codes, minlength=len(self.values)).tolist(), strict=True))
+
 
 class Block(NamedTuple):
     places: Integers  # physical line numbers; a Dataset adds the number of the file
