@@ -12,7 +12,7 @@ from lsqfit.expressions.tree import leaves
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.predictor import FittedModel, first_unknown, pooled
 from lsqfit.options import PredictSpec
-from lsqfit.predicting.points import Answerer
+from lsqfit.predicting.points import answerer_of
 from lsqfit.read.columns import Chooser, as_typed
 from lsqfit.read.dataset import Dataset, Tally, raise_first_fault
 from lsqfit.read.groups import groups_in, lacks_level, missing_levels
@@ -36,7 +36,7 @@ class Forecast:
         chooser = Chooser(dataset.table())
         filled = [name for name, kind in chooser.kinds.items() if kind != "empty"]
         given = [name for name in fitted.first.inputs if spec.inverse and chooser.find(name) in filled]
-        self._answerer = Answerer(fitted, inverse=spec.inverse, given=given)
+        self._answerer = answerer_of(fitted, inverse=spec.inverse, given=given)
         self._dataset = dataset
         self._levels = pooled(each.levels for each in fitted.predictors.values())
         # A model of several y has a group for each, and the last part of its key says which.
