@@ -1,6 +1,6 @@
 """`compare` for counts. The family says what the noise is, so the candidates' deviances decide."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from lsqfit.design.bind import bind
 from lsqfit.design.forms import AUTO_DEGREE, has_intercept
 from lsqfit.design.problem import Problem
 from lsqfit.errors import DataError, FitError, UsageError
-from lsqfit.fitting.compare import Compared, candidate_of, compare, on_the_rows_of, warnings_of
+from lsqfit.fitting.compare import Compared, candidate_of, compare, on_the_rows_of, spec_of_model, warnings_of
 from lsqfit.fitting.nested import nested_tests
 from lsqfit.fitting.pipeline import estimate
 from lsqfit.inference.likelihood_ratio import best_by_likelihood, dispersion, has_peaked, likelihood_scores
@@ -25,9 +25,11 @@ def compare_counts(
     dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequence[str], *, rereads: bool
 ) -> Compared:
     """With neither degrees nor models, the degrees that `--degree auto` tries."""
-    spec, is_unasked = spec._replace(errors="classical"), not (degrees or models)
+    spec = spec._replace(errors="classical")
+    is_unasked = not (degrees or models)
     problems = dict(_problems(dataset, spec, range(AUTO_DEGREE + 1) if is_unasked else degrees, models))
-    rivals, (first, *_) = list(problems.values()), problems.values()
+    rivals = list(problems.values())
+    first = rivals[0]
     if first.family is None:  # `fit` in --sigma is a column
         return compare(dataset, spec, degrees, models, rereads=rereads)
     if first.series:
@@ -35,21 +37,7 @@ def compare_counts(
     dataset.keep_blocks()
     passes = Passes(dataset, on_the_rows_of(rivals, first), rereads=True)
     samples = passes.fold(lambda _, rows: SampleByValue.of(rows))
-    fits, failures = dict[str, Batch](), dict[str, DataError | FitError]()
-    for name, problem in problems.items():
-        try:
-            fits[name] = estimate(passes.for_problem(on_the_rows_of(rivals, problem))).batches[0]
-        except (DataError, FitError) as error:
-            if is_unasked and name == "degree 1":  # a constant would hide that x tells all
-                raise
-            if is_unasked and fits:
-                break
-            failures[name] = error
-        if is_unasked and fits and has_peaked(list(fits.values())):
-            break
-    if not fits:
-        raise next(iter(failures.values()))
-
+    fits, failures = _fitted(passes, problems, stops_early=is_unasked)
     solved = list(fits.values())
     tests = nested_tests(fits, problems.__getitem__, samples.values[()].observations())
     candidates = {name: Candidate(name, None) for name in problems if name in fits or name in failures}
@@ -78,6 +66,29 @@ def compare_counts(
     return Compared(result, passes, fits)
 
 
+def _fitted(
+    passes: Passes, problems: Mapping[str, Problem], *, stops_early: bool
+) -> tuple[dict[str, Batch], dict[str, DataError | FitError]]:
+    """The fits, and why the others failed. `stops_early` is for rising degrees, which end once they gain nothing."""
+    rivals = list(problems.values())
+    fits: dict[str, Batch] = {}
+    failures: dict[str, DataError | FitError] = {}
+    for name, problem in problems.items():
+        try:
+            fits[name] = estimate(passes.for_problem(on_the_rows_of(rivals, problem))).batches[0]
+        except (DataError, FitError) as error:
+            if stops_early and name == "degree 1":  # a constant would hide that x tells all
+                raise
+            if stops_early and fits:
+                break
+            failures[name] = error
+        if stops_early and fits and has_peaked(list(fits.values())):
+            break
+    if not fits:
+        raise next(iter(failures.values()))
+    return fits, failures
+
+
 def _problems(
     dataset: Dataset, spec: Spec, degrees: Sequence[int], models: Sequence[str]
 ) -> Iterator[tuple[str, Problem]]:
@@ -86,4 +97,4 @@ def _problems(
     for degree in (each for each in degrees if each or has_constant):
         yield f"degree {degree}", bind(spec._replace(degree=degree), dataset)
     for name in models:
-        yield name, bind(spec._replace(model=name, degree="auto" if name == "poly" else None), dataset)
+        yield name, bind(spec_of_model(spec, name), dataset)

@@ -59,18 +59,18 @@ class _Round(NamedTuple):
 def fit_glm(passes: Passes) -> Solved:
     problem, plan = passes.problem, passes.problem.linear.plan
     has_choice = problem.spec.degree == "auto" or bool(plan and plan.offers_a_choice)
-    categories = (*problem.text_inputs, *problem.request.levels)
 
     def surveyed(_key: Key, rows: Observations) -> tuple[Sample, object]:
-        for term in () if plan else problem.linear.design.terms:  # here, a bad row costs only its own group
-            finite_values(term, rows.block)
+        if not plan:  # a bad row that is found in this pass costs only its own group
+            for term in problem.linear.design.terms:
+                finite_values(term, rows.block)
         size = most_searched(rows) if has_choice else _HELD_ROWS
-        return Sample.of(rows, size, categories), plan and plan.survey(rows.block)
+        return Sample.of(rows, size, problem.categories), plan and plan.survey(rows.block)
 
     surveys = passes.fold(surveyed)
     models = passes.each_group(surveys, lambda key, survey: _model_for(problem, key, *survey))
     samples = {key: surveys.values[key][0] for key in models.values}
-    teams = [list(samples)] if problem.spec.share and not problem.shares_all else [[key] for key in samples]
+    teams = [list(samples)] if problem.shares_some else [[key] for key in samples]
     descents = [
         _Descent(problem, {key: models.values[key] for key in team}, {key: samples[key].observations() for key in team})
         for team in teams
@@ -102,9 +102,12 @@ def _model_for(problem: Problem, key: Key, sample: Sample, seen: object) -> Line
     else:
         models = list(map(model.of_degree, model.slots)) if problem.spec.degree == "auto" else [model]
     models = [each._replace(response=model.response) for each in models]
-    rows, fits = sample.observations(), list[Batch]()
+    if len(models) == 1:
+        return models[0]
+    rows = sample.observations()
+    fits: list[Batch] = []
     quick = problem._replace(spec=problem.spec._replace(errors="classical", share=()))
-    for each in models if models[1:] else ():
+    for each in models:
         descent = _Descent(quick, {key: each}, {key: rows})
         descent.run_in_memory(_NEAR)
         if descent.failures and each.degree == 1:  # a constant would hide that x tells all
@@ -201,9 +204,8 @@ class _Descent:
 
     def _moves(self, key: Key) -> Floats:
         """How far the last step has moved the curve, at the rows that are held."""
-        return _values(self.family, self.trial[key], self.held[key]) - _values(
-            self.family, self._accepted[key], self.held[key]
-        )
+        rows = self.held[key]
+        return _values(self.family, self.trial[key], rows) - _values(self.family, self._accepted[key], rows)
 
     def _separated(self, moves: Mapping[Key, Floats]) -> dict[Key, FitError]:
         """A long step that suits every row which it moves can be taken for ever (Albert and Anderson, 1984)."""
@@ -256,7 +258,7 @@ def _midway(one: LinearCurve | None, other: LinearCurve | None) -> LinearCurve:
 
 
 def _with_complements(problem: Problem, models: Mapping[Key, Linear], grams: Mapping[Key, Gram]) -> Problem:
-    if not problem.spec.share or problem.shares_all or not grams:
+    if not problem.shares_some or not grams:
         return problem
     from lsqfit.fitting.shared import complements_of
 

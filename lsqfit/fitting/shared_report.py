@@ -65,11 +65,16 @@ def with_joint_figures(passes: Passes, solved: Solved, least_squares: Method) ->
     if not solved.batches:
         return solved
     problem, passes = passes.problem, passes.without(solved.outliers)
-    shared, own = shared_names(problem, solved.batches[0].model), _own_rows(passes, solved)
+    shared = shared_names(problem, solved.batches[0].model)
+    own = _own_rows(passes, solved)
     batches = _with_joint_totals(problem, solved.batches, own)
-    test, notices = _share_test(passes, least_squares, batches, own), list[Notice]()
+    test = _share_test(passes, least_squares, batches, own)
+    notices: list[Notice] = []
     if problem.spec.errors != "classical":
-        batches, notices = (_pooled_errors if problem.shares_all else _joint_errors)(passes, batches, shared, own)
+        if problem.shares_all:
+            batches, notices = _pooled_errors(passes, batches)
+        else:
+            batches, notices = _joint_errors(passes, batches, shared, own)
     first = batches[0]
     with Precision(first.bits):
         table = coefficient_table(first, {name: first.coefficients[name] for name in shared}, problem.spec.level)
@@ -91,14 +96,11 @@ def _own_rows(passes: Passes, solved: Solved) -> list[_OwnRows]:
     def summed(key: Key, measured: Observations) -> _OwnRows | None:
         if key not in predictors:
             return None
-        rows, response = (
-            linearise(problem, predictors[key], measured, precise=problem.request.exact),
-            predictors[key].response,
-        )
+        response = predictors[key].response
+        rows = linearise(problem, predictors[key], measured, precise=problem.request.exact)
         influence, sqrt_weights = np.nan_to_num(rows.influence), measured.sqrt_weights
-        if (
-            problem.sigma_x and sqrt_weights is not None
-        ):  # as for a single fit, R² compares the distances with the scatter of y as measured
+        if problem.sigma_x and sqrt_weights is not None:
+            # As for a single fit, R² compares the distances with the scatter of y as measured.
             fitted = reported = float_gram([measured.y, rows.residuals / sqrt_weights], sqrt_weights)
         else:
             is_weighted = (rows.sqrt_weights != 1).any()
@@ -130,9 +132,7 @@ def _with_joint_totals(problem: Problem, batches: Sequence[Batch], own: Sequence
     return [batch._replace(rank=rank, likelihood=likelihood, in_y_units=in_y_units) for batch in batches]
 
 
-def _pooled_errors(
-    passes: Passes, batches: Sequence[Batch], _shared: Sequence[str], _own: Sequence[_OwnRows]
-) -> tuple[list[Batch], list[Notice]]:
+def _pooled_errors(passes: Passes, batches: Sequence[Batch]) -> tuple[list[Batch], list[Notice]]:
     """One curve for all groups has the errors of any fit."""
     one = Solved([batches[0]._replace(keys=[()], notices={})], {}, {(): Tally()}, passes.outliers)
     one = with_checked_errors(passes.pooled(), one)
@@ -172,11 +172,13 @@ def _share_test(passes: Passes, least_squares: Method, batches: Sequence[Batch],
         for number, (key,) in enumerate(batch.keys for batch in batches):
             if key in separate:
                 batch, place = separate[key]
-                found, dof = arb(batch.misfit[place]), dof + int(batch.dof[place])
+                found = arb(batch.misfit[place])
+                dof += int(batch.dof[place])
                 pearson += float(batch.sums.residual[place])
                 sse += arb(lowest[number]) if lowest and lowest[number] < found * (1 - 1e-9) else found
             elif lowest:
-                sse, dof = sse + lowest[number], dof + max(0, own[number].fitted.rows - len(joint.parameters.names))
+                sse += lowest[number]
+                dof += max(0, own[number].fitted.rows - len(joint.parameters.names))
             else:
                 return _NO_TEST
         spent = int(joint.dof[0]) - dof
@@ -197,9 +199,10 @@ def _share_test(passes: Passes, least_squares: Method, batches: Sequence[Batch],
 def _groups_differ(problem: Problem, shared: Sequence[str], test: ShareTest) -> list[Notice]:
     if test.p is None or test.p >= _PLAINLY:
         return []
+    names = f"some of {listing(shared)}" if len(shared) > 1 else listing(shared)
     text = (
         f"Separate fits are better than chance would make them (p = {test.p:.2g}), so the groups seem to differ in "
-        f"{'some of ' * bool(shared[1:])}{listing(shared)}. A shared value is then only an average: share less"
+        f"{names}. A shared value is then only an average: share less"
     )
     if len(problem.by) == len(problem.group_columns) == 1 and problem.spec.errors == "auto" and not problem.cluster:
         text += f", or give --cluster {as_typed(problem.by[0])} for errors that allow for that"

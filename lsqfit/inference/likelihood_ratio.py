@@ -13,7 +13,8 @@ from lsqfit.linalg.distributions import chi2_p
 from lsqfit.results.figures import Entries
 from lsqfit.results.fits import Ratio
 
-_PATIENCE, _PLAIN = 3, 0.01
+_PATIENCE = 3  # larger models that are tried past the best
+_PLAIN = 0.01  # the p below which counts are taken to be overdispersed
 
 
 def dispersion(fits: Sequence[Batch]) -> float:

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator
 from functools import reduce
 from itertools import starmap
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,7 @@ from lsqfit.expressions.tree import ONE, ZERO, Node, call, negative, over, plus
 from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.curves import Curve
 from lsqfit.model.equation import full_precision
-from lsqfit.model.response import Response
-
-if TYPE_CHECKING:
-    from lsqfit.model.predictor import Band
+from lsqfit.model.response import Band, Response
 
 # How far below 0 an expected count may go, as the fit proceeds. A steep parabola from the start would stall the steps.
 SOFTNESS = (1e-1, 1e-3, 1e-5, 1e-8)
@@ -160,10 +157,8 @@ class Family(Response):
 
     def as_counted(self, working_y: Floats, values: Floats, sqrt_weights: Floats) -> tuple[Floats, Floats]:
         """The y and the sizes that `working_rows` were made from. Rounding makes equal y equal again."""
-        sizes, y = (
-            self._sizes_of(values, sqrt_weights),
-            self.means(values)[0] + (working_y - values) * self.slope(values),
-        )
+        sizes = self._sizes_of(values, sqrt_weights)
+        y = self.means(values)[0] + (working_y - values) * self.slope(values)
         return np.clip(np.round(y * sizes, 6) / sizes, 0, self.top).astype(np.float32).astype(float), sizes
 
     def _sizes_of(self, values: Floats, sqrt_weights: Floats) -> Floats:
@@ -174,7 +169,7 @@ class Family(Response):
         """Where the size is not known, a y is taken to be the mean itself, as the 0.9 in `--at-y 0.9` is."""
         return np.nan_to_num(np.sqrt(self.variance(values)) / self.slope(values) / sqrt_weights, posinf=np.inf)
 
-    def reading_limits(self, band: "Band", t: float, sqrt_weights: Floats | float) -> tuple[Floats, Floats]:
+    def reading_limits(self, band: Band, t: float, sqrt_weights: Floats | float) -> tuple[Floats, Floats]:
         """Whole counts, moved for their skew (Cornish and Fisher), and never within the limits of the curve itself."""
         sizes, mean, margin = sqrt_weights**2, self.inverse(band.value), t * band.std_error
         dispersion = (band.reach**2 - margin**2) / (t * self.scatter(band.value, sqrt_weights)) ** 2

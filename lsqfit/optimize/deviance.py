@@ -27,12 +27,13 @@ from lsqfit.optimize.symmetry import conventional
 from lsqfit.optimize.varpro import descend
 from lsqfit.options import Progress
 
-_SEARCH_ROWS, _STARTS = 20_000, 4
+_TRIAL_ROWS = 20_000  # on which the starts are tried
+_STARTS = 4
 _SPARSE, _DRAWS = 200, Effort(draws=600, descents=24, steps=0, tolerance=1e-3)  # the first is the counts in all
 _AS_GOOD = 3.84  # a rise in the deviance that a 5% test could not tell from chance
 PROFILED_STAGE = 2  # under a steeper edge, refits stall, and intervals come out too narrow
 _SOFT_REACH = 0.025  # of an interval's width
-_NEGLIGIBLE = 0.01  # and one that moves no estimate by a digit that matters
+_NEGLIGIBLE = 0.01  # a rise in the deviance that moves no estimate by a digit that matters
 
 
 class Counting(NamedTuple):
@@ -119,7 +120,7 @@ def least_deviance(
 ) -> tuple[Deviance, Minimum]:
     """`plain` is the same problem by least squares. The objective comes back with any bounds that were added."""
     in_memory = deviance.in_memory()
-    sample, one = in_memory.thinned(_SEARCH_ROWS), in_memory.one_count
+    sample, one = in_memory.thinned(_TRIAL_ROWS), in_memory.one_count
     as_good, negligible = _AS_GOOD * one, _NEGLIGIBLE * one
     ends = _searched(sample, plain, {}, progress)
     # Start values choose among minima that fit alike. They cannot hold the fit at a worse one.
@@ -203,11 +204,8 @@ def _hardened(deviance: Deviance, starts: Floats, *, roughly: bool = False) -> T
 def _with_natural_bounds(deviance: Deviance, plain: Objective, parameters: Floats) -> tuple[Deviance, Floats]:
     """A background of -0.00007 under a peak's last tail means a background of 0, and a plateau of 1.0002 means 1."""
     for place in plain.model.linear:
-        least, low, high = (
-            squares(deviance.residuals(parameters)),
-            deviance.model.low.copy(),
-            deviance.model.high.copy(),
-        )
+        least = squares(deviance.residuals(parameters))
+        low, high = deviance.model.low.copy(), deviance.model.high.copy()
         if parameters[place] < 0 < high[place]:
             low[place] = 0
         elif parameters[place] > deviance.loss.family.top > low[place]:
