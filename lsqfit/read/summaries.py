@@ -317,7 +317,7 @@ def _keys(codes: Objects, starts: Integers) -> Objects:
     keys: Objects = np.ndarray(len(codes) - 8, "<u8", codes, 1, (1,))[starts]
     # A letter has bit 6 or 7 set, and bit 5 if it is in lower case. Keep the bytes before the first that is none.
     others = ~(keys | keys >> 1) & 0x4040404040404040
-    return (keys | 0x2020202020202020) & ((others & -others) >> 6) - 1
+    return np.asarray((keys | 0x2020202020202020) & ((others & -others) >> 6) - 1)
 
 
 def _positions(marks: Mask) -> Integers:
