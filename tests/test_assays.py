@@ -338,3 +338,10 @@ def test_a_header_that_ends_in_a_number_is_no_row_though_the_first_reading_has_a
     name = saved(f"s,d,OD 450\n{sample},10,< 5\n{sample},10,84\n{sample},2,95\n".replace(",", mark))
     found = lsqfit.fit(LINE, **CLASSICAL).predict(name, inverse=True, y="OD 450", missing="< 5")
     np.testing.assert_array_equal(found["y"], [np.nan, 84, 95])
+
+
+def test_nothing_is_quantified_that_is_not_detected():
+    x = np.repeat([0, 1, 2, 4, 8, 16, 32, 64.0], 3)
+    y = 2 - 1.9 / (1 + (x / 10) ** 3) + np.random.default_rng(0).normal(0, 0.02, 24)
+    limits = lsqfit.fit(x=x, y=y, model="4pl", calibration=True).calibration
+    assert limits.quantitation_limit == pytest.approx(limits.detection_limit)

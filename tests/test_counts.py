@@ -312,6 +312,16 @@ def test_leverages_are_those_of_the_weighted_design():
     leverages = np.einsum("ij,jk,ik,i->i", oracle.columns, oracle.covariance, oracle.columns, oracle.variances)
     assert rows["leverage"].to_numpy() == close(leverages, digits=8)
     assert rows["residual"].to_numpy() == close(oracle.residuals, digits=8)
+    standard = oracle.residuals / np.sqrt(oracle.variances * (1 - leverages))
+    assert rows["studentized"].to_numpy() == close(standard, digits=8)
+    assert rows["cooks"].to_numpy() == close(standard**2 * leverages / (1 - leverages) / 4, digits=8)
+
+
+@pytest.mark.parametrize("spike", [0, 30])
+def test_a_robust_fit_keeps_a_peak_among_empty_bins(spike):
+    y = [*PEAK, *[0] * 15, spike, *[0] * 4]
+    fit = lsqfit.fit(x=range(40), y=y, model="gaussian", sigma="sqrt(fit)", robust=True)
+    assert ([each.line for each in fit.discounted], round(fit.params["mu"])) == ([36] * bool(spike), 9)
 
 
 def test_a_shared_slope_is_that_of_one_fit_with_a_level_for_each_group():

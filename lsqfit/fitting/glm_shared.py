@@ -20,7 +20,15 @@ def _fit_jointly(passes: Passes, groups: ByGroup[Observations]) -> Solved:
     problem, family = passes.problem, passes.problem.family
     assert family
     counts = list(groups.values.values())
-    rough = searched_jointly(passes, [rows.working(family, family.first_guess(rows.y, rows.sizes)) for rows in counts])
+    # Weights from each row's own count would make a spike of a sparse peak.
+    means_of_groups = [np.full(len(rows.y), rows.y.mean()) for rows in counts]
+    rough = searched_jointly(
+        passes,
+        [
+            rows.working(family, family.first_guess(mean, rows.sizes))
+            for rows, mean in zip(counts, means_of_groups, strict=True)
+        ],
+    )
     settings, _ = joint_settings(problem, counts)
     objectives = [Deviance.of(each.objective, Counting(family), each.unit) for each in settings]
     fit = _least_deviance(objectives, rough)

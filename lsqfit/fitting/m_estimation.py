@@ -74,12 +74,12 @@ def _close_to_neighbours(x: Floats, y: Floats) -> Iterator[Mask]:
         yield jumps <= np.quantile(jumps, share)
 
 
-def majority_of(few: Fitter, whole: Fitter, starts: Sequence[Start]) -> Majority | None:
+def majority_of(few: Fitter, whole: Fitter, starts: Sequence[Start], least_sd: float) -> Majority | None:
     """The starts are tried on `few` rows, and the best on the `whole`. None if the rows are too few to tell."""
     rows, rank = len(whole.y), len(starts[0].parameters) if starts else 0
     if not starts or rows < rank + 3:
         return None
-    least_scale = 1e-12 * (float(np.median(np.abs(few.y))) or 1)
+    least_scale = max(least_sd, 1e-12 * (float(np.median(np.abs(few.y))) or 1))
     best, scale = _best_start(few, starts, least_scale)
     (best,) = _bisquare(whole, best[None], scale, rounds=2 * (rows > len(few.y)))
     kept = _closeness(whole, best, scale) > 0
@@ -133,6 +133,7 @@ class Refittable(NamedTuple):
 
     on: Callable[[Observations], Fitter]
     starts: Callable[[Observations], list[Start]]
+    unit: float  # by which its fitters divide the weighted values
 
 
 def linear_model(problem: Problem, rows: Observations) -> Refittable:
@@ -176,7 +177,7 @@ def linear_model(problem: Problem, rows: Observations) -> Refittable:
         ]
         return [Start(mask, fitter.refit(mask.astype(float), np.zeros(0))) for mask in masks]
 
-    return Refittable(on, starts)
+    return Refittable(on, starts, unit * usual_weight)
 
 
 def nonlinear_model(problem: Problem, rows: Observations, progress: Progress | None) -> Refittable:
@@ -184,7 +185,7 @@ def nonlinear_model(problem: Problem, rows: Observations, progress: Progress | N
     from lsqfit.optimize.multistart import global_search
     from lsqfit.optimize.varpro import descend
 
-    _, objective_of, _, _, known = Setting.of(problem, rows)
+    _, objective_of, unit, _, known = Setting.of(problem, rows)
 
     def on(observations: Observations) -> Fitter:
         own = objective_of(observations)
@@ -207,4 +208,4 @@ def nonlinear_model(problem: Problem, rows: Observations, progress: Progress | N
             for parameters in global_search(own.take(mask).sorted(), known, progress).parameters[:2]
         ]
 
-    return Refittable(on, starts)
+    return Refittable(on, starts, unit)

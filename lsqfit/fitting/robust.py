@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.core.linearisation import working_rows
 from lsqfit.core.observations import Observations
 from lsqfit.core.passes import Passes
 from lsqfit.core.sample import SampleByValue, most_searched, row_hashes
@@ -94,8 +93,8 @@ def _search_groups(passes: Passes, of_counts: Mapping[Key, Predictor] = {}) -> d
 
     def on_fitted_scale(key: Key, observations: Observations) -> Observations:
         """A y of 0 has no logarithm. It stays in the data, so that the fit itself names it."""
-        if key in of_counts:
-            return working_rows(problem, of_counts[key], observations)
+        if problem.family:
+            return _weighted_as_counts(observations, of_counts.get(key))
         rows = observations.on_fitted_scale(problem.model.response, problem.weighting)
         return rows if np.isfinite(rows.y).all() else rows.take(np.isfinite(rows.y))
 
@@ -123,6 +122,14 @@ def _search_groups(passes: Passes, of_counts: Mapping[Key, Predictor] = {}) -> d
     return searches
 
 
+def _weighted_as_counts(rows: Observations, predictor: Predictor | None) -> Observations:
+    """By the curve or, before there is one, by y. One count is added to each variance, since low counts are skewed."""
+    from lsqfit.model.families import one_count
+
+    means, one = predictor.curve.evaluate(rows.block).value if predictor else rows.y, one_count(rows.y)
+    return rows._replace(sqrt_weights=1 / np.sqrt(one * (np.fmax(means, 0) + one)))
+
+
 def _search_rows(
     problem: Problem, rows: Observations, sample: SampleByValue, progress: Progress | None
 ) -> _OutlierSearch:
@@ -137,7 +144,8 @@ def _search_rows(
     if problem.model.plan and len(chosen) < len(near.y):
         chosen = np.union1d(chosen, _rare_rows(whole))
     few = near.take(chosen)
-    majority = majority_of(model.on(few), whole, model.starts(few))
+    least_sd = 1 / model.unit if problem.family else 0  # or rows that counted nothing would pass for a lack of noise
+    majority = majority_of(model.on(few), whole, model.starts(few), least_sd)
     if majority is None:
         return _OutlierSearch(_NONE, [])
     is_far = _test_against(majority, whole, model.on, sample.rows)

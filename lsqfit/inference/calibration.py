@@ -175,7 +175,11 @@ def _limits(band: _AmountBand, level: float) -> tuple[dict[str, float | None], l
         x_times_slope = np.abs(band.value(x * (1 + _NUDGE)) - band.value(x * (1 - _NUDGE))) / (2 * _NUDGE)
         return np.asarray(x_times_slope - _QUANTIFIABLE * band.reach(x, level))
 
-    tests = (past_critical, lambda x: past_critical(x) - band.reach(x, one_sided), past_noise)
+    def past_detection(x: Floats) -> Floats:
+        return np.asarray(past_critical(x) - band.reach(x, one_sided))
+
+    # A curve that starts flat and then steepens may be precise by its slope where it cannot yet be told from a blank.
+    tests = (past_critical, past_detection, lambda x: np.minimum(past_noise(x), past_detection(x)))
     limits = {limit: _lowest_root(test, highest * _SEARCHED) for limit, test in zip(LIMITS, tests, strict=True)}
     if band.predictor.sd is None:  # there is a warning of that
         return limits, []

@@ -20,6 +20,7 @@ from lsqfit.results.predictions import Annotated
 
 COLUMNS = ("fitted", "residual", "leverage", "studentized", "cooks")
 _CANCELLED = 1e-6  # what is left of a difference that has lost too many digits
+_NONE = np.zeros(0, np.int64)
 _T = TypeVar("_T")
 
 
@@ -101,6 +102,9 @@ class _Influence:
         if key in self._outliers:
             leverage[np.isin(observations.block.places, self._outliers[key])] = np.nan
         spare = freedom(leverage)
+        if problem.spec.family:  # which gives the variance, as in R's rstandard
+            standard = rows.residuals / np.sqrt(spare)
+            return [fitted, observations.y - fitted, leverage, standard, standard**2 * leverage / spare / rank], _NONE
         internal = rows.residuals / (np.sqrt(spare) * (sd or np.nan))
         share_left = 1 - internal**2 / dof  # of the SSE, without the row
         external = internal * np.sqrt((dof - 1 or np.nan) / (dof * share_left))
