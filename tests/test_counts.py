@@ -351,6 +351,14 @@ def test_a_shared_formula_is_the_same_model_as_the_link_gives():
     assert formula.shared["b"][5:7] == close(one.coefficients["x"][5:7], digits=3)
 
 
+def test_sparse_peaks_share_their_width():
+    rng, x = np.random.default_rng(7), np.arange(40.0)
+    y = np.concatenate([rng.poisson(1.5 * np.exp(-((x - mu) ** 2) / 18) + 0.03) for mu in (14, 17, 20)])
+    data = {"g": np.repeat(["a", "b", "c"], 40), "x": np.tile(x, 3), "y": y}
+    fit = lsqfit.fit(data, x="x", y="y", by="g", model="gaussian", share="sigma,c", family="poisson")
+    assert fit.shared["sigma"].low < 3 < fit.shared["sigma"].high < 5
+
+
 def test_a_separated_group_fails_alone():
     data = trial()
     data.loc[data.arm == "c", "ill"] = 0
