@@ -7,7 +7,7 @@ from lsqfit.expressions.tree import constant, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.linalg.reduce import float_gram, float_gram_with_residuals
 from lsqfit.linalg.roots import bracketed_roots, first_crossings
-from lsqfit.linalg.small import condensed, least_squares, orthonormal_basis, solve_normal, symmetric_power
+from lsqfit.linalg.small import condensed, eigensystems, least_squares, orthonormal_basis, solve_normal, symmetric_power
 from lsqfit.model.equation import formula_equations
 from lsqfit.model.named import written
 
@@ -108,3 +108,12 @@ def test_many_normal_equations_are_solved_as_each_is_alone(count):
     columns /= np.linalg.norm(columns, axis=2, keepdims=True)
     products = columns @ columns.mT
     assert solve_normal(products.copy(), targets) == pytest.approx(np.linalg.solve(products, targets), rel=1e-9)
+
+
+def test_many_eigensystems_of_size_two():
+    matrices = np.random.default_rng(0).normal(size=(300, 2, 2))
+    matrices = np.concatenate([matrices @ matrices.mT, [np.eye(2), np.ones((2, 2)), np.diag([1.0, 3.0])]])
+    values, vectors = eigensystems(matrices)
+    assert values == pytest.approx(np.linalg.eigvalsh(matrices), abs=1e-13)
+    assert (vectors * values[:, None]) @ vectors.mT == pytest.approx(matrices, abs=1e-13)
+    assert vectors @ vectors.mT == pytest.approx(np.broadcast_to(np.eye(2), matrices.shape), abs=1e-15)

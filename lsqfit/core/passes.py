@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial, reduce
-from itertools import chain, count
+from itertools import chain, count, groupby
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -14,17 +14,18 @@ import numpy as np
 from lsqfit.core.observations import Observations, each_series, observed, selected
 from lsqfit.core.validation import Seen
 from lsqfit.design.faults import BadRowsError
-from lsqfit.design.problem import Problem
+from lsqfit.design.problem import Problem, terms_of
 from lsqfit.errors import BEYOND_FLOAT64, DataError, FitError, LsqfitError, quoted
 from lsqfit.linalg.arrays import Integers
 from lsqfit.read.dataset import Dataset, Tally
-from lsqfit.read.groups import groups_in, regrouped
+from lsqfit.read.groups import Stretches, groups_in, regrouped
 from lsqfit.read.table import Block
 from lsqfit.read.threads import in_order
 from lsqfit.results.base import Key, Notice
 
 _A = TypeVar("_A")  # what a pass adds up, by the rule of `merged`
 _T = TypeVar("_T")
+_WORTH_A_THREAD = 100_000  # numbers in a stretch. On shorter ones, threads mostly wait for Python's lock
 
 
 def merged(one: Any, other: Any) -> Any:
@@ -252,8 +253,15 @@ class Passes:
             groups = (each_series(problem, key, block) for key, block in stretches)
             return [self._total(reducer, key, block) for key, block in chain.from_iterable(groups)]
 
-        tasks = (partial(totals, each) for each in regrouped(blocks, problem.group_columns, problem.row_labels))
-        return _added(chain.from_iterable(in_order(tasks, self.dataset.reading.jobs)))
+        def is_long(stretches: Stretches) -> bool:
+            return stretches.longest * (len(problem.request.numbers) + len(terms_of(problem.model))) >= _WORTH_A_THREAD
+
+        def each_total() -> Iterator[list[tuple[Key, Total[_A]]]]:
+            for are_long, alike in groupby(regrouped(blocks, problem.group_columns, problem.row_labels), is_long):
+                tasks = (partial(totals, each.groups) for each in alike)
+                yield from in_order(tasks, self.dataset.reading.jobs) if are_long else (task() for task in tasks)
+
+        return _added(chain.from_iterable(each_total()))
 
     def _total(self, reducer: Reducer[_A], key: Key, block: Block) -> tuple[Key, Total[_A]]:
         try:

@@ -30,7 +30,7 @@ from lsqfit.optimize.problem import Objective, SeparableModel, squares
 from lsqfit.optimize.reparameterize import Moved, is_far
 from lsqfit.read import threads
 
-_DRAWS_AT_ONCE = 16_000
+_DRAWS_AT_ONCE = 14_000  # at least. On smaller parts, threads only wait for each other
 
 
 @np.errstate(all="ignore")
@@ -64,7 +64,7 @@ def _searched(objective: Objective, start: Mapping[int, float], jobs: int | None
     for attempt in attempts(objective.model):
         if not len(groups := np.flatnonzero(~found.is_certain)):
             break
-        parts = np.array_split(groups, -(-len(groups) * attempt.effort.draws // _DRAWS_AT_ONCE))
+        parts = np.array_split(groups, max(1, len(groups) * attempt.effort.draws // _DRAWS_AT_ONCE))
         tasks = (partial(find_minima, objective.of_groups(part), start, attempt) for part in parts)
         for part, minima in zip(parts, threads.in_order(tasks, jobs), strict=True):
             found.parameters[part], found.equivalents[part], found.is_certain[part] = minima

@@ -6,9 +6,8 @@ the verdict, because a few rows of large noise can pass for any other pattern.
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,7 +34,6 @@ from lsqfit.inference.screening import (
 from lsqfit.inference.series import NO_AXIS, Correlated, FullAlignment, Series
 from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.model.predictor import Noise
-from lsqfit.read.threads import in_order
 from lsqfit.results.base import Notice
 
 if TYPE_CHECKING:
@@ -73,9 +71,8 @@ class Assessment:
         self.excess = self._arranger.sd.copy()  # the scatter, as a multiple of what given σ or a family allow
         self._strictness = self._least_strictness = strictness
         self.contrasts = self._arranger.contrasts
-        # Each check is of other groups. Those of one batch are all long or all short, so the strictness is the same.
-        checks = (partial(np.errstate(all="ignore")(self._check), rows) for rows in self.each_rows())
-        deque(in_order(checks, self._dataset.reading.jobs), 0)
+        for rows in self.each_rows():
+            self._check(rows)
 
     def each_rows(self) -> Iterator[FitRows]:
         """Of the fits that have residuals, unless the quick tests have cleared them already."""

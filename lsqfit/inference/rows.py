@@ -27,7 +27,7 @@ from lsqfit.results.base import Key
 
 _TESTED_ROWS = 4096  # of a sample, in which a pattern that matters is plain; the sandwich takes all
 _FEWEST_IN_WINDOWS = 256
-_ROWS_AT_ONCE = 1 << 14  # of suspects
+_ROWS_AT_ONCE = 1 << 15  # of suspects
 
 
 class FitRows(NamedTuple):

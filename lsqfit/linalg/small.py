@@ -96,6 +96,18 @@ def _by_elimination(products: Floats, targets: Floats) -> Floats:
     return rows[:, count:].transpose(2, 0, 1)
 
 
+def eigensystems(matrices: Floats) -> tuple[Floats, Floats]:
+    """As numpy's `eigh`. Many of size 2 take one of Jacobi's rotations, which is ten times as fast."""
+    if matrices.shape[-1] != 2 or len(matrices) < _MANY_PROBLEMS:
+        return np.linalg.eigh(matrices)
+    first, off, last = matrices[:, 0, 0], matrices[:, 0, 1], matrices[:, 1, 1]
+    middle, half_gap = (first + last) / 2, (first - last) / 2
+    radius, angle = np.hypot(half_gap, off), np.arctan2(off, half_gap) / 2
+    cosine, sine = np.cos(angle), np.sin(angle)
+    vectors = np.stack([-sine, cosine, cosine, sine], axis=1).reshape(-1, 2, 2)
+    return np.column_stack([middle - radius, middle + radius]), vectors
+
+
 def _unit_columns(columns: Floats) -> tuple[Floats, Floats, Mask]:
     """The columns at unit length, their lengths, and which problems are finite. The others become zeros, since
     LAPACK prints to the terminal when it meets NaN."""

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask
-from lsqfit.linalg.small import CUTOFF
+from lsqfit.linalg.small import CUTOFF, eigensystems
 from lsqfit.model.curves import usable_slopes
 from lsqfit.optimize.constraints import Equalities, active_bounds, null_space
 from lsqfit.optimize.problem import Objective, normalise, squares
@@ -59,7 +59,7 @@ class Quadratic(NamedTuple):
         # A column of zeros should neither pass for ill conditioning, nor move its parameter by a rounding error.
         lengths[(diagonal == 0) & (basis is None)] = np.inf
         diagonal[diagonal == 0] = 1
-        curvatures, axes = np.linalg.eigh(products)
+        curvatures, axes = eigensystems(products)
         curvatures = np.maximum(curvatures, 4 * EPSILON)
         gradient = (axes.mT @ (columns @ residuals[:, :, None]))[:, :, 0]
         if precise and (is_hard := curvatures[:, 0] < _ILL_CONDITIONED).any():

@@ -29,7 +29,7 @@ from lsqfit.read.threads import in_order
 _CLEAR_OF_ROUNDING = 1e12  # an SSE nearer to its rounding error than this is too ragged to profile, and needs none
 _MANY_ROWS, _SAMPLE_ROWS = 10_000, 2000
 _VALUES_AT_ONCE = 1 << 20
-_VALUES_IN_A_PART = 40_000  # of the Jacobians of the groups that one thread takes at a time
+_VALUES_IN_A_PART = 80_000  # of the Jacobians of the groups that one thread takes at a time
 _FLAT = 0.01  # how far a model that counts as linear may leave its tangent plane, in half-widths
 _CONVERGED = 1e-3  # a Newton step this short, in half-widths, leaves an error near its square
 _NEARLY_LINEAR = 0.3  # all Newton steps but the first, added up, in half-widths
@@ -203,7 +203,7 @@ def _intervals(region: _Region, rises: Floats, may_split: Mask) -> Floats:
     is_half_open = np.isinf(ends.value) & np.isfinite(found[:, :, ::-1].ravel()) & may_split[group]
     ends.value[:] = np.nan
     is_half_open &= ~np.isin(region.places(quantity), region.mirrored)
-    for each in np.unique(quantity[is_half_open]):
+    for each in sorted(set(quantity[is_half_open].tolist())):
         _improve(region, ends, is_half_open & (quantity == each), _beyond_infinity)
     beyond = np.fmax.reduce(ends.value.reshape(found.shape), axis=2)
     # Where the far part reaches the near one, or runs on through 0, no value is ruled out.
@@ -224,7 +224,7 @@ def _improve(region: _Region, ends: _Ends, chosen: Mask, method: Callable[[_Regi
 def _walk(region: _Region, ends: _Ends, chosen: Mask) -> None:
     is_parameter = region.places(ends.quantity) >= 0
     _improve(region, ends, chosen & is_parameter, _by_walking)
-    for quantity in np.unique(ends.quantity[chosen & ~is_parameter]).tolist():
+    for quantity in sorted(set(ends.quantity[chosen & ~is_parameter].tolist())):
         leaf, *others = parameters_in(region.quantities[quantity])
         at = np.flatnonzero(chosen & (ends.quantity == quantity))
         if leaf in region.quantities and not others:
@@ -260,7 +260,10 @@ def _by_newton(
     moving, detour = np.arange(len(points)), np.zeros(len(points))
     for count in range(16):
         here = ends.take(moving)._replace(parameters=points[moving])
-        step, length, has_room = _newton_step(region, here, linearise(here.group, here.parameters))
+        # Neighbours at one point, as all of a group's ends are at first, have one tangent plane.
+        is_new = np.append(True, (here.parameters[1:] != here.parameters[:-1]).any(axis=1) | (np.diff(here.group) != 0))
+        planes, owners = linearise(here.group[is_new], here.parameters[is_new]), np.cumsum(is_new) - 1
+        step, length, has_room = _newton_step(region, here, _NormalEquations(*(each[owners] for each in planes)))
         points[moving] += step
         detour[moving] += length if count else 0
         is_allowed = np.isfinite(length) & ~model.at_bounds(points[moving]).any(axis=1)

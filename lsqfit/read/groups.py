@@ -21,7 +21,7 @@ from lsqfit.results.base import Key, Notice
 # Numbers that are sorted at once. Short runs stay in the cache, but a group's rows must be fetched from each of them.
 _SHORTEST_RUN, _LONGEST_RUN = 200_000, 1_600_000
 # Each stretch of a group's rows costs a fixed time, so rows are held until the stretches are long or memory is full.
-_STRETCH_NUMBERS, _HELD_NUMBERS = 900_000, 5_400_000
+_STRETCH_NUMBERS, _HELD_NUMBERS = 900_000, 6_400_000
 _LOOK_AHEAD = 2_000_000  # numbers that are gathered before it is asked whether to go on
 _TASK_ROWS = 8192  # enough work to hand to a thread
 _REPLAYED_ROWS = 100_000  # about as many as a reader's block has
@@ -142,20 +142,26 @@ def groups_in(block: Block, by: Sequence[str]) -> Sequence[tuple[Key, Integers |
     return [(keys[group], rows) for group, rows in sorting.members()]
 
 
-def regrouped(
-    blocks: Iterable[Block], by: Sequence[str], labels: Collection[str]
-) -> Iterator[Iterator[tuple[Key, Block]]]:
+class Stretches(NamedTuple):
+    """Consecutive rows of each of some groups."""
+
+    groups: Iterator[tuple[Key, Block]]
+    longest: int
+
+
+def regrouped(blocks: Iterable[Block], by: Sequence[str], labels: Collection[str]) -> Iterator[Stretches]:
     """Each group's rows in long stretches, some groups at a time. Only these `labels` are kept.
 
     The rows are copied by whichever thread takes them.
     """
     grouper, held = Grouper(by), list[_Run]()
 
-    def emptied() -> Iterator[Iterator[tuple[Key, Block]]]:
+    def emptied() -> Iterator[Stretches]:
         sizes = reduce(lambda sizes, run: run.added_to(sizes), held, np.zeros(0, int))
         gathered = Gathered(by, grouper.met(), sizes, [*held])
         held.clear()
-        return map(gathered.each_group, gathered.shares(gathered.sizes > 0, _TASK_ROWS))
+        for share in gathered.shares(sizes > 0, _TASK_ROWS):
+            yield Stretches(gathered.each_group(share), int(sizes[share.start : share.stop].max()))
 
     for run in grouper.runs(blocks, labels):
         held.append(run)
