@@ -117,6 +117,7 @@ MAKERS: dict[str, Maker] = {
     "series": series,
     "doses": doses,
     "uncertain": uncertain_x,
+    "words": changed(lambda frame, rng, row: frame.with_columns(site=rng.choice(["north", "south", "oak"], len(row)))),
     "quoted": changed(lambda frame, rng, row: frame.with_columns(note=rng.choice(["a, b", 'say "hi"'], len(row)))),
     "multiline": changed(lambda frame, rng, row: frame.with_columns(note=rng.choice(["one\ntwo", "ok"], len(row)))),
     "missing": changed(

@@ -184,6 +184,7 @@ _FORMS = [
     "crlf",
     "semicolons",
     "aligned",
+    "words",
     "quoted",
     "missing",
     "iso",

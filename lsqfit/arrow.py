@@ -11,7 +11,7 @@ from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.results.records import csv_quoted
 
 ARROW_PAYS_FROM = 200_000  # bytes of text; below this, loading Arrow takes longer than reading without it
-_BLOCKS_WITHOUT_ARROW = 25  # see `row_by_row`
+_BLOCKS_WITHOUT_ARROW = 20  # see `row_by_row`
 _blocks_joined = count()
 
 

@@ -2,11 +2,11 @@
 
 import codecs
 import io
-import itertools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -52,17 +52,18 @@ class Source:
         return source
 
     def pieces(self, size: int = HEAD, *, peek: bool = False) -> Iterator[bytes]:
-        """The head, then pieces of `size`. After a `peek`, a pipe can still be read from its start."""
+        """The head, then pieces of up to `size`. After a `peek`, a pipe can still be read from its start."""
+        sizes = _growing(size)
         with self._reporting_errors():
             if self._is_file:
                 with self._open() as stream:
                     yield stream.read(HEAD)
-                    yield from _whole_lines(stream, size) if self.size else iter(lambda: stream.read(size), b"")
+                    yield from _whole_lines(stream, sizes) if self.size else takewhile(bool, map(stream.read, sizes))
                 return
             piece = self._read_pipe(0, HEAD, keep=True)
             yield piece
             position = len(piece)
-            while piece := self._read_pipe(position, size, keep=peek or self.again):
+            while piece := self._read_pipe(position, next(sizes), keep=peek or self.again):
                 yield piece
                 position += len(piece)
 
@@ -153,10 +154,19 @@ def temporary_folder_errors() -> Iterator[None]:
         ) from None
 
 
-def _whole_lines(stream: IO[bytes], size: int) -> Iterator[bytes]:
-    """Pieces that stop at the last line end before each multiple of `size`, which spares the next step a copy."""
-    start = stream.tell()
-    for end in itertools.count(start + size, size):
+def _growing(most: int) -> Iterator[int]:
+    """The sizes of pieces. Each has a fixed cost, but a short input needs several to keep the cores busy."""
+    done = HEAD
+    while True:
+        yield (size := min(most, max(2 * HEAD, done // 3)))
+        done += size
+
+
+def _whole_lines(stream: IO[bytes], sizes: Iterable[int]) -> Iterator[bytes]:
+    """Pieces that stop at the last line end before a pipe's would, which spares the next step a copy."""
+    start = end = stream.tell()
+    for size in sizes:
+        end += size
         stream.seek(end - _LOOK_BACK)
         tail = stream.read(_LOOK_BACK)
         stop = end - len(tail.rpartition(b"\n")[2]) if len(tail) == _LOOK_BACK and b"\n" in tail else end

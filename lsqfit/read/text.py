@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from lsqfit.read.text_arrow import ArrowReader
     from lsqfit.read.workbook import Sheet
 
-_BLOCK_ROWS, _BLOCK_CELLS = 130_000, 4_000_000
+_BLOCK_ROWS, _BLOCK_CELLS = 240_000, 4_000_000
 _MOST_CELLS_A_BYTE = 20
 # A point or comma that may tell which is the decimal mark, as that of 123.456 does not.
 _TELLING_MARK = rb"[.,](?:(?!\d{3}[^\d.,eE])|(?<![1-9].)(?<![1-9]\d.)(?<![1-9]\d\d.)|(?<=\d{4}.))\d"
@@ -153,9 +153,10 @@ class TextTable:
             or request.exact
             or not all(style.plain for style in styles if isinstance(style, NumberStyle))
         ):
-            return 3 << 17  # their cells are held as text, at several times the size
+            return 1 << 19  # their cells are held as text, at several times the size
         # Each block costs the square of its columns to carry back, so wide tables come in longer blocks.
-        return min(6 << 20, max(2_200_000, len(request.numbers) * 140_000), round(self._line_bytes * _BLOCK_ROWS))
+        size = min(6 << 20, max(4_400_000, len(request.numbers) * 140_000), round(self._line_bytes * _BLOCK_ROWS))
+        return size // 2 if request.labels else size  # groups and categories make several copies of a block
 
     def _refuse_uncalculated(self, used: Sequence[str]) -> None:
         last = math.inf if self._reads_all else self._found.last_line

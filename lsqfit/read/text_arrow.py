@@ -18,12 +18,12 @@ from lsqfit.read.conventions import Conventions
 from lsqfit.read.layout import Layout
 from lsqfit.read.lines import SPACES, Dialect, comment_starts
 from lsqfit.read.numbers import NumberStyle
-from lsqfit.read.source import CR, LF, QUOTE, Chunk, count, holds_pair
+from lsqfit.read.source import CR, LF, MAX_LINE, QUOTE, Chunk, count, holds_pair
 from lsqfit.read.table import Block, Cells, Labels, Request
 
 _FLOATS, _TEXTS, _LABELS = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())
 _SPACE, _TAB, _UNIT_SEPARATOR = b" \t\x1f"
-_PARSED_AT_ONCE = 3 << 20  # bytes; Arrow holds a copy of these, and the place of each cell
+_PARSED_AT_ONCE = MAX_LINE + 2  # bytes; Arrow holds a copy of these, and the place of each cell
 
 
 class ArrowReader:
@@ -97,12 +97,13 @@ class ArrowReader:
         cells = scan.first_row.count(scan.delimiter.encode()) + 1
         trailing = [f"\0{place}" for place in range(self._layout.width, cells)]
         gaps_met = self._gaps_met
+        is_one_piece = scan.is_quoted or _LABELS in types.values()  # the labels of several pieces are slow to join
         try:
             parsed = pyarrow.csv.read_csv(
                 pa.py_buffer(scan.data),
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
-                    block_size=len(scan.data) + 1 if scan.is_quoted else _PARSED_AT_ONCE,
+                    block_size=len(scan.data) + 1 if is_one_piece else _PARSED_AT_ONCE,
                     column_names=[*self._names, *trailing],
                 ),
                 pyarrow.csv.ParseOptions(
