@@ -23,7 +23,7 @@ from lsqfit.inference.residuals import (
     unexplained,
     unit_range,
 )
-from lsqfit.linalg.arrays import Floats, Integers, Mask
+from lsqfit.linalg.arrays import Floats, Integers, Mask, inner_products
 
 _SHORTEST_STRETCH, _FEWEST_STRETCHES = 7, 8
 _MOST_INPUTS_MULTIPLIED = 5
@@ -190,7 +190,7 @@ def _sums_of_stretches(columns: Floats, edges: Integers) -> Floats:
 
 def _durbin_watson_traces(steps: Floats, rows: Integers) -> tuple[Floats, Floats]:
     """Their exact formulas, for the matrix that gives the sum of squared steps, from those of the basis."""
-    products = steps @ steps.mT
+    products = inner_products(steps, steps)
     squares = products.trace(0, 1, 2)
     bends = 2 * (squares - dot(steps[..., 1:], steps[..., :-1]).sum(axis=1))  # the squared steps of the steps
     return 2 * (rows - 1) - squares, 6 * rows - 8 - 2 * bends + (products**2).sum(axis=(1, 2))

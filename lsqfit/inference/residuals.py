@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lsqfit.linalg.arrays import Floats, Integers, Mask, Objects, lengths
+from lsqfit.linalg.arrays import Floats, Integers, Mask, Objects, inner_products, lengths
 from lsqfit.linalg.generic import Numbers
 from lsqfit.linalg.small import symmetric_power
 
@@ -36,7 +36,7 @@ class Residuals(NamedTuple):
     @staticmethod
     def of(influence: Floats, values: Floats, sqrt_weights: Floats) -> Residuals:
         """As if the model were fitted to just these rows."""
-        basis, products = influence, influence @ influence.mT
+        basis, products = influence, inner_products(influence, influence)
         rank = np.full(len(values), float(products.shape[1]))
         if not np.abs(products - np.eye(products.shape[1])).max(initial=0) < 1e-9:
             basis = symmetric_power(products, -0.5) @ influence
@@ -143,7 +143,7 @@ def leverages(basis: Floats) -> Floats:
 
 def unexplained(basis: Floats, columns: Floats) -> Floats:
     """What an orthonormal basis leaves of each column."""
-    return columns - (columns @ basis.mT) @ basis
+    return columns - inner_products(columns, basis) @ basis
 
 
 def unit_range(values: Floats) -> Floats:

@@ -26,6 +26,13 @@ def range_of(values: Floats) -> Range:
     return float(np.minimum.reduce(values, initial=math.inf)), float(np.maximum.reduce(values, initial=-math.inf))
 
 
+def inner_products(one: Floats, other: Floats) -> Floats:
+    """one @ other.mT. For a tall stack of few columns, dot products take half the time, and less on two threads."""
+    if one.ndim < 3 or len(one) < 200 or one.shape[-2] * other.shape[-2] > 9:
+        return one @ other.mT
+    return np.asarray(np.vecdot(one[..., None, :], other[..., None, :, :]))
+
+
 def triangle(matrices: Floats) -> Floats:
     """R of the QR factorisation, for a matrix or a stack of them."""
     return np.asarray(np.linalg.qr(matrices, mode="r"))

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask
+from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask, inner_products
 from lsqfit.linalg.small import CUTOFF, eigensystems
 from lsqfit.model.curves import usable_slopes
 from lsqfit.optimize.constraints import Equalities, active_bounds, null_space
@@ -54,7 +54,7 @@ class Quadratic(NamedTuple):
         lengths = np.where(is_fixed, np.inf, normalise(jacobian))
         basis = None if normals is None else null_space(normals / lengths[:, None])
         columns = jacobian if basis is None else basis @ jacobian
-        products = usable_slopes(columns @ columns.mT)
+        products = usable_slopes(inner_products(columns, columns))
         diagonal = np.einsum("tii->ti", products)
         # A column of zeros should neither pass for ill conditioning, nor move its parameter by a rounding error.
         lengths[(diagonal == 0) & (basis is None)] = np.inf

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqfit.linalg.arrays import Floats, Integers, Mask
+from lsqfit.linalg.arrays import Floats, Integers, Mask, inner_products
 from lsqfit.linalg.small import CUTOFF, solve_normal
 from lsqfit.model.curves import usable_slopes
 from lsqfit.optimize.constraints import Equalities, active_bounds
@@ -67,7 +67,7 @@ def _solve_linear(objective: Objective, parameters: Floats, is_set: Mask) -> Flo
 
 def regress(columns: Floats, targets: Floats) -> Floats:
     """For each trial and each of its targets, the coefficients of the unit columns."""
-    return solve_normal(columns @ columns.mT, columns @ targets.mT).mT
+    return solve_normal(inner_products(columns, columns), inner_products(columns, targets)).mT
 
 
 def descend(
