@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from flint import arb_mat
 
 from lsqfit.core.observations import Observations
-from lsqfit.core.passes import ByGroup, Passes
+from lsqfit.core.passes import ByGroup, Passes, merged
 from lsqfit.core.sample import ALL_ROWS, Sample, levels_in, most_searched
 from lsqfit.core.solution import Batch, Solved
 from lsqfit.design.faults import finite_values
@@ -38,6 +38,8 @@ from lsqfit.model.families import SOFTNESS, Deviances, Family
 from lsqfit.results.base import Key
 
 _HELD_ROWS = 2 * ALL_ROWS
+_T = TypeVar("_T")
+_ARRAYS_IN_A_ROUND = 8
 _MOST_ROUNDS = 400
 # The fall in deviance that a further step may still promise, which is its length in standard errors, squared.
 _CONVERGED, _CONVERGED_IF_LONG = 1e-18, 1e-6
@@ -82,7 +84,7 @@ def fit_glm(passes: Passes) -> Solved:
         each.restart(passes)
     while running := {key: each for each in long if not each.is_done for key in each.trial}:
         work = {key: each.work_for(key) for key, each in running.items()}
-        rounds = passes.fold(lambda key, rows: work[key](rows) if key in work else None).values  # noqa: B023
+        rounds = passes.fold(lambda key, rows: _by_slices(work[key], rows) if key in work else None).values  # noqa: B023
         for each in dict.fromkeys(running.values()):
             each.advance({key: rounds[key] for key in each.trial}, _CONVERGED_IF_LONG)
     failures = {key: error for each in descents for key, error in each.failures.items()}
@@ -249,6 +251,12 @@ def _round(problem: Problem, model: Linear, curve: LinearCurve | None, stage: in
     return _Round(summary, float(deviance.sum()) if curve else math.inf, int(np.count_nonzero(is_beyond)))
 
 
+def _by_slices(work: Callable[[Observations], _T], rows: Observations) -> _T:
+    """A round holds many arrays as long as its rows."""
+    total: _T = reduce(merged, map(work, rows.slices(_ARRAYS_IN_A_ROUND)))
+    return total
+
+
 def _midway(one: LinearCurve | None, other: LinearCurve | None) -> LinearCurve:
     assert one
     assert other
@@ -349,7 +357,9 @@ class _Optimum(NamedTuple):
 def _reported(passes: Passes, ends: ByGroup[_Descent], samples: Mapping[Key, Sample]) -> Solved:
     optima = {key: _Optimum.of(descent, key) for key, descent in ends.values.items()}
     long = {key: each for key, each in optima.items() if not samples[key].is_whole}
-    streamed = passes.fold(lambda key, rows: long[key].summed(rows) if key in long else None) if long else None
+    streamed = (
+        passes.fold(lambda key, rows: _by_slices(long[key].summed, rows) if key in long else None) if long else None
+    )
 
     def summed(key: Key, descent: _Descent) -> tuple[Summary, Deviances]:
         return streamed.of(key) if streamed and key in long else optima[key].summed(descent.held[key])
