@@ -95,7 +95,7 @@ MANY = [
             "doses-40000.csv",
             "lsqfit fit {} --by g --model 4pl --format csv",
             {"curve_fit in a loop": "PEER curve_fit_groups {}"},
-            groups("c", "c_std_error"),
+            groups("c", "b"),
         ),
         Job(
             "200 predictors, 100,000 rows",

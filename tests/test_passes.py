@@ -119,8 +119,8 @@ def test_memory_does_not_grow_with_the_rows(options):
         command = [sys.executable, "-c", _PEAK_OF_A_PIPE, str(repeats), *options]
         return int(subprocess.run(command, env=ENVIRONMENT, capture_output=True, check=True).stdout)
 
-    # Holding the five million further rows would take 80 MB.
-    assert kilobytes(60) < kilobytes(10) + 35_000
+    # Chunks have reached their full size in both runs. Holding the six million further rows would take 96 MB.
+    assert kilobytes(120) < kilobytes(60) + 45_000
 
 
 def test_tuples_dicts_and_lists_add_up_part_by_part():
