@@ -44,9 +44,17 @@ def test_version_1_predicts_with_the_textbooks_errors(kind):
     assert figures(lsqfit.load(FOLDER / f"v1-{kind}.json"), point) == close(figures(fit, point), digits=9)
 
 
-@pytest.mark.parametrize(("name", "then"), json.loads((FOLDER / "v2.json").read_text()).items())
-def test_version_2_predicts_as_it_did_when_it_was_written(name, then):
+@pytest.mark.parametrize(
+    ("name", "then"),
+    [each for index in ("v2.json", "v3.json") for each in json.loads((FOLDER / index).read_text()).items()],
+)
+def test_later_versions_predict_as_they_did_when_they_were_written(name, then):
     assert figures(lsqfit.load(FOLDER / name), then["at"]) == close(then["figures"], digits=12)
+
+
+def test_version_3_keeps_a_calibrations_limits():
+    (found,) = lsqfit.load(FOLDER / "v3-calibration.json").predict(at_y=0.012).inverse
+    assert found.below_decision_limit
 
 
 def test_the_manual_is_enough_to_predict_from_a_file():
