@@ -28,7 +28,7 @@ _LARGEST_LINK = 700  # beyond which exp overflows
 _FEWEST_EXPECTED = 1e-10  # a row that expects less has the weight of one that expects this
 _EMPTY = 0.01  # a row that expects less is as good as at the edge
 _WHOLE = 1e-6  # how far a count that was computed may be from a whole number
-_STIRLING = 30  # from here, the series for ln k! has all the digits
+_STIRLING = 15  # from here, the series for ln k! is right to 13 decimals
 
 
 class Contributions(NamedTuple):
@@ -263,11 +263,20 @@ def _softened(counts: Floats, expected: Floats, softness: float, *, is_linear: b
 
 
 def _own_likelihood(counts: Floats) -> float:
-    """Σ ln of Poisson's chance of each count, if its mean is that count."""
+    """Σ ln of Poisson's chance of each count, if its mean is that count. They need not be whole."""
     large, small = counts[counts >= _STIRLING], counts[(counts > 0) & (counts < _STIRLING)]
-    series = np.log(2 * np.pi * large) / 2 + (1 / 12 - (1 / 360 - 1 / (1260 * large**2)) / large**2) / large
-    distinct = zip(*(each.tolist() for each in np.unique(small, return_counts=True)), strict=True)
-    return sum(rows * (k * math.log(k) - k - math.lgamma(k + 1)) for k, rows in distinct) - float(series.sum())
+    small, rows = np.unique(small, return_counts=True)
+    # k! is (k + n)! over the n factors in between.
+    raised, between = small + _STIRLING, math.prod(small + step for step in range(1, _STIRLING + 1))
+    log_factorials = raised * np.log(raised) - raised + _stirling_terms(raised) - np.log(between)
+    return float(rows @ (small * np.log(small) - small - log_factorials) - _stirling_terms(large).sum())
+
+
+def _stirling_terms(k: Floats) -> Floats:
+    """ln k! - (k·ln k - k)."""
+    square = 1 / (k * k)
+    series = 1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680))
+    return np.asarray(np.log(2 * np.pi * k) / 2 + series / k)
 
 
 def is_fractional(values: Floats) -> Mask:
