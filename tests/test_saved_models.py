@@ -49,7 +49,8 @@ def test_version_1_predicts_with_the_textbooks_errors(kind):
     [each for index in ("v2.json", "v3.json") for each in json.loads((FOLDER / index).read_text()).items()],
 )
 def test_later_versions_predict_as_they_did_when_they_were_written(name, then):
-    assert figures(lsqfit.load(FOLDER / name), then["at"]) == close(then["figures"], digits=12)
+    now, before = (np.array(each, float) for each in (figures(lsqfit.load(FOLDER / name), then["at"]), then["figures"]))
+    np.testing.assert_allclose(now, before, rtol=1e-12)  # a missing interval is NaN in both
 
 
 def test_version_3_keeps_a_calibrations_limits():
