@@ -132,6 +132,18 @@ def test_rare_events_in_long_input_have_their_digits_and_their_profile():
     assert [oracle.rise(1, end) for end in fit.coefficients[1][5:7]] == close([RISE] * 2, digits=2)
 
 
+@pytest.mark.parametrize(("rows", "intervals"), [(150_001, "profile"), (400_000, "linearised")])
+def test_a_formula_finds_rare_events_in_long_input(rows, intervals):
+    x, y = np.linspace(0, 10, rows), np.zeros(rows)
+    y[[1, rows // 15, rows // 7, rows // 3]] = 1
+    (intercept, slope), fit = (
+        Oracle([x**0, x], y, "poisson").estimates,
+        lsqfit.fit(x=x, y=y, family="poisson", model="exp"),
+    )
+    assert estimates(fit) == close([np.exp(intercept), slope], digits=5)
+    assert fit.model.intervals == intervals
+
+
 def test_a_pair_of_levels_that_the_sample_lacks_is_fitted_or_found_separated():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.choice([(0, 0), (0, 1), (1, 0)], 400_000), columns=["a", "b"])

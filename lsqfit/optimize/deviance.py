@@ -14,7 +14,7 @@ import numpy as np
 
 from lsqfit.errors import FitError
 from lsqfit.expressions.tree import Node
-from lsqfit.linalg.arrays import Floats, Integers, Mask, triangle
+from lsqfit.linalg.arrays import Floats, Integers, Mask, spread_rows, triangle
 from lsqfit.model.curves import usable_slopes
 from lsqfit.model.families import SOFTNESS, Contributions, Family, one_count
 from lsqfit.optimize.breakpoints import jumps
@@ -56,6 +56,16 @@ class Deviance(Objective):
 
     def at_stage(self, stage: int) -> Deviance:
         return self._replace(loss=self.loss._replace(stage=stage))
+
+    def for_trials(self) -> Deviance:
+        """Fewer rows. Rare events hold all the information, so they stay, and each other row stands for several."""
+        is_rare = self.y != np.median(self.y)
+        if self.length <= _TRIAL_ROWS or is_rare.sum() > _TRIAL_ROWS // 10:
+            return self.thinned(_TRIAL_ROWS)
+        common = np.flatnonzero(~is_rare)
+        kept, stands_for = common[spread_rows(len(common), _TRIAL_ROWS)], is_rare.astype(float)
+        stands_for[kept] = len(common) / len(kept)
+        return self._replace(sqrt_weights=self.sqrt_weights * np.sqrt(stands_for)).take(stands_for > 0)
 
     def contributions(self, values: Floats) -> Contributions:
         family, stage, pedestal = self.loss
@@ -120,7 +130,7 @@ def least_deviance(
 ) -> tuple[Deviance, Minimum]:
     """`plain` is the same problem by least squares. The objective comes back with any bounds that were added."""
     in_memory = deviance.in_memory()
-    sample, one = in_memory.thinned(_TRIAL_ROWS), in_memory.one_count
+    sample, one = in_memory.for_trials(), in_memory.one_count
     as_good, negligible = _AS_GOOD * one, _NEGLIGIBLE * one
     ends = _searched(sample, plain, {}, progress)
     # Start values choose among minima that fit alike. They cannot hold the fit at a worse one.
@@ -193,12 +203,18 @@ def _searched(deviance: Deviance, plain: Objective, start: Mapping[int, float], 
 def _hardened(deviance: Deviance, starts: Floats, *, roughly: bool = False) -> Trials:
     """Descents under an ever steeper edge, for as long as any of them is past it."""
     steps, tolerance = (40, 1e-8) if roughly else (200, 1e-14)
+    eased = starts
     for stage in range(len(SOFTNESS)):
         soft = deviance.at_stage(stage)
-        starts = descend(soft, starts, steps, tolerance=tolerance).parameters
-        if not soft.is_beyond(starts).any():
+        eased = descend(soft, eased, steps, tolerance=tolerance).parameters
+        if not soft.is_beyond(eased).any():
             break
-    return descend(deviance, starts, steps, tolerance=tolerance)
+    ends = descend(deviance, eased, steps, tolerance=tolerance)
+    # The means of rare events all lie within a soft edge, which may then lead a good start astray.
+    is_astray = ends.sse > squares(deviance.residuals(starts)) + _AS_GOOD * deviance.one_count
+    if not is_astray.any():
+        return ends
+    return descend(deviance, np.where(is_astray[:, None], starts, ends.parameters), steps, tolerance=tolerance)
 
 
 def _with_natural_bounds(deviance: Deviance, plain: Objective, parameters: Floats) -> tuple[Deviance, Floats]:
