@@ -144,6 +144,14 @@ def test_a_formula_finds_rare_events_in_long_input(rows, intervals):
     assert fit.model.intervals == intervals
 
 
+@pytest.mark.parametrize("rows", [1000, 30_000])
+def test_rare_events_have_one_profile_by_formula_and_by_link(rows):
+    x, y = np.linspace(0, 10, rows), np.zeros(rows)
+    y[[1, rows // 15, rows // 7, rows // 3]] = 1
+    fit, oracle = lsqfit.fit(x=x, y=y, family="poisson", model="exp"), Oracle([x**0, x], y, "poisson")
+    assert [oracle.rise(1, end) for end in fit.coefficients[1][5:7]] == close([RISE] * 2, digits=3)
+
+
 def test_a_pair_of_levels_that_the_sample_lacks_is_fitted_or_found_separated():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.choice([(0, 0), (0, 1), (1, 0)], 400_000), columns=["a", "b"])

@@ -32,6 +32,7 @@ _STARTS = 4
 _SPARSE, _DRAWS = 200, Effort(draws=600, descents=24, steps=0, tolerance=1e-3)  # the first is the counts in all
 _AS_GOOD = 3.84  # a rise in the deviance that a 5% test could not tell from chance
 PROFILED_STAGE = 2  # under a steeper edge, refits stall, and intervals come out too narrow
+_RARE = 0.01  # a share of the rows. The means of rarer events come so near 0 that a soft edge would widen intervals
 _SOFT_REACH = 0.025  # of an interval's width
 _NEGLIGIBLE = 0.01  # a rise in the deviance that moves no estimate by a digit that matters
 
@@ -57,13 +58,17 @@ class Deviance(Objective):
     def at_stage(self, stage: int) -> Deviance:
         return self._replace(loss=self.loss._replace(stage=stage))
 
+    def is_unusual(self) -> Mask:
+        """By row: whether its y is other than the middle one. Where events are rare, these are the events."""
+        return np.asarray(self.y != np.median(self.y))
+
     def for_trials(self) -> Deviance:
         """Fewer rows. Rare events hold all the information, so they stay, and each other row stands for several."""
-        is_rare = self.y != np.median(self.y)
-        if self.length <= _TRIAL_ROWS or is_rare.sum() > _TRIAL_ROWS // 10:
+        is_unusual = self.is_unusual()
+        if self.length <= _TRIAL_ROWS or is_unusual.sum() > _TRIAL_ROWS // 10:
             return self.thinned(_TRIAL_ROWS)
-        common = np.flatnonzero(~is_rare)
-        kept, stands_for = common[spread_rows(len(common), _TRIAL_ROWS)], is_rare.astype(float)
+        common = np.flatnonzero(~is_unusual)
+        kept, stands_for = common[spread_rows(len(common), _TRIAL_ROWS)], is_unusual.astype(float)
         stands_for[kept] = len(common) / len(kept)
         return self._replace(sqrt_weights=self.sqrt_weights * np.sqrt(stands_for)).take(stands_for > 0)
 
@@ -239,9 +244,8 @@ def deviance_profiles(
     deviance: Deviance, optimum: Floats, _groups: Integers, quantities: Sequence[Node], rises: Floats
 ) -> Floats:
     """As `profile_intervals`, for one group. A mean has no far side of infinity."""
-    softer = deviance._replace(
-        loss=Counting(deviance.loss.family, PROFILED_STAGE, deviance.one_count / deviance.length)
-    )
+    stage = -1 if deviance.is_unusual().mean() < _RARE else PROFILED_STAGE
+    softer = deviance._replace(loss=Counting(deviance.loss.family, stage, deviance.one_count / deviance.length))
     found = profile_intervals(softer, optimum[None], quantities, rises, np.zeros(1, bool))
     if deviance.loss.family.is_transformed:
         return found
