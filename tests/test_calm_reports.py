@@ -64,6 +64,11 @@ def headers(report):
     return [lines[number - 1].split() for number, line in enumerate(lines) if line.startswith("─")]
 
 
+def test_a_meaning_stands_beside_its_estimate_where_there_is_room(run):
+    arguments = ("fit", SAMPLES / "compounds.csv", "-x", 2, "-y", 3, "--model", "4pl", "--errors", "hc3")
+    assert re.search(r"at dose 0\) +-?\d", run(*arguments, env={"COLUMNS": "200"}).stdout)
+
+
 def test_meanings_move_out_of_a_table_that_has_no_room_for_them(run):
     arguments = ("fit", SAMPLES / "compounds.csv", "-x", 2, "-y", 3, "--model", "4pl", "--errors", "hc3")
     report = run(*arguments, env={"COLUMNS": "80"}).stdout

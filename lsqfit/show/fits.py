@@ -25,7 +25,6 @@ from lsqfit.results.fits import (
 )
 from lsqfit.show.layout import (
     GAP,
-    USUAL_WIDTH,
     Facts,
     Grid,
     Paragraph,
@@ -34,6 +33,7 @@ from lsqfit.show.layout import (
     digits_beside,
     p_value,
     percent,
+    screen_width,
     share,
     shown,
 )
@@ -213,7 +213,7 @@ class Fit(FitMethods):
         rows = counted(self.n, "row") + (f", {self.dropped:,} dropped" if self.dropped else "")
         # What each parameter means is said in the table if there is room, and otherwise above it.
         explained = coefficient_grid("", self.coefficients, self, with_meanings=True)
-        is_tight = bool(self.model.meanings) and _width(explained) > USUAL_WIDTH
+        is_tight = bool(self.model.meanings) and _width(explained) > screen_width()
         yield [*_headline(self), *about_model(self, rows, with_meanings=is_tight), *how_read(self.input)]
         yield [coefficient_grid("", self.coefficients, self) if is_tight else explained, *about_errors(self)]
         if self.ratios:

@@ -6,7 +6,9 @@ terminal.py draws the parts in a terminal, html.py in a notebook, and markdown.p
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -112,3 +114,13 @@ def escape_for_terminal(text: str) -> str:
     return "".join(
         sign if sign.isprintable() or sign == "\u00a0" else sign.encode("unicode_escape").decode() for sign in text
     )
+
+
+def screen_width() -> int:
+    """That of the terminal, even if the output goes through a pipe first."""
+    if (asked := os.environ.get("COLUMNS", "")).isdecimal():
+        return int(asked) or USUAL_WIDTH
+    for descriptor in range(3):
+        with suppress(OSError):
+            return os.get_terminal_size(descriptor).columns or USUAL_WIDTH
+    return USUAL_WIDTH

@@ -10,10 +10,9 @@ import os
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from lsqfit.show.layout import GAP, USUAL_WIDTH, Facts, Grid, Paragraph, Part, Section, escape_for_terminal
+from lsqfit.show.layout import GAP, Facts, Grid, Paragraph, Part, Section, escape_for_terminal, screen_width
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderResult
@@ -33,17 +32,7 @@ def screen(*, stderr: bool = False) -> Console:
             """rich would end the process, with status 1."""
             raise BrokenPipeError
 
-    return Screen(stderr=stderr, force_jupyter=False, width=_screen_width())
-
-
-def _screen_width() -> int:
-    """That of the terminal, even if the output goes through a pipe first."""
-    if (asked := os.environ.get("COLUMNS", "")).isdecimal():
-        return int(asked) or USUAL_WIDTH
-    for descriptor in range(3):
-        with suppress(OSError):
-            return os.get_terminal_size(descriptor).columns or USUAL_WIDTH
-    return USUAL_WIDTH
+    return Screen(stderr=stderr, force_jupyter=False, width=screen_width())
 
 
 class _Page(NamedTuple):
@@ -62,7 +51,7 @@ class Report:
         if sys.stdout.isatty() or os.environ.get("FORCE_COLOR"):
             screen().print(self, crop=False)
         else:
-            sys.stdout.write(self.text(_screen_width(), is_ascii=not sys.stdout.encoding.lower().startswith("utf")))
+            sys.stdout.write(self.text(screen_width(), is_ascii=not sys.stdout.encoding.lower().startswith("utf")))
 
     def text(self, width: int, *, is_ascii: bool = False) -> str:
         return "".join(text for text, _ in self._spans(_Page(width, False, is_ascii)))
