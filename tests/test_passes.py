@@ -119,8 +119,9 @@ def test_memory_does_not_grow_with_the_rows(options):
         command = [sys.executable, "-c", _PEAK_OF_A_PIPE, str(repeats), *options]
         return int(subprocess.run(command, env=ENVIRONMENT, capture_output=True, check=True).stdout)
 
-    # Chunks have reached their full size in both runs. Holding the six million further rows would take 96 MB.
-    assert kilobytes(120) < kilobytes(60) + 45_000
+    # Chunks have reached their full size in both runs, and the threads' timing moves a peak by up to 65 MB.
+    # Holding the 14 million further rows would take 224 MB.
+    assert kilobytes(200) < kilobytes(60) + 110_000
 
 
 def test_tuples_dicts_and_lists_add_up_part_by_part():
