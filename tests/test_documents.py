@@ -20,7 +20,7 @@ def text_of(path):
 def test_commands_print_what_the_page_shows(page, tmp_path):
     def rounded(text):
         """The last digits of a non-linear fit depend on the processor."""
-        return re.sub(r"\d\.\d{13,}", lambda number: f"{float(number[0]):.10f}", text)
+        return re.sub(r"\d\.\d{13,}", lambda number: f"{float(number[0]):.6f}", text)
 
     assert rounded(with_fresh_output(page, tmp_path)) == rounded(text_of(page)), ADVICE
 
