@@ -78,7 +78,8 @@ class StackedLinearisation(NamedTuple):
 
     @staticmethod
     def joined(parts: Sequence["StackedLinearisation"]) -> "StackedLinearisation":
-        sizes, blocks, *arrays = zip(*parts, strict=True)
+        length = max(part.y.shape[1] for part in parts)
+        sizes, blocks, *arrays = zip(*(part._padded(length) for part in parts), strict=True)
         return StackedLinearisation(np.concatenate(sizes), Block.joined(blocks), *map(np.concatenate, arrays))
 
     def mapped(self, function: Callable[[Any], Any]) -> "StackedLinearisation":
@@ -90,6 +91,13 @@ class StackedLinearisation(NamedTuple):
         if len(places) == len(self.sizes):
             return self
         return self.mapped(lambda values: values[places])._replace(sizes=self.sizes[places])
+
+    def _padded(self, length: int) -> "StackedLinearisation":
+        if length == self.y.shape[1]:
+            return self
+        steps = np.arange(length)
+        longer = self.mapped(lambda values: values.take(steps, axis=-1, mode="clip"))
+        return longer._replace(influence=longer.influence * (steps < self.sizes[:, None, None]))
 
 
 def linearise(

@@ -99,9 +99,9 @@ class Errors(NamedTuple):
 
 
 class Suspects(NamedTuple):
-    """Groups of a stack that the quick tests have not cleared, and that have one length."""
+    """Groups of a stack that the quick tests have not cleared."""
 
-    size: int
+    size: int  # of the longest
     places: Integers  # in their batch
     rows: "Callable[[], StackedLinearisation]"
 

@@ -1,9 +1,10 @@
 """Least squares on a stack of groups: QR in float64 for all at once, with a bound on what rounding has cost each."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -224,8 +225,11 @@ def batch_of_stack(
         return batch
     linearised = _linearised(stack, rows, qr, found.fitted).of_groups(kept)
     figures, is_suspect = screened_stack(problem, batch, linearised)
-    suspects = _spilled(stack.spill, linearised.of_groups(np.flatnonzero(is_suspect)), np.flatnonzero(is_suspect))
-    return batch._replace(check_figures=figures, suspects=list(suspects))
+    if len(places := np.flatnonzero(is_suspect)):
+        spilled = linearised.of_groups(places).mapped(stack.spill.put)
+        suspects = Suspects(int(spilled.sizes[-1]), places, partial(spilled.mapped, itemgetter(slice(None))))
+        batch = batch._replace(suspects=[suspects])
+    return batch._replace(check_figures=figures)
 
 
 def _linearised(stack: Stack, rows: StackedRows, qr: BatchedQR, fitted: Floats) -> StackedLinearisation:
@@ -233,18 +237,6 @@ def _linearised(stack: Stack, rows: StackedRows, qr: BatchedQR, fitted: Floats) 
     times = {name: values.take(rows.chosen) for name, values in block.optional.items()}
     block = Block(block.places.take(rows.chosen), rows.numbers, optional=times)
     return StackedLinearisation(stack.sizes, block, rows.y, stack.padded(fitted), sqrt_weights, np.stack(qr.basis, 1))
-
-
-def _spilled(spill: SpillFile, rows: StackedLinearisation, places: Integers) -> Iterator[Suspects]:
-    """For the full checks, which take one length of group at a time, without padding."""
-    spilled = rows.mapped(spill.put)
-
-    def read(groups: slice, size: int) -> StackedLinearisation:
-        return spilled.mapped(lambda values: values[groups][..., :size])._replace(sizes=spilled.sizes[groups])
-
-    for start, end in pairwise(np.flatnonzero(np.diff(rows.sizes, prepend=0, append=0))):
-        size = int(rows.sizes[start])
-        yield Suspects(size, places[start:end], partial(read, slice(start, end), size))
 
 
 def joined(batches: Sequence[Batch]) -> Batch:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,7 @@ from lsqfit.core.passes import Passes
 from lsqfit.core.solution import Batch
 from lsqfit.inference import diagnostics
 from lsqfit.inference.diagnostics import Autocorrelation
-from lsqfit.inference.residuals import Residuals, dot, leverages, of_like_size, taken
+from lsqfit.inference.residuals import Residuals, dot, leverages, taken
 from lsqfit.inference.rows import FitRows, RowArranger, rows_of
 from lsqfit.inference.screening import (
     CURVE,
@@ -34,6 +35,7 @@ from lsqfit.inference.screening import (
 from lsqfit.inference.series import NO_AXIS, Correlated, FullAlignment, Series
 from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.model.predictor import Noise
+from lsqfit.read.threads import in_order
 from lsqfit.results.base import Notice
 
 if TYPE_CHECKING:
@@ -71,8 +73,8 @@ class Assessment:
         self.excess = self._arranger.sd.copy()  # the scatter, as a multiple of what given σ or a family allow
         self._strictness = self._least_strictness = strictness
         self.contrasts = self._arranger.contrasts
-        for rows in self.each_rows():
-            self._check(rows)
+        check = np.errstate(all="ignore")(self._check)  # each thread has its own setting
+        list(in_order((partial(check, rows) for rows in self.each_rows()), passes.dataset.reading.jobs))
 
     def each_rows(self) -> Iterator[FitRows]:
         """Of the fits that have residuals, unless the quick tests have cleared them already."""
@@ -96,9 +98,8 @@ class Assessment:
         # A typo can pass for a curve or for unequal noise, so the patterns are sought without it.
         is_apart = is_outlier & self._stands_apart(rows, is_outlier, share)[:, None]
         is_used = (counts > 0) & rows.is_random & ~is_apart & (1 - share > diagnostics.NO_NOISE)[:, None]
-        for size, alike in of_like_size(is_used.sum(axis=1)):
-            if size > rows.influence.shape[1] + 1:
-                self._find_patterns(taken(rows, alike), is_used[alike], sse[alike], dof[alike])
+        if (has_rows := is_used.sum(axis=1) > rows.influence.shape[1] + 1).any():
+            self._find_patterns(taken(rows, has_rows), is_used[has_rows], sse[has_rows], dof[has_rows])
         for fit in np.flatnonzero(is_outlier.any(axis=1)).tolist():
             known = self.diagnoses.get(int(rows.groups[fit]))
             if is_apart[fit].any() or (known and known.has("unequal")):
@@ -115,7 +116,7 @@ class Assessment:
         sse, dof = self.figures.get("sse", "dof")
         return is_scattered(self._problem, self._arranger.sd, sse / dof, dof)
 
-    @property
+    @cached_property
     def wording(self) -> Wording:
         """Loaded on need, since most fits pass."""
         from lsqfit.inference.messages import Wording
@@ -131,25 +132,22 @@ class Assessment:
     @staticmethod
     def _stands_apart(rows: FitRows, is_outlier: Mask, share: Floats) -> Mask:
         """Whether each fit has outliers that unequal noise does not explain."""
-        has_outlier = np.asarray(is_outlier.any(axis=1))
-        if not has_outlier.any() or rows.values.shape[1] >= _ROWS_TO_SPARE_ONE:
-            return has_outlier
+        found = np.asarray(is_outlier.any(axis=1))
+        if not (is_doubtful := found & (rows.counts.sum(axis=1) < _ROWS_TO_SPARE_ONE)).any():
+            return found
         from lsqfit.inference.heteroscedasticity import explains_outliers
 
-        found, (_, influence, values, covariates, *_) = has_outlier.copy(), taken(rows, has_outlier)
-        residuals, count = Residuals.of(influence, values, covariates.sqrt_weights), is_outlier.sum(axis=1)
+        rows, is_outlier, share = taken(rows, is_doubtful), is_outlier[is_doubtful], share[is_doubtful]
+        count = is_outlier.sum(axis=1)
         # Among a y that is otherwise constant, a few other values are what was measured, such as rare events.
-        rest = np.where(is_outlier[has_outlier], np.nan, covariates.y)
-        is_rare = (count[has_outlier] > 1) & (np.nanmin(rest, axis=1) == np.nanmax(rest, axis=1))
-        found[has_outlier] = ~(
-            is_rare | explains_outliers(residuals, covariates, count[has_outlier], share[has_outlier])
-        )
+        rest = np.where(is_outlier | (rows.counts == 0), np.nan, rows.covariates.y)
+        is_rare = (count > 1) & (np.nanmin(rest, axis=1) == np.nanmax(rest, axis=1))
+        found[is_doubtful] = ~(is_rare | explains_outliers(rows.residuals(), rows.covariates, count, share))
         return found
 
     def _find_patterns(self, rows: FitRows, is_used: Mask, sse: Floats, dof: Floats) -> None:
-        _, influence, values, covariates, *_ = rows.on_rows(is_used)
-        rows_per_sampled = float(rows.counts.sum()) / values.shape[1] if rows.long else 1.0
-        residuals = Residuals.of(influence * rows_per_sampled**0.5, values, covariates.sqrt_weights)
+        used, rows_per_sampled = rows.on_rows(is_used), float(rows.counts.sum() / is_used.sum()) if rows.long else 1.0
+        residuals, covariates = used.residuals(rows_per_sampled), used.covariates
         fits = Fits.of(self._arranger, rows.groups, residuals, covariates)
         alignment = self._aligned(rows, fits, sse, dof)
         tests, glejser_p = Tests.of(self._arranger, fits, alignment), diagnostics.glejser_p(residuals, covariates)
@@ -216,11 +214,10 @@ class Assessment:
 
     def _note_unequal(self, rows: FitRows, fits: Fits, table: NoiseTable) -> None:
         is_positive = np.column_stack([each.min(axis=1) > 0 for each in diagnostics.drivers_of(rows.covariates)])
-        wording, drivers = self.wording, diagnostics.drivers_of(fits.covariates)
-        for fit, (group, driver, at, sd, dof) in enumerate(zip(fits.groups.tolist(), *table, strict=True)):
-            diagnosis = self.diagnoses[group]
-            diagnosis.noise = Noise(wording.drivers[driver], at, sd, max(round(dof), 1))
-            diagnosis.causes.append(wording.unequal(diagnosis.noise, [each[fit] for each in drivers], is_positive[fit]))
+        causes = self.wording.unequal(table, fits, is_positive)
+        for group, cause, driver, at, sd, dof in zip(fits.groups.tolist(), causes, *table, strict=True):
+            self.diagnoses[group].noise = Noise(self.wording.drivers[driver], at, sd, max(round(dof), 1))
+            self.diagnoses[group].causes.append(cause)
 
     def _judge(self, fits: Fits, alignment: FullAlignment, tests: Tests) -> None:
         """The rule: rows are a series if they have an axis, and their residuals follow each other or bend along it."""

@@ -65,7 +65,8 @@ def with_robust_errors(passes: Passes, solved: Solved, assessments: Sequence[Ass
                 covariances.setdefault(place, scaled_to_scatter(batch, place))
         batch, growths = with_covariances(problem, batch, covariances, diagnoses)
         places = range(len(batch.keys)) if requested_option(problem) else growths
-        notices = {at: warnings_about(problem, batch.dof[at], diagnoses.get(at), growths.get(at)) for at in places}
+        dof = batch.dof
+        notices = {at: warnings_about(problem, dof[at], diagnoses.get(at), growths.get(at)) for at in places}
         batches.append(batch.with_notices(notices))
     return solved._replace(batches=batches)
 

@@ -5,6 +5,7 @@ Under the textbook's assumptions such a share has a known mean and variance, and
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -157,19 +158,16 @@ def lack_of_fit(residuals: Residuals, settings: Integers) -> LackOfFit:
 
 
 def autocorrelation(residuals: Residuals) -> Autocorrelation:
-    """Of the rows as they stand: Durbin and Watson's test, and that of the means of ever shorter stretches."""
+    """Of the rows as they stand: Durbin and Watson's test, and that of the means of stretches."""
     _, basis, values, _, dof = residuals
     sizes, sse = residuals.sizes, dot(values, values)
     steps = _steps(values, sizes)
     durbin_watson = dot(steps, steps) / sse
     trace, trace_of_square = _durbin_watson_traces(_steps(basis, sizes), sizes)
     forms: list[tuple[Floats, ...]] = [(1 - durbin_watson / 4, dof - trace / 4, dof - trace / 2 + trace_of_square / 16)]
-    count = _FEWEST_STRETCHES
-    while (is_long := sizes >= count * _SHORTEST_STRETCH).any():
-        edges = np.arange(count + 1) * sizes[:, None] // count
-        sums, basis_sums = (_sums_of_stretches(each, edges) for each in (values[:, None], basis))
-        forms.append((np.where(is_long, dot(sums, sums)[:, 0] / sse, np.nan), *traces_of_means(basis_sums)))
-        count *= 4
+    for count, sums in _sums_of_stretches([values[:, None], basis], sizes):
+        share = np.where(sizes >= count * _SHORTEST_STRETCH, dot(sums[:, 0], sums[:, 0]) / sse, np.nan)
+        forms.append((share, *traces_of_means(sums[:, 1:], count)))
     shares, traces, traces_of_squares = np.array(forms).swapaxes(0, 1)
     p = share_p(shares, traces, traces_of_squares, dof)
     return Autocorrelation(durbin_watson, p[0], bonferroni(p[1:]), (trace / dof - durbin_watson) / 2)
@@ -182,10 +180,23 @@ def _steps(values: Floats, sizes: Integers) -> Floats:
     return steps
 
 
-def _sums_of_stretches(columns: Floats, edges: Integers) -> Floats:
-    """Each over the root of its length."""
-    starts = flat_places(columns.shape, edges[:, :-1])
-    return np.add.reduceat(columns.ravel(), starts.ravel()).reshape(starts.shape) / np.diff(edges)[:, None] ** 0.5
+def _sums_of_stretches(parts: Sequence[Floats], sizes: Integers) -> Iterator[tuple[int, Floats]]:
+    """How many stretches there are, and each column's sums in them over the root of their length.
+
+    The shortest come first, and four of each length make one of the next.
+    """
+    if (most := sizes.max() / _SHORTEST_STRETCH / _FEWEST_STRETCHES) < 1:
+        return
+    count = _FEWEST_STRETCHES * 4 ** (int(math.log2(most)) // 2)
+    edges = np.arange(count + 1) * sizes[:, None] // count
+    flat = (np.add.reduceat(each.ravel(), flat_places(each.shape, edges[:, :-1]).ravel()) for each in parts)
+    lengths = (edges[:, 1:] - edges[:, :-1])[:, None]
+    # Of an empty stretch, reduceat gives the next row.
+    sums = np.concatenate([each.reshape(len(sizes), -1, count) for each in flat], axis=1) * (lengths > 0)
+    while count >= _FEWEST_STRETCHES:
+        yield count, sums / np.sqrt(lengths)
+        sums, lengths = (sum(each[..., first::4] for first in range(4)) for each in (sums, lengths))
+        count //= 4
 
 
 def _durbin_watson_traces(steps: Floats, rows: Integers) -> tuple[Floats, Floats]:
@@ -196,9 +207,9 @@ def _durbin_watson_traces(steps: Floats, rows: Integers) -> tuple[Floats, Floats
     return 2 * (rows - 1) - squares, 6 * rows - 8 - 2 * bends + (products**2).sum(axis=(1, 2))
 
 
-def traces_of_means(basis_sums: Floats) -> tuple[Floats, Floats]:
-    """For the part of the SSE that is in the means of sets of rows. Each sum is over the root of its weight."""
-    count, products = basis_sums.shape[2], basis_sums @ basis_sums.mT
+def traces_of_means(basis_sums: Floats, count: Integers | int) -> tuple[Floats, Floats]:
+    """For the part of the SSE that is in the means of `count` sets of rows. Each sum is over the root of its weight."""
+    products = inner_products(basis_sums, basis_sums)
     trace = count - products.trace(0, 1, 2)
     return trace, 2 * trace - count + (products**2).sum(axis=(1, 2))
 
@@ -221,7 +232,7 @@ def drivers_of(covariates: Covariates) -> list[Floats]:
 def glejser_p(residuals: Residuals, covariates: Covariates) -> Floats:
     """By fit and driver: do the residuals' sizes follow a line or a parabola in it?"""
     # The second term keeps the test true under skewed noise (Im, 2000; Machado and Santos Silva, 2000).
-    values, rows, is_real = residuals.values, residuals.sizes, (residuals.sqrt_weights > 0).astype(float)
+    values, rows, is_real = residuals.values, residuals.sizes, residuals.is_real
 
     def centred(column: Floats) -> Floats:
         return np.asarray((column - (dot(column, is_real) / rows)[:, None]) * is_real)

@@ -1,9 +1,10 @@
 """Say what a diagnostic saw, and what to try."""
 
-import math
-from bisect import bisect
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,17 @@ from lsqfit.design.problem import FITTED, Problem
 from lsqfit.errors import counted, listing
 from lsqfit.expressions.tree import ONE, Node, constant, over, power, times
 from lsqfit.expressions.write import write
-from lsqfit.inference.diagnostics import trial_terms
+from lsqfit.inference.diagnostics import drivers_of, trial_terms
+from lsqfit.inference.residuals import Residuals, dot
 from lsqfit.linalg.arrays import Floats, Integers, Mask
-from lsqfit.model.predictor import Driver, Noise
+from lsqfit.model.predictor import Driver
 from lsqfit.options.values import MAX_DEGREE
 from lsqfit.read.dataset import Dataset, Tally
 from lsqfit.results.base import Notice
+
+if TYPE_CHECKING:
+    from lsqfit.inference.heteroscedasticity import NoiseTable
+    from lsqfit.inference.screening import Fits
 
 _ANOTHER_MODEL = "look at them with --plot, and try another model"
 _BETTER_WEIGHTS = "--weights or --sigma that follow the noise would narrow them"
@@ -55,7 +61,7 @@ class Wording:
 
     def _place_of_bend(self, term: int) -> tuple[str, str]:
         if len(self._inputs) == 1:
-            return write(self._inputs[0]), self._higher_degree(term) or _ANOTHER_MODEL
+            return _name(self._inputs[0]), self._higher_degree(term) or _ANOTHER_MODEL
         factors = trial_terms(self._numeric, len(self._inputs))[term]
         if not factors or not isinstance(self._model, Linear):
             return _name("fit"), _ANOTHER_MODEL
@@ -77,7 +83,7 @@ class Wording:
         return advice if spec.model in (None, "poly") else f"{advice} in place of --model"
 
     def waves(self, axis: Node) -> Notice:
-        text = f"The residuals run in waves along {write(axis)}, so the model misses a curve: {_ANOTHER_MODEL}."
+        text = f"The residuals run in waves along {_name(axis)}, so the model misses a curve: {_ANOTHER_MODEL}."
         return Notice("poor-fit", text)
 
     def lack_of_fit(self, f: float) -> Notice:
@@ -98,7 +104,7 @@ class Wording:
         )
 
     def correlated(self, axis: Node, correlation: float) -> Cause:
-        along = "in file order" if axis is FILE_ORDER else f"along {write(axis)}"
+        along = "in file order" if axis is FILE_ORDER else f"along {_name(axis)}"
         seen = f"neighbouring residuals {along} are correlated ({min(correlation, 0.99):.2f})"
         seen = seen if correlation > 0.1 else f"the residuals drift {along}"
         advice = "--plot shows whether the model lacks a trend or a cycle"
@@ -136,59 +142,75 @@ class Wording:
         lacks_knots = spec.model == "spline" and spec.knots is None
         return ", or give --robust with --knots" if lacks_knots else ", or give --robust"
 
-    def unequal(self, noise: Noise, drivers: Sequence[Floats], is_positive: Mask) -> Cause:
-        """`drivers` are the values of each in the rows that were checked. Weights can come only from a positive one."""
-        driver, values, fitted = noise.driver, drivers[self.drivers.index(noise.driver)], drivers[-2]
-        sd = np.interp(values, noise.at, noise.factors)
-        if len(self._inputs) == 1 and driver == "fit":
-            driver, values = self._inputs[0], drivers[0]
-        ratio, ends = sd.max() / sd.min(), sd[values.argmax()] / sd[values.argmin()]
+    def unequal(self, table: NoiseTable, fits: Fits, is_positive: Mask) -> list[Cause]:
+        """For each fit. `is_positive` is by fit and driver, since weights can come only from such a one."""
+        drivers, each = np.stack(drivers_of(fits.covariates), axis=1), np.arange(len(fits.groups))
+        sd = np.array(list(map(np.interp, drivers[each, table.driver], table.at, table.sd)))
+        is_of_the_only_input = (table.driver == self.drivers.index("fit")) & (len(self._inputs) == 1)
+        places = np.where(is_of_the_only_input, 0, table.driver)
+        values, ratios = drivers[each, places], sd.max(axis=1) / sd.min(axis=1)
+        ends = sd[each, values.argmax(axis=1)] / sd[each, values.argmin(axis=1)]
+        advice = self._better_weights(fits, sd, places, values, is_positive)
+        return list(map(self._unequal, places.tolist(), ratios.tolist(), ends.tolist(), advice))
+
+    def _unequal(self, place: int, ratio: float, ends: float, advice: str) -> Cause:
+        """The SD changes by `ratio` in all, and by `ends` from the driver's lowest value to its highest."""
+        driver = self.drivers[place]
         trend = "grows" if ends > ratio**0.7 else "falls" if ends < ratio**-0.7 else "varies"
         subject = "the weighted noise" if self._problem.weighting else "the noise"
         change = f"{trend} with {_name(driver)}"
-        if driver in self._inputs[self._numeric :]:
+        if self._numeric <= place < len(self._inputs):
             change = f"is {'larger' if ends > 1 else 'smaller'} where {_name(driver)}"
         seen = f"{subject} {change} (by a factor of {_factor(ratio)})"
-        bases = [(FITTED, fitted)] if is_positive[-2] else []
-        if not isinstance(driver, str) and is_positive[self.drivers.index(driver)]:
-            bases.insert(0, (driver, values))
-        return Cause("unequal", seen, self._better_weights(bases, sd, fitted), ratio >= _NOTABLE_UNEVENNESS)
+        return Cause("unequal", seen, advice, ratio >= _NOTABLE_UNEVENNESS)
 
-    def _better_weights(self, bases: Sequence[tuple[Node, Floats]], sd: Floats, fitted: Floats) -> str:
+    def _better_weights(self, fits: Fits, sd: Floats, places: Integers, values: Floats, is_positive: Mask) -> list[str]:
+        """`places` and `values` are those of each fit's driver."""
+        fitted, response = fits.covariates.fitted, self._model.response
         if self._problem.family:
-            return "a missing term may explain it"
+            return ["a missing term may explain it"] * len(sd)
         if self._problem.weighting:
-            return f"check --{self._problem.weighting.kind}"
-        if self._model.response.is_transformed:
-            is_steady_in_y = np.ptp(np.log(sd * np.abs(self._model.response.slope(fitted)))) < np.ptp(np.log(sd))
-            if is_steady_in_y:
-                return "try --direct, which fits y and not its logarithm"
-        elif options := list(filter(None, (_power_weights(*each, sd) for each in bases))):
-            # The input's are simpler, and are kept unless the others are clearly better.
-            _, weights = options[-1] if options[-1][0] < options[0][0] / 2 else options[0]
-            return f"try --weights '{write(weights)}'"
-        return _BETTER_WEIGHTS
+            return [f"check --{self._problem.weighting.kind}"] * len(sd)
+        if response.is_transformed:
+            in_y, in_log = (np.ptp(np.log(each), axis=1) for each in (sd * np.abs(response.slope(fitted)), sd))
+            advice = "try --direct, which fits y and not its logarithm"
+            return [advice if is_steadier else _BETTER_WEIGHTS for is_steadier in in_y < in_log]
+        can_be_written = np.array([isinstance(each, Node) and "'" not in _name(each) for each in self.drivers])
+        is_usable = can_be_written[places] & is_positive[np.arange(len(sd)), places]
+        left, exponents = _power_weights(values, sd, fits.residuals, is_usable)
+        left_by_fit, exponents_of_fit = _power_weights(fitted, sd, fits.residuals, is_positive[:, -2])
+        takes_fit = left_by_fit < left / 2  # an input's are simpler, and are kept unless these are clearly better
+        bases = (FITTED if is_fit else self.drivers[place] for place, is_fit in zip(places, takes_fit, strict=True))
+        return list(map(_try_weights, bases, np.where(takes_fit, exponents_of_fit, exponents).tolist()))
 
 
+@lru_cache(maxsize=256)  # thousands of groups may name the same one
 def _name(driver: Driver) -> str:
     return {"fit": "the fitted value", "weight": "the weight"}[driver] if isinstance(driver, str) else write(driver)
 
 
-def _power_weights(driver: Node, values: Floats, sd: Floats) -> tuple[float, Node] | None:
-    """1/driver^k for a whole k, with the unevenness that it leaves; if it helps much."""
-    if values.min() == values.max() or "'" in write(driver):
-        return None
-    logs, log_variances = (each - each.sum() / len(each) for each in (np.log(values), 2 * np.log(sd)))
-    slope = float(logs @ log_variances / (logs @ logs))
-    # Averaging over the models flattens the slope, and proportional noise, with k = 2, is the commonest kind.
-    steepest = 4 if len(values) >= _ROWS_FOR_A_FOURTH_POWER else 2
-    exponent = (0, 1, 2, steepest, 0)[bisect([0.5, 1.2, 3, 5], abs(slope))]
-    rest = log_variances - math.copysign(exponent, slope) * logs
-    left = float(rest @ rest / (log_variances @ log_variances)) ** 0.5
-    if not left < 0.75:
-        return None
-    raised = power(driver, constant(exponent))
-    return max(left, 0.2), over(ONE, raised) if slope > 0 else raised
+def _power_weights(values: Floats, sd: Floats, residuals: Residuals, is_usable: Mask) -> tuple[Floats, Integers]:
+    """The unevenness that weights of valuesᵏ would leave, and the whole k. Unless they help much, infinity and 0."""
+    is_real, sizes = residuals.is_real, residuals.sizes
+    logs, log_variances = (
+        (each - (dot(each, is_real) / sizes)[:, None]) * is_real for each in (np.log(values), 2 * np.log(sd))
+    )
+    slope = dot(logs, log_variances) / dot(logs, logs)
+    # Averaging over the models flattens the slope, and proportional noise, with k = -2, is the commonest kind.
+    steepest = np.where(sizes >= _ROWS_FOR_A_FOURTH_POWER, 4, 2)
+    exponents = -np.sign(slope) * np.choose(np.digitize(np.abs(slope), [0.5, 1.2, 3, 5]), [0, 1, 2, steepest, 0])
+    rest = log_variances + exponents[:, None] * logs
+    left = np.sqrt(dot(rest, rest) / dot(log_variances, log_variances))
+    helps = is_usable & (np.ptp(values, axis=1) > 0) & (left < 0.75)
+    return np.where(helps, np.maximum(left, 0.2), np.inf), np.where(helps, exponents, 0).astype(int)
+
+
+@lru_cache(maxsize=256)
+def _try_weights(base: Driver, exponent: int) -> str:
+    if isinstance(base, str) or not exponent:
+        return _BETTER_WEIGHTS
+    raised = power(base, constant(abs(exponent)))
+    return f"try --weights '{write(raised if exponent > 0 else over(ONE, raised))}'"
 
 
 def noisy_groups() -> Cause:

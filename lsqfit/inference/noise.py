@@ -119,7 +119,7 @@ class Likelihoods(NamedTuple):
 
     log: Floats  # restricted, so that it allows for the coefficients having been fitted
     scale: Floats  # the best multiple of the model's variances
-    dof: float
+    dof: Floats  # by fit
 
     def posterior(self, log_prior: Floats, tempering: Floats | float = 1.0) -> Posterior:
         """`tempering` divides the evidence, where the rows tell less than as many independent normal ones would."""
@@ -157,18 +157,19 @@ class Posterior(NamedTuple):
 
 
 def likelihoods(
-    basis: Floats, values: Floats, log_models: Floats, bands: Integers | None = None, blur: float = 0.0
+    basis: Floats, values: Floats, sizes: Integers, log_models: Floats, bands: Integers | None = None, blur: float = 0.0
 ) -> Likelihoods:
     """Refit the components by weighted least squares, with each model (fit or 1, model, component) as their variances.
 
-    With `bands`, each run of components counts as a single one. `blur` is a share of their mean square that is added
-    to each, as white noise would be.
+    Each fit has `sizes` components, and then padding. With `bands`, each run of components counts as a single one.
+    `blur` is a share of their mean square that is added to each, as white noise would be.
     """
-    (_, rank, rows), count = basis.shape, log_models.shape[2]
+    (_, rank, rows), is_real = basis.shape, np.arange(log_models.shape[2]) < sizes[:, None]
+    count, sums = is_real.sum(axis=1, keepdims=True), log_models @ is_real[..., None].astype(float)
     if rank > _MOST_REFITTED:
-        basis = _most_affected(basis, log_models, bands)
-    dof = float(count - basis.shape[1])
-    shrinkage = (rows - rank) / (rows - basis.shape[1])  # of the residuals, by the directions that are not refitted
+        basis = _most_affected(basis, log_models - sums / count[..., None], bands)
+    dof = count - float(basis.shape[1])
+    shrinkage = (sizes - rank) / (sizes - basis.shape[1])  # of the residuals, by the directions that are not refitted
     columns, precisions = np.concatenate([basis, values[:, None]], axis=1), np.exp(-log_models).mT
     size = columns.shape[1]
     gram = np.empty((size, size, len(values), log_models.shape[1]))
@@ -177,12 +178,12 @@ def likelihoods(
         if bands is not None:
             products = np.add.reduceat(products, bands, -1) / np.diff(bands, append=rows)
         if blur and row == size - 1:
-            products += blur * dof / count * (values * values).mean(axis=1)[:, None, None]
+            products += (blur * dof / count * (values * values).mean(axis=1, keepdims=True))[..., None]
         gram[row, row:] = (products @ precisions).swapaxes(0, 1)
     log_determinant, sse = _eliminated(gram)
-    log = -(log_models @ np.ones(count) + log_determinant + dof * np.log(sse)) / 2
-    is_sound, dof = np.isfinite(log), dof * shrinkage
-    return Likelihoods(np.where(is_sound, log, -np.inf), np.where(is_sound, sse / dof, 1), dof)
+    log = -(sums[..., 0] + log_determinant + dof * np.log(sse)) / 2
+    is_sound, dof = np.isfinite(log), dof[:, 0] * shrinkage
+    return Likelihoods(np.where(is_sound, log, -np.inf), np.where(is_sound, sse / dof[:, None], 1), dof)
 
 
 def _eliminated(gram: Floats) -> tuple[Floats, Floats]:
@@ -200,9 +201,9 @@ def _eliminated(gram: Floats) -> tuple[Floats, Floats]:
     return log_determinant, gram[-1, -1]
 
 
-def _most_affected(basis: Floats, logs: Floats, bands: Integers | None) -> Floats:
+def _most_affected(basis: Floats, centred_logs: Floats, bands: Integers | None) -> Floats:
     """A wide model is refitted only in the directions that lie most where the variances are extreme."""
-    extremity = np.abs(logs - np.median(logs, axis=2, keepdims=True)).mean(axis=1)
+    extremity = np.abs(centred_logs).mean(axis=1)
     if bands is not None:
         extremity = np.repeat(extremity, np.diff(bands, append=basis.shape[2]), axis=1)
     directions = np.linalg.eigh((basis * extremity[:, None]) @ basis.mT)[1]

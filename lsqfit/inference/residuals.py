@@ -1,7 +1,7 @@
 """What the diagnostics look at: many linearised fits. The first axis is the fit, the last the row.
 
-The quick tests take fits of several sizes at once. A short one is then padded: with zeros in its `Residuals`, and with
-its last row in its `Covariates`.
+The fits may differ in size. A short one is then padded: with zeros in its `Residuals`, and with its last row in its
+`Covariates`.
 """
 
 from __future__ import annotations
@@ -57,13 +57,16 @@ class Residuals(NamedTuple):
     def rank(self) -> int:
         return int(self.basis.shape[1])
 
-    def on_rows(self, rows: Integers) -> Residuals:
-        """Each fit on some of its rows."""
-        return Residuals.of(*(reordered(each, rows) for each in (self.influence, self.values, self.sqrt_weights)))
+    @property
+    def is_real(self) -> Floats:
+        """1 for each row, and 0 in the padding."""
+        return (self.sqrt_weights > 0).astype(float)
 
-    def first_rows(self, count: int) -> Residuals:
-        """Without the padding after them."""
-        return Residuals._make([*(each[..., :count] for each in self[:4]), self.dof])
+    def by_size(self) -> Iterator[tuple[Integers, Residuals]]:
+        """The fits of each size, for a method that cannot take padding."""
+        for size, alike in of_like_size(self.sizes):
+            *arrays, dof = taken(self, alike)
+            yield alike, Residuals._make([*(each[..., :size] for each in arrays), dof])
 
     def with_column(self, column: Floats) -> Residuals:
         """As if the model had one more."""
@@ -97,9 +100,6 @@ class Covariates(NamedTuple):
 
     def on_rows(self, rows: Integers) -> Covariates:
         return Covariates(*(reordered(part, rows) for part in self))
-
-    def first_rows(self, count: int) -> Covariates:
-        return Covariates._make(part[..., :count] for part in self)
 
 
 def taken(record: _Record, fits: Mask | Integers) -> _Record:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -42,13 +41,19 @@ class FitRows(NamedTuple):
     long: LongRows | None = None  # of a single fit, whose rows here are only a sample
 
     def on_rows(self, is_used: Mask) -> FitRows:
-        """Each fit must have as many."""
-        if is_used.all():
+        """Each fit must keep some, and those count as random."""
+        if (is_used == (self.counts > 0)).all():
             return self
-        used = np.nonzero(is_used)[1].reshape(len(is_used), -1)
-        influence, values, counts = (reordered(each, used) for each in (self.influence, self.values, self.counts))
-        covariates = self.covariates.on_rows(used)
-        return FitRows(self.groups, influence, values, covariates, counts, np.ones(used.shape, bool), self.long)
+        sizes = is_used.sum(axis=1, keepdims=True)
+        steps, starts = np.arange(sizes.max()), np.cumsum(sizes, axis=0) - sizes
+        used, is_real = np.nonzero(is_used)[1][starts + np.minimum(steps, sizes - 1)], steps < sizes
+        values, counts = (reordered(each, used) * is_real for each in (self.values, self.counts))
+        influence = reordered(self.influence, used) * is_real[:, None]
+        return FitRows(self.groups, influence, values, self.covariates.on_rows(used), counts, is_real, self.long)
+
+    def residuals(self, rows_per_sampled: float = 1) -> Residuals:
+        influence = self.influence if rows_per_sampled == 1 else self.influence * rows_per_sampled**0.5
+        return Residuals.of(influence, self.values, self.covariates.sqrt_weights * self.is_random)
 
     def aligned(self, arranger: RowArranger, held: HeldRows, sse: Floats, dof: Floats) -> FullAlignment:
         """That of the rows at hand or, for a long fit, of its bins along the same axis."""
@@ -103,7 +108,7 @@ class RowArranger(NamedTuple):
 
     def is_resolved(self, rows: FitRows) -> Mask:
         """Whether there are residuals, and float64 has them to a few digits."""
-        sizes = np.abs(rows.covariates.y * rows.covariates.sqrt_weights).mean(axis=1)
+        sizes = np.abs(rows.covariates.y * rows.covariates.sqrt_weights).mean(axis=1, where=rows.counts > 0)
         is_finite = np.isfinite(rows.influence.sum(axis=(1, 2)) + rows.values.sum(axis=1))
         return np.asarray(is_finite & (self.sd[rows.groups] > 30 * EPSILON * sizes))
 
@@ -124,15 +129,15 @@ def rows_of(batch: Batch, arranger: RowArranger) -> Iterator[FitRows]:
 
 
 def _by_length(suspects: Sequence[Suspects]) -> Iterator[list[Suspects]]:
-    """Those of several stacks together, as far as their rows stay in the cache."""
-    for size, of_one_length in groupby(sorted(suspects, key=lambda each: each.size), lambda each: each.size):
-        alike, rows = list[Suspects](), 0
-        for each in of_one_length:
-            if rows >= _ROWS_AT_ONCE:
-                yield alike
-                alike, rows = [], 0
-            alike.append(each)
-            rows += size * len(each.places)
+    """Those of several stacks together, as far as they are about as long, and their rows stay in the cache."""
+    alike, rows = list[Suspects](), 0
+    for each in sorted(suspects, key=lambda each: each.size):
+        if alike and (rows >= _ROWS_AT_ONCE or each.size > 2 * alike[0].size):
+            yield alike
+            alike, rows = [], 0
+        alike.append(each)
+        rows += each.size * len(each.places)
+    if alike:
         yield alike
 
 

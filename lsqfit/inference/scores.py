@@ -277,7 +277,7 @@ def _spectrum(leader: Refit | None, order: Integers) -> Floats | None:
     bands, variances, _ = spectra(len(order))
     logs = np.log(np.vstack([np.ones(len(bands)), variances])).repeat(np.diff(bands, append=len(order)), axis=1)
     waves = cosine_transform(np.vstack([leader.residuals, leader.basis.T])[:, order])
-    found = likelihoods(waves[None, 1:], waves[:1], logs[None]).log[0]
+    found = likelihoods(waves[None, 1:], waves[:1], np.array([waves.shape[1]]), logs[None]).log[0]
     likeliest = logs[np.argmax(found)]
     # A geometric mean of 1 keeps the scores in y's units.
     return np.exp(likeliest - likeliest.mean()) if 2 * (found.max() - found[0]) > _CONVINCING else None

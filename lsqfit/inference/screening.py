@@ -1,7 +1,7 @@
 """The quick tests of a fit's residuals, their limits and their figures.
 
 Many fits, of any lengths, take them at once. Most pass, and need nothing more. The others are suspects, which
-assessment.py takes one length at a time. It would have cleared the same fits, with the same figures.
+assessment.py looks into. It would have cleared the same fits, with the same figures.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from lsqfit.design.problem import Problem
 from lsqfit.expressions.write import write
 from lsqfit.inference import diagnostics
 from lsqfit.inference.diagnostics import Autocorrelation, Curvature, LackOfFit
-from lsqfit.inference.residuals import Covariates, Residuals, dot, leverages, of_like_size, padded, taken
+from lsqfit.inference.residuals import Covariates, Residuals, dot, leverages, padded, taken
 from lsqfit.inference.rows import FitRows, RowArranger, rows_of
 from lsqfit.inference.series import NO_AXIS, Alignment, AxisTests, HeldRows, SeveralAlignments
 from lsqfit.linalg.arrays import Floats, Integers, Mask, Objects
@@ -104,12 +104,12 @@ class Fits(NamedTuple):
     def may_be_unequal(self, glejser_p: Floats) -> Mask:
         """Whether the noise is worth modelling."""
         found: Mask = np.fmin.reduce(glejser_p, axis=1) < _WORTH_A_LOOK / self.covariates.inputs.shape[1]
-        for size, alike in of_like_size(np.minimum(self.residuals.sizes, _FEW_ROWS)):
-            if self.residuals.rank < size < _FEW_ROWS:
-                from lsqfit.inference.heteroscedasticity import has_a_hint
+        sizes = self.residuals.sizes
+        if (is_short := (self.residuals.rank < sizes) & (sizes < _FEW_ROWS)).any():
+            from lsqfit.inference.heteroscedasticity import has_a_hint
 
-                residuals, covariates = taken(self.residuals, alike), taken(self.covariates, alike)
-                found[alike] |= has_a_hint(residuals.first_rows(size), covariates.first_rows(size), glejser_p[alike])
+            short = taken(self, is_short)
+            found[is_short] |= has_a_hint(short.residuals, short.covariates, glejser_p[is_short])
         return found
 
 
@@ -203,10 +203,6 @@ def _stacked(fits: Sequence[FitRows]) -> FitRows:
     return FitRows(np.arange(len(fits)), padded(influence), padded(values), stacked, padded(counts), padded(is_random))
 
 
-def _residuals_of(rows: FitRows) -> Residuals:
-    return Residuals.of(rows.influence, rows.values, rows.covariates.sqrt_weights * rows.is_random)
-
-
 @np.errstate(all="ignore")
 def _screened(problem: Problem, arranger: RowArranger, rows: FitRows, long: Sequence[FitRows]) -> tuple[Objects, Mask]:
     """`long` has the same fits one by one, if their rows are samples."""
@@ -220,7 +216,7 @@ def _screened(problem: Problem, arranger: RowArranger, rows: FitRows, long: Sequ
     )
     if long:
         rows = _stacked([each.on_rows(each.is_random) for each in long])
-    fits = Fits.of(arranger, groups, residuals := _residuals_of(rows), rows.covariates)
+    fits = Fits.of(arranger, groups, residuals := rows.residuals(), rows.covariates)
     alignment: Alignment = (held := fits.aligned(arranger))
     if long:
         each_own = (
@@ -238,7 +234,7 @@ def _screened(problem: Problem, arranger: RowArranger, rows: FitRows, long: Sequ
         is_suspect |= is_new & are_alike(found, strictness)
         if long:
             first_rows = _stacked([each.long.first_rows for each in long if each.long])
-            of_first = diagnostics.autocorrelation(_residuals_of(first_rows))
+            of_first = diagnostics.autocorrelation(first_rows.residuals())
             is_suspect |= is_new & are_alike(of_first, strictness)
             found = of_first._replace(drift_p=found.drift_p)
         if (has_no_axis := alignment.axis == NO_AXIS).any():

@@ -48,19 +48,16 @@ _BLUR = 0.15
 
 
 class Series(NamedTuple):
-    """Of fits that have as many times each."""
-
     means: Residuals  # in order of time, scaled so that each would have the variance of one row
     shared_p: Floats  # the chance that the means differ so much, if rows at one time share no noise
-    within: Floats  # the covariance that comes from differences within times
-    share_of_rows: Floats | float  # how many times there are for each row
+    share_of_rows: Floats  # how many times there are for each row
     within_variance: Floats  # of a row about the mean at its time
 
     @staticmethod
     def of_rows(residuals: Residuals) -> Series:
         """As they stand."""
-        fits, rank, _ = residuals.basis.shape
-        return Series(residuals, np.full(fits, np.nan), np.zeros((fits, rank, rank)), 1, np.zeros(fits))
+        fits = len(residuals.values)
+        return Series(residuals, np.full(fits, np.nan), np.ones(fits), np.zeros(fits))
 
     @staticmethod
     def in_order(residuals: Residuals, ranks: Integers) -> Series:
@@ -77,22 +74,43 @@ class Series(NamedTuple):
         )
 
     @staticmethod
-    def at_times(residuals: Residuals, ranks: Integers, times: int) -> Series:
+    def at_times(residuals: Residuals, ranks: Integers) -> Series:
         influence, basis, values, sqrt_weights, dof = residuals
-        totals = np.sqrt(sums_by(ranks, sqrt_weights**2, times))
-        shares = (sqrt_weights / reordered(totals, ranks))[:, None]
-        columns = np.concatenate([influence, values[:, None]], axis=1)
-        means = sums_by(ranks, columns * shares, times)
-        rest = columns - reordered(means, ranks) * shares
-        scores = sums_by(ranks, rest[:, :-1] * rest[:, -1:], times)
-        basis_means = sums_by(ranks, basis * shares, times)
+        times, sse, ties = ranks.max(axis=1) + 1, dot(values, values), _Ties.of(ranks, sqrt_weights)
+        means, basis_means = ties.means(values[:, None])[:, 0], ties.means(basis)
+        influence_means = basis_means if influence is basis else ties.means(influence)
         return Series(
-            _refitted_means(means[:, :-1], basis_means, means[:, -1], totals),
-            _shared_p(basis_means, means[:, -1], dot(values, values), dof),
-            scores @ scores.mT * (residuals.rows / dof)[:, None, None],
+            _refitted_means(influence_means, basis_means, means, ties.sqrt_totals),
+            _shared_p(basis_means, means, times, sse, dof),
             times / residuals.sizes,
-            dot(rest[:, -1], rest[:, -1]) / residuals.sizes,
+            np.maximum(sse - dot(means, means), 0) / residuals.sizes,
         )
+
+
+class _Ties(NamedTuple):
+    """The rows at each time."""
+
+    ranks: Integers
+    sqrt_totals: Floats  # of the weights at each time
+    shares: Floats  # of each row in its time's mean
+
+    @staticmethod
+    def of(ranks: Integers, sqrt_weights: Floats) -> _Ties:
+        totals = np.sqrt(sums_by(ranks, sqrt_weights**2, int(ranks.max()) + 1))
+        return _Ties(ranks, totals, (sqrt_weights / reordered(totals, ranks))[:, None])
+
+    def sums(self, columns: Floats) -> Floats:
+        return sums_by(self.ranks, columns, self.sqrt_totals.shape[1])
+
+    def means(self, columns: Floats) -> Floats:
+        return self.sums(columns * self.shares)
+
+    def covariance_within(self, residuals: Residuals) -> Floats:
+        """The part that comes from the differences among them."""
+        columns = np.concatenate([residuals.influence, residuals.values[:, None]], axis=1)
+        rest = columns - reordered(self.means(columns), self.ranks) * self.shares
+        scores = self.sums(rest[:, :-1] * rest[:, -1:])
+        return np.asarray(scores @ scores.mT * (residuals.sizes / residuals.dof)[:, None, None])
 
 
 def _refitted_means(influence: Floats, basis: Floats, values: Floats, sqrt_weights: Floats) -> Residuals:
@@ -102,8 +120,8 @@ def _refitted_means(influence: Floats, basis: Floats, values: Floats, sqrt_weigh
     return Residuals.of(basis, values, sqrt_weights)._replace(influence=influence)
 
 
-def _shared_p(basis_means: Floats, means: Floats, sse: Floats, dof: Floats) -> Floats:
-    return share_p(dot(means, means) / sse, *traces_of_means(basis_means), dof)
+def _shared_p(basis_means: Floats, means: Floats, times: Integers, sse: Floats, dof: Floats) -> Floats:
+    return share_p(dot(means, means) / sse, *traces_of_means(basis_means, times), dof)
 
 
 class Correlated(NamedTuple):
@@ -116,17 +134,21 @@ class Correlated(NamedTuple):
 
     @staticmethod
     def of(series: Series) -> Correlated:
+        """The covariance is that which comes from the means."""
         from lsqfit.inference.noise import cosine_transform, likelihoods, spectra
 
-        means, models = series.means, spectra(series.means.rows)
-        influence, basis, values = map(cosine_transform, means[:3])
-        found = likelihoods(basis, values, np.log(models.variances + _BLUR)[None], models.bands, _BLUR)
-        posterior = found.posterior(models.log_prior)
-        covariance, dof = posterior.covariance(influence, models)
-        shares = np.diff(models.bands, append=means.rows) / means.rows * np.max(series.share_of_rows)
-        between, between_dof = (each[:, 0] for each in posterior.average(models.variances @ shares[:, None]))
+        fits, rank, _ = series.means.influence.shape
+        covariance, (dof, between, between_dof) = np.empty((fits, rank, rank)), np.empty((3, fits))
+        for own, means in series.means.by_size():
+            models, (influence, basis, values) = spectra(means.rows), map(cosine_transform, means[:3])
+            logs = np.log(models.variances + _BLUR)[None]
+            posterior = likelihoods(basis, values, means.sizes, logs, models.bands, _BLUR).posterior(models.log_prior)
+            covariance[own], dof[own] = posterior.covariance(influence, models)
+            shares = np.diff(models.bands, append=means.rows)[:, None] / means.rows
+            between[own], between_dof[own] = (each[:, 0] for each in posterior.average(models.variances @ shares))
+        between *= series.share_of_rows
         variance = between + series.within_variance
-        return Correlated(covariance + series.within, dof, variance, between_dof * (variance / between) ** 2)
+        return Correlated(covariance, dof, variance, between_dof * (variance / between) ** 2)
 
 
 class AxisTests(NamedTuple):
@@ -141,7 +163,7 @@ class AxisTests(NamedTuple):
     @staticmethod
     def of(each_series: Iterator[tuple[Integers, Series]], may_trend: Mask) -> AxisTests:
         found = np.full((8, len(may_trend)), np.nan)
-        for own, (means, shared_p, _, share_of_rows, within_variance) in each_series:
+        for own, (means, shared_p, share_of_rows, within_variance) in each_series:
             trend_p = np.full(len(own), np.nan)
             if may_trend[own].any():
                 steps = np.minimum(np.arange(float(means.rows)), means.sizes[:, None] - 1)
@@ -187,6 +209,7 @@ class HeldRows(NamedTuple):
     is_x: Mask  # and not a time
     ranks: Integers
     positions: Floats
+    sizes: Integers
 
     @staticmethod
     def of(
@@ -213,11 +236,17 @@ class HeldRows(NamedTuple):
             else:
                 ranks, chosen = np.where(is_chosen[:, None], own, ranks), np.where(is_chosen[:, None], values, chosen)
             axis[is_chosen], most[is_time], uses_x[is_chosen] = place, distinct[is_time], is_x[is_chosen]
-        return HeldRows(axis, uses_x, ranks, chosen)
+        return HeldRows(axis, uses_x, ranks, chosen, sizes)
 
     @property
     def is_uneven(self) -> Mask:
-        return self.is_x & ~_is_grid(self.positions) if self.is_x.any() else self.is_x
+        return self.is_x & ~self.is_grid() if self.is_x.any() else self.is_x
+
+    def is_grid(self) -> Mask:
+        gaps, count = np.diff(np.sort(self.positions)), self.sizes[:, None] - 1
+        usual = reordered(np.sort(gaps), gaps.shape[1] - count + count // 2)  # the padding's gaps are 0, and come first
+        is_even = (np.abs(gaps - usual) <= usual / 10).sum(axis=1) / count[:, 0] >= _EVEN_GAPS
+        return np.asarray(is_even & (self.sizes >= _FEWEST_ON_A_GRID))
 
     def take(self, fits: Mask | Integers) -> HeldRows:
         return taken(self, fits)
@@ -227,39 +256,49 @@ class HeldRows(NamedTuple):
         has_ties = times < residuals.sizes
         if len(plain := np.flatnonzero(~has_ties & (times > 3))):
             yield plain, Series.in_order(taken(residuals, plain), self.take(plain).ranks)
-        for count, fits in of_like_size(times * has_ties):
+        # With few times, their number decides in how many directions the means are refitted.
+        for count, fits in of_like_size(np.minimum(times, max(2 * residuals.rank, 4)) * has_ties):
             if count > 3:
-                yield fits, Series.at_times(taken(residuals, fits), self.take(fits).ranks, count)
+                yield fits, Series.at_times(taken(residuals, fits), self.take(fits).ranks)
 
     def correlated(self, residuals: Residuals) -> Iterator[tuple[Integers, Correlated]]:
-        return ((fits, Correlated.of(series)) for fits, series in self.each_series(residuals))
+        for fits, series in self.each_series(residuals):
+            found, own = Correlated.of(series), taken(residuals, fits)
+            if (series.share_of_rows < 1).any():
+                found.covariance[:] += _Ties.of(self.ranks[fits], own.sqrt_weights).covariance_within(own)
+            yield fits, found
 
     def of_neighbours(self, found: Autocorrelation) -> Autocorrelation:
         return found
 
     def shows_memory(self, residuals: Residuals) -> Mask:
-        """Whether neighbours differ less than rows 4 to 8 apart, about a spline that takes up any smooth misfit.
+        found = np.zeros(len(self.axis), bool)
+        for fits, own in residuals.by_size():
+            if own.rows >= _FEWEST_FOR_MEMORY:
+                found[fits] = _shows_memory(own, self.ranks[fits, : own.rows], self.positions[fits, : own.rows])
+        return found
 
-        In simulation this finds all series from 100 rows, and fires on at most 1% of bent, independent samples.
-        """
-        rows = residuals.rows
-        if rows < _FEWEST_FOR_MEMORY:
-            return np.zeros(len(self.axis), bool)
-        order = np.lexsort((residuals.values, self.ranks))
-        x, values, sqrt_weights = (reordered(each, order) for each in (self.positions, *residuals[2:4]))
-        spline = orthonormal_basis(_cubic_b_splines(x, min(8, rows // 10)) * sqrt_weights[:, None])
-        scores = _normal_scores(unexplained(spline, values[:, None])[:, 0])
-        # Rows that tie were put in order of their residuals, and rows across a gap may differ by any misfit.
-        gaps = np.diff(x, prepend=x[:, :1])
-        runs = np.cumsum(gaps > _FAR * np.sort(gaps)[:, rows // 2, None], axis=1)
 
-        def squared_steps(lag: int) -> tuple[Floats, Integers]:
-            is_pair = (runs[:, lag:] == runs[:, :-lag]) & (x[:, lag:] > x[:, :-lag])
-            return ((scores[:, lag:] - scores[:, :-lag]) ** 2 * is_pair).sum(axis=1), is_pair.sum(axis=1)
+def _shows_memory(residuals: Residuals, ranks: Integers, positions: Floats) -> Mask:
+    """Whether neighbours differ less than rows 4 to 8 apart, about a spline that takes up any smooth misfit.
 
-        (near, pairs), (far, far_pairs) = squared_steps(1), np.sum([squared_steps(lag) for lag in range(4, 9)], axis=0)
-        near, far = near / pairs, far / far_pairs
-        return np.asarray((near < 0.88 * far) & (np.log(far / near) * np.sqrt(pairs / 1.2) > 3.3))
+    In simulation this finds all series from 100 rows, and fires on at most 1% of bent, independent samples.
+    """
+    rows, order = residuals.rows, np.lexsort((residuals.values, ranks))
+    x, values, sqrt_weights = (reordered(each, order) for each in (positions, *residuals[2:4]))
+    spline = orthonormal_basis(_cubic_b_splines(x, min(8, rows // 10)) * sqrt_weights[:, None])
+    scores = _normal_scores(unexplained(spline, values[:, None])[:, 0])
+    # Rows that tie were put in order of their residuals, and rows across a gap may differ by any misfit.
+    gaps = np.diff(x, prepend=x[:, :1])
+    runs = np.cumsum(gaps > _FAR * np.sort(gaps)[:, rows // 2, None], axis=1)
+
+    def squared_steps(lag: int) -> tuple[Floats, Integers]:
+        is_pair = (runs[:, lag:] == runs[:, :-lag]) & (x[:, lag:] > x[:, :-lag])
+        return ((scores[:, lag:] - scores[:, :-lag]) ** 2 * is_pair).sum(axis=1), is_pair.sum(axis=1)
+
+    (near, pairs), (far, far_pairs) = squared_steps(1), np.sum([squared_steps(lag) for lag in range(4, 9)], axis=0)
+    near, far = near / pairs, far / far_pairs
+    return np.asarray((near < 0.88 * far) & (np.log(far / near) * np.sqrt(pairs / 1.2) > 3.3))
 
 
 def _cubic_b_splines(x: Floats, pieces: int) -> Floats:
@@ -273,13 +312,6 @@ def _cubic_b_splines(x: Floats, pieces: int) -> Floats:
         rising = columns * (x - knots[:, :-degree]) / np.where(widths > 0, widths, np.inf)
         columns = rising[:, :-1] + (columns - rising)[:, 1:]
     return columns
-
-
-def _is_grid(x: Floats) -> Mask:
-    gaps = np.diff(np.sort(x))
-    usual = np.sort(gaps)[:, gaps.shape[1] // 2, None]
-    is_even = (np.abs(gaps - usual) <= usual / 10).mean(axis=1) >= _EVEN_GAPS
-    return np.asarray(is_even & (x.shape[1] >= _FEWEST_ON_A_GRID))
 
 
 def _normal_scores(values: Floats) -> Floats:
@@ -314,10 +346,12 @@ class BinnedRows(NamedTuple):
     @staticmethod
     def of(of_sample: HeldRows, bins: Bins, sse: Floats, dof: Floats) -> BinnedRows:
         axis, is_uneven, positions = of_sample.axis, of_sample.is_uneven, bins.window_positions
-        windows = None if positions is None else HeldRows(axis, is_uneven, dense_ranks(positions), positions)
+        windows = None
+        if positions is not None:
+            windows = HeldRows(axis, is_uneven, dense_ranks(positions), positions, bins.rows.sizes)
         if is_uneven[0]:  # a sample of a grid has gaps of all sizes, and one of an x with ties may have none
             if windows and windows.ranks.max() >= _NEARLY_ALL * windows.ranks.size:
-                is_uneven = ~_is_grid(windows.positions)
+                is_uneven = ~windows.is_grid()
             else:
                 axis, is_uneven = np.array([NO_AXIS]), np.array([False])
         return BinnedRows(axis, is_uneven, bins, windows, of_sample.ranks.max() <= len(bins.edges), sse, dof)
@@ -328,10 +362,9 @@ class BinnedRows(NamedTuple):
     def each_series(self, residuals: Residuals) -> Iterator[tuple[Integers, Series]]:
         means = self.bins.means
         if self.axis[0] != NO_AXIS and means.rows > 3:
-            shared_p = _shared_p(means.basis, means.values, self.sse, self.dof)
+            shared_p = _shared_p(means.basis, means.values, means.sizes, self.sse, self.dof)
             within_variance = np.maximum(self.sse - dot(means.values, means.values), 0) / self.dof
-            nothing = np.zeros((1, means.influence.shape[1], means.influence.shape[1]))
-            yield np.zeros(1, int), Series(means, shared_p, nothing, self.bins.share_of_rows, within_variance)
+            yield np.zeros(1, int), Series(means, shared_p, np.array([self.bins.share_of_rows]), within_variance)
 
     def correlated(self, residuals: Residuals) -> Iterator[tuple[Integers, Correlated]]:
         """The bins give the part of the errors that varies slowly, and the same model on the windows gives the rest."""
@@ -379,10 +412,7 @@ class SeveralAlignments(NamedTuple):
             means, *others = zip(*found.values(), strict=True)
             *arrays, dof = zip(*means, strict=True)
             stacked = Residuals._make([*map(padded, arrays), np.concatenate(dof)])
-            yield (
-                np.array(list(found)),
-                Series._make([stacked, *(np.concatenate([*map(np.atleast_1d, each)]) for each in others)]),
-            )
+            yield np.array(list(found)), Series(stacked, *map(np.concatenate, others))
 
     def of_neighbours(self, found: Autocorrelation) -> Autocorrelation:
         own = [each.of_neighbours(taken(found, np.array([fit]))) for fit, each in enumerate(self.parts)]
