@@ -69,7 +69,8 @@ class Sample(NamedTuple):
 
     def compact(self) -> Sample:
         """Thinning has a fixed cost, so rows are left to gather for a while."""
-        return self.thinned() if sum(len(part.y) for part in self.parts) > 2 * self.size else self
+        kept = max(len(self.parts[0].y), self.size) if self.limits else self.size  # the ends of many columns add much
+        return self.thinned() if sum(len(part.y) for part in self.parts) > kept + self.size else self
 
     def thinned(self) -> Sample:
         if self.is_whole or (self.limits and len(self.parts) == 1):

@@ -98,6 +98,9 @@ _WIDE = {name: np.frompyfunc(row.wide, row.arity, 1) for name, row in FUNCTIONS.
 
 def _texts_compared(sign: str, left: Any, right: Any, number: type) -> Any:
     """1 or 0 for each row. Quoted text is compared with each distinct value of a column, not with each row."""
+    if sign == "==" and isinstance(right, str) and hasattr(left, "codes") and number is np.float64:
+        # The term of a level, of which there may be hundreds.
+        return (left.codes == (left.values.index(right) if right in left.values else -1)).astype(float)
     outcomes = np.array([number(0), number(1)])
     columns = [side for side in (left, right) if hasattr(side, "codes")]
 

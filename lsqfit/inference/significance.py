@@ -13,11 +13,12 @@ from lsqfit.design.problem import Problem
 from lsqfit.errors import listing
 from lsqfit.expressions.tree import Node, leaves, parameter, substituted
 from lsqfit.inference.delta import DeltaMethod, degrees_of_freedom, floor_dof
-from lsqfit.linalg.arrays import Floats, Integers
+from lsqfit.linalg.arrays import Floats, Integers, lengths
 from lsqfit.linalg.distributions import chi2_p
 from lsqfit.linalg.generic import Numbers, rounded
-from lsqfit.linalg.precision import objects, wide
+from lsqfit.linalg.precision import floats, objects, wide
 from lsqfit.linalg.small import least_squares, symmetric_power
+from lsqfit.linalg.symmetric import FLOATS_SUFFICE, MANY_COLUMNS, rounded_factor
 from lsqfit.results.base import Notice
 from lsqfit.results.figures import ByName
 from lsqfit.results.fits import Factor
@@ -178,14 +179,11 @@ def _wald_test(batch: Batch, contrasts: Sequence[Node], ignored: Sequence[Node] 
         of_ignored = DeltaMethod.of(batch.parameters, ignored).all_slopes()[0].astype(float)
         covariances = _testable(of_ignored, untested) @ of_ignored @ batch.parameters.inverse[0].astype(float)
         untested = np.vstack([untested, covariances / np.abs(covariances).max(axis=1, keepdims=True)])
-    testable, places = wide(_testable(slopes[0].astype(float), untested)), np.arange(len(values))
-    count = testable.nrows()
+    testable, places = _testable(slopes[0].astype(float), untested), np.arange(len(values))
+    count = len(testable)
 
     def wald(place: int, of_parameters: Numbers) -> float:
-        outer, differences = testable * wide(slopes[place]), testable * wide(values[place][:, None])
-        covariance = outer * wide(of_parameters[place]) * outer.transpose()
-        solved = covariance.mid().solve(differences.mid(), nonstop=True, algorithm="approx")
-        return float((differences.transpose() * solved)[0, 0]) / count if count else math.nan
+        return _wald_chi2(testable, values[place], slopes[place], of_parameters[place]) / count if count else math.nan
 
     f = np.array([wald(place, errors.covariance) for place in places.tolist()])
     textbook = (
@@ -193,6 +191,23 @@ def _wald_test(batch: Batch, contrasts: Sequence[Node], ignored: Sequence[Node] 
     )
     test = FTest(f, np.full(len(f), count), _harmonic_mean(degrees_of_freedom(errors, delta)))
     return _under_errors_in_use(batch, places, test, textbook)
+
+
+def _wald_chi2(testable: Floats, values: Numbers, slopes: Numbers, of_parameters: Numbers) -> float:
+    """dᵀV⁻¹d, for the testable combinations d of the values. Many are tried in float64 first."""
+    differences = wide(testable) * wide(values[:, None])
+    if len(testable) > MANY_COLUMNS:
+        rough = slopes.astype(float)
+        used = np.flatnonzero(rough.any(axis=0))
+        factor = rounded_factor(wide(of_parameters[np.ix_(used, used)]), len(used), FLOATS_SUFFICE)
+        if factor is not None and (np.abs(np.log10(np.abs(factor).max(axis=1))) < 140).all():
+            sizes = lengths(root := testable @ rough[:, used] @ factor, 1)[:, None]
+            shortest = np.linalg.lstsq(root / sizes, floats(differences) / sizes)[0]
+            return float((shortest**2).sum())
+    outer = wide(testable) * wide(slopes)
+    covariance = outer * wide(of_parameters) * outer.transpose()
+    solved = covariance.mid().solve(differences.mid(), nonstop=True, algorithm="approx")
+    return float((differences.transpose() * solved)[0, 0])
 
 
 def _harmonic_mean(dofs: Floats) -> Floats:

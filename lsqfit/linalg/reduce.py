@@ -150,8 +150,8 @@ def _fill_shifted(
     gains = np.ldexp(1.0, -exponents[first:])
     for row, column, gain in zip(shifted, given[plain], gains, strict=True):
         np.multiply(column, gain, out=row)  # exact, and first, so that the difference cannot overflow
-    heaviest = 0 if sqrt_weights is None else math.frexp(sqrt_weights.max())[1]
-    scaled = None if sqrt_weights is None else np.ldexp(sqrt_weights, -heaviest)
+    heaviest = 0 if sqrt_weights is None else max(math.frexp(sqrt_weights.max())[1], -1000)
+    scaled = None if sqrt_weights is None else sqrt_weights * math.ldexp(1.0, -heaviest)
     means = shifted.sum(axis=1) / shifted.shape[1] if scaled is None else shifted @ (scaled**2 / (scaled @ scaled))
     centres = np.fmin(np.fmax(means / gains, low), high)
     shifted -= (centres * gains)[:, None]

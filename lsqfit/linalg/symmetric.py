@@ -86,11 +86,14 @@ def rounded_inverse(products: arb_mat) -> arb_mat | None:
     return inverse
 
 
-def rounded_factor(products: arb_mat, rank: int, limit: float) -> Floats | None:
-    """F with F·Fᵀ = products, if the condition number of the scaled matrix is within the `limit`."""
+def rounded_factor(products: arb_mat, rank: int, limit: float, scales: Floats | float = 1.0) -> Floats | None:
+    """F with F·Fᵀ = products, if the condition number of the scaled matrix is within the `limit`.
+
+    Its rows are multiplied by `scales` before they are rounded.
+    """
     unit, roots = unit_floats(products)
     values, vectors = np.linalg.eigh(unit)
     values, vectors = values[len(unit) - rank :], vectors[:, len(unit) - rank :]
     if not (rank and values[-1] < limit * values[0]):
         return None
-    return np.asarray(roots.astype(float)[:, None] * vectors * np.sqrt(values))
+    return np.asarray((roots * scales).astype(float)[:, None] * vectors * np.sqrt(values))

@@ -183,11 +183,17 @@ class LinearCurve:
         if self.design.width <= _WIDE_FACTOR_COLUMNS:
             return None
         with Precision(self.bits):
-            if self.design.degree is None:
-                covariance = self._to_shifted * self.inverse.mid() * self._to_shifted.transpose()
-            else:
+            if self.design.degree is not None:
                 covariance = covariance_in_chebyshev(self.inverse, self._frames[0])
-            return rounded_factor(covariance, self.rank, _FLOATS_SUFFICE)
+                return rounded_factor(covariance, self.rank, _FLOATS_SUFFICE)
+            # The shift mixes only the constant with the others. Their scales can wait for the factor.
+            centres, halves = np.array([(1.0, 1.0), *self._frames]).T
+            covariance, mix = self.inverse.mid(), wide(centres[None])
+            first = mix * covariance
+            for place in range(1, self.design.width):
+                covariance[0, place] = covariance[place, 0] = first[0, place]
+            covariance[0, 0] = (first * mix.transpose())[0, 0]
+            return rounded_factor(covariance, self.rank, _FLOATS_SUFFICE, halves)
 
     @cached
     def _matrix(self) -> arb_mat:

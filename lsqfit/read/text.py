@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from lsqfit.read.text_arrow import ArrowReader
     from lsqfit.read.workbook import Sheet
 
-_BLOCK_ROWS, _BLOCK_CELLS = 240_000, 4_000_000
+_BLOCK_ROWS, _BLOCK_CELLS = 140_000, 4_000_000
 _MOST_CELLS_A_BYTE = 20
 # A point or comma that may tell which is the decimal mark, as that of 123.456 does not.
 _TELLING_MARK = rb"[.,](?:(?!\d{3}[^\d.,eE])|(?<![1-9].)(?<![1-9]\d.)(?<![1-9]\d\d.)|(?<=\d{4}.))\d"
