@@ -19,7 +19,7 @@ from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.model.predictor import Weighting
 from lsqfit.model.response import Response
 from lsqfit.read.dataset import Dataset, raise_first_fault
-from lsqfit.read.groups import lacks_level
+from lsqfit.read.labels import lacks_level
 from lsqfit.read.table import Block
 from lsqfit.results.base import Key
 

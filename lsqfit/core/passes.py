@@ -18,14 +18,13 @@ from lsqfit.design.problem import Problem, terms_of
 from lsqfit.errors import BEYOND_FLOAT64, DataError, FitError, LsqfitError, quoted
 from lsqfit.linalg.arrays import Integers
 from lsqfit.read.dataset import Dataset, Tally
-from lsqfit.read.groups import Stretches, groups_in, regrouped
 from lsqfit.read.table import Block
 from lsqfit.read.threads import in_order
 from lsqfit.results.base import Key, Notice
 
 _A = TypeVar("_A")  # what a pass adds up, by the rule of `merged`
 _T = TypeVar("_T")
-_WORTH_A_THREAD = 100_000  # numbers in a stretch. On shorter ones, threads mostly wait for Python's lock
+_WORTH_A_THREAD = 300_000  # numbers in a stretch. On shorter ones, threads mostly wait for Python's lock
 
 
 def merged(one: Any, other: Any) -> Any:
@@ -182,6 +181,7 @@ class Passes:
 
     def every_row(self, function: Callable[[Block, Mapping[Key, Observations]], _T]) -> Iterator[_T]:
         """A pass for writing rows out: each whole block with its cells' text, and the observations among its rows."""
+        from lsqfit.read.groups import groups_in
 
         def with_observations(block: Block) -> _T:
             chosen, found = selected(self.dataset, self.problem.where, block), {}
@@ -246,6 +246,8 @@ class Passes:
             yield result
 
     def _fold_groups(self, reducer: Reducer[_A], blocks: Iterable[Block]) -> dict[Key, Total[_A]]:
+        from lsqfit.read.groups import Stretches, regrouped
+
         problem = self.problem
 
         @np.errstate(all="ignore")

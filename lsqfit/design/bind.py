@@ -16,7 +16,7 @@ from lsqfit.model.predictor import Weighting
 from lsqfit.options import MEASURES, Spec, flag_of
 from lsqfit.read.columns import Choice, Chooser, named, with_typed_comparisons
 from lsqfit.read.dataset import Dataset
-from lsqfit.read.groups import missing_levels
+from lsqfit.read.labels import missing_levels
 from lsqfit.read.table import Request
 from lsqfit.results.base import Clock, Notice
 

@@ -16,7 +16,7 @@ from lsqfit.linalg.arrays import Floats, Mask
 from lsqfit.model.families import FAMILIES
 from lsqfit.read.columns import Choice
 from lsqfit.read.dataset import Dataset
-from lsqfit.read.groups import missing_levels
+from lsqfit.read.labels import missing_levels
 from lsqfit.read.table import Block, Request
 from lsqfit.results.base import Clock
 

@@ -21,7 +21,7 @@ from lsqfit.linalg.precision import Precision
 from lsqfit.model.named import labels
 from lsqfit.model.predictor import pooled
 from lsqfit.model.response import IDENTITY
-from lsqfit.read.groups import spelling_notices
+from lsqfit.read.labels import spelling_notices
 from lsqfit.results.base import Input, Key, Notice, group_label
 from lsqfit.results.figures import Entries, Figures, each_group, made
 from lsqfit.results.fits import Description

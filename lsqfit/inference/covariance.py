@@ -31,7 +31,7 @@ from lsqfit.linalg.precision import Precision
 from lsqfit.linalg.small import symmetric_power
 from lsqfit.model.curves import usable_slopes
 from lsqfit.model.predictor import Noise, Predictor
-from lsqfit.read.groups import lacks_level
+from lsqfit.read.labels import lacks_level
 from lsqfit.read.table import Block
 from lsqfit.results.base import Key, Notice
 

@@ -15,7 +15,8 @@ from lsqfit.options import PredictSpec
 from lsqfit.predicting.points import answerer_of
 from lsqfit.read.columns import Chooser, as_typed
 from lsqfit.read.dataset import Dataset, Tally, raise_first_fault
-from lsqfit.read.groups import groups_in, lacks_level, missing_levels
+from lsqfit.read.groups import groups_in
+from lsqfit.read.labels import lacks_level, missing_levels
 from lsqfit.read.table import Block, Labels, Request
 from lsqfit.results.base import Notice
 from lsqfit.results.predictions import Annotated, input_clocks

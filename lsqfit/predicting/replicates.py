@@ -13,7 +13,8 @@ from lsqfit.options import PredictSpec
 from lsqfit.predicting.forecast import Answered, Forecast
 from lsqfit.read.columns import Chooser
 from lsqfit.read.dataset import Dataset, Tally
-from lsqfit.read.groups import Grouper, lacks_level
+from lsqfit.read.groups import Grouper
+from lsqfit.read.labels import lacks_level
 from lsqfit.read.table import Block, Labels
 from lsqfit.results.records import csv_records
 

@@ -1,8 +1,7 @@
-"""Labels as groups and levels: sort rows by their --by cells, and tell which labels are gaps or look alike."""
+"""Sort rows by their --by cells, and hand them out some groups at a time."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise, repeat
@@ -10,13 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqfit.errors import listing, quoted
 from lsqfit.linalg.arrays import Integers, Mask
-from lsqfit.options import Reading
-from lsqfit.read.numbers import MISSING
 from lsqfit.read.spill import SpillFile
-from lsqfit.read.table import Block, Labels, loose_name
-from lsqfit.results.base import Key, Notice
+from lsqfit.read.table import Block, Labels
+from lsqfit.results.base import Key
 
 # Numbers that are sorted at once. Short runs stay in the cache, but a group's rows must be fetched from each of them.
 _SHORTEST_RUN, _LONGEST_RUN = 200_000, 1_600_000
@@ -25,8 +21,6 @@ _STRETCH_NUMBERS, _HELD_NUMBERS = 900_000, 6_400_000
 _LOOK_AHEAD = 2_000_000  # numbers that are gathered before it is asked whether to go on
 _TASK_ROWS = 8192  # enough work to hand to a thread
 _REPLAYED_ROWS = 100_000  # about as many as a reader's block has
-# Among numbers these mark a gap. Among words they are levels: no treatment, or the low setting of a + and - design.
-_REAL_LEVELS = frozenset(["none", "None", "NONE", "-", "−"])
 
 
 class Sorting(NamedTuple):
@@ -61,9 +55,20 @@ class _Run(NamedTuple):
         starts = self.starts[min(groups.start, self.groups) : min(groups.stop, self.groups) + 1]
         return self.block.take(slice(starts[0], starts[-1])), starts[1:] - starts[:-1]
 
+    def by_cohort(self) -> Iterator[tuple[range, _Run]]:
+        """Copies, so that each can be let go alone. A cohort has a quarter as many groups as all before it."""
+        cohort = range(1)
+        while cohort.start < self.groups:
+            block, sizes = self.rows(cohort)
+            if len(block.places):
+                yield cohort, _Run(block.mapped(np.copy), np.append(0, np.cumsum(sizes)), len(sizes))
+            cohort = range(cohort.stop, cohort.stop + max(1, cohort.stop // 4))
+
     def added_to(self, sizes: Integers) -> Integers:
         """The sizes of the groups, given those in the runs before."""
-        return np.asarray(np.diff(self.starts) + np.append(sizes, np.zeros(self.groups - len(sizes), int)))
+        found: Integers = self.starts[1:] - self.starts[:-1]
+        found[: len(sizes)] += sizes
+        return found
 
     def spilled(self, spill: SpillFile) -> _Run:
         """Decimal text cannot go to a file, and is left behind."""
@@ -152,22 +157,28 @@ class Stretches(NamedTuple):
 def regrouped(blocks: Iterable[Block], by: Sequence[str], labels: Collection[str]) -> Iterator[Stretches]:
     """Each group's rows in long stretches, some groups at a time. Only these `labels` are kept.
 
-    The rows are copied by whichever thread takes them.
+    When memory is full, only the cohort that has waited longest is handed out. So the stretches are twice as long as
+    if all went at once, and the readers never stand still for long. The rows are joined by the thread that takes them.
     """
-    grouper, held = Grouper(by), list[_Run]()
+    grouper, held, numbers = Grouper(by), dict[range, list[_Run]](), 0
 
-    def emptied() -> Iterator[Stretches]:
-        sizes = reduce(lambda sizes, run: run.added_to(sizes), held, np.zeros(0, int))
-        gathered = Gathered(by, grouper.met(), sizes, [*held])
-        held.clear()
+    def oldest() -> Iterator[Stretches]:
+        nonlocal numbers
+        runs = held.pop(cohort := next(iter(held)))
+        numbers -= sum(_size_of(each.block) for each in runs)
+        sizes = reduce(lambda sizes, run: run.added_to(sizes), runs, np.zeros(0, int))
+        gathered = Gathered(by, grouper.met()[cohort.start : cohort.stop], sizes, runs)
         for share in gathered.shares(sizes > 0, _TASK_ROWS):
             yield Stretches(gathered.each_group(share), int(sizes[share.start : share.stop].max()))
 
     for run in grouper.runs(blocks, labels):
-        held.append(run)
-        if sum(_size_of(each.block) for each in held) >= min(_HELD_NUMBERS, _STRETCH_NUMBERS * len(grouper)):
-            yield from emptied()
-    yield from emptied()
+        for cohort, own in run.by_cohort():
+            held.setdefault(cohort, []).append(own)
+        numbers += _size_of(run.block)
+        while numbers > min(_HELD_NUMBERS, _STRETCH_NUMBERS * len(grouper)):
+            yield from oldest()
+    while held:
+        yield from oldest()
 
 
 class Gathered(NamedTuple):
@@ -224,34 +235,3 @@ class Gathered(NamedTuple):
 
 def _codes_of(sizes: Integers) -> Integers:
     return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-
-
-def spelling_notices(name: str, labels: Collection[str], *, are_levels: bool = False) -> list[Notice]:
-    """Labels that differ only in case, spacing or a final mark stay apart, which may not be meant.
-
-    So do levels such as 0.5 and 0.50, though as a rule a category's numbers count by their value.
-    """
-    texts = list(labels)
-    loose = re.sub(r"[.,;:*?!†]+(?=\0)", "", loose_name("\0".join([*texts, ""])).replace(" ", ""))
-    keys = (re.sub(r"(\.\d+?)0+(?=\0)|\.0(?=\0)", r"\1", loose) if are_levels else loose).split("\0")[:-1]
-    if len(set(keys)) == len(keys):
-        return []
-    alike: dict[str, list[str]] = {}
-    for key, text in zip(keys, texts, strict=True):
-        alike.setdefault(key, []).append(quoted(text))
-    sets = [listing(sorted(each), most=4) for key, each in alike.items() if key and each[1:]]
-    found = "; ".join(sets[:3])
-    if len(sets) > 3:
-        found += f"; and {len(sets) - 3:,} more such"
-    text = (
-        f"{quoted(name)} has labels that look alike, and they were kept apart: {found}. If they are one, spell them so."
-    )
-    return [Notice("similar-labels", text)] if sets else []
-
-
-def missing_levels(reading: Reading) -> frozenset[str]:
-    return (MISSING - _REAL_LEVELS) | {text.strip() for text in reading.missing}
-
-
-def lacks_level(labels: Labels, missing: frozenset[str]) -> Mask:
-    return np.array([text in missing for text in labels.values], bool)[labels.codes]

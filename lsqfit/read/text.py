@@ -155,8 +155,9 @@ class TextTable:
         ):
             return 1 << 19  # their cells are held as text, at several times the size
         # Each block costs the square of its columns to carry back, so wide tables come in longer blocks.
-        size = min(6 << 20, max(4_400_000, len(request.numbers) * 140_000), round(self._line_bytes * _BLOCK_ROWS))
-        return size // 2 if request.labels else size  # groups and categories make several copies of a block
+        size = min(6 << 20, max(4_400_000, len(request.numbers) * 140_000))
+        size //= 2 if request.labels else 1  # groups and categories make several copies of a block
+        return min(size, round(self._line_bytes * _BLOCK_ROWS))
 
     def _refuse_uncalculated(self, used: Sequence[str]) -> None:
         last = math.inf if self._reads_all else self._found.last_line
