@@ -6,6 +6,8 @@ import os
 import sys
 from typing import NoReturn
 
+from lsqfit.read.threads import BLAS_THREAD_SETTINGS
+
 # These end a process unless it catches them.
 # Python deals with SIGINT, SIGPIPE and SIGXFSZ, and a crash must not go on.
 _ENDING_SIGNALS = "SIGHUP SIGQUIT SIGTERM SIGUSR1 SIGUSR2 SIGALRM SIGVTALRM SIGPROF SIGXCPU SIGPOLL SIGPWR SIGBREAK"
@@ -15,7 +17,8 @@ def run() -> NoReturn:
     """What this does beyond `main` saves a fifth of a short run."""
     gc.set_threshold(200_000, 20, 100)
     if sys.argv[1:2] not in (["solve"], ["cond"]):  # the others run their own threads, beside which BLAS's would spin
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        for name in BLAS_THREAD_SETTINGS:
+            os.environ.setdefault(name, "1")
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # the caller has closed it
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115

@@ -61,7 +61,11 @@ def derivative(root: Node, leaf: Node) -> Node:
             case "/":
                 return minus(over(da, b), times(node, over(db, b)))
         lower = constant(int(b.text) - 1) if b.op == "number" and b.text.isdecimal() else minus(b, ONE)
-        return plus(times(times(b, power(a, lower)), da), times(times(node, call("log", a)), db))
+        by_base = times(times(b, power(a, lower)), da)
+        if b.op != "number" and a.op == "/" and a is not leaf and leaf not in in_order(a.args[0]):
+            # As in (x/c)^b. This form needs no second power, which is slow, and holds at x = 0 too.
+            by_base = negative(times(node, over(times(b, derivative(a.args[1], leaf)), a.args[1])))
+        return plus(by_base, times(times(node, call("log", a)), db))
 
     return fold(root, slope)
 

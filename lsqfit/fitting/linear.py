@@ -5,7 +5,7 @@ The tangent plane of a non-linear fit is such a model too, so both end in `wide_
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -133,15 +133,17 @@ def _range(values: Floats, node: Node, block: Block) -> Range:
     return low, high
 
 
-def _inherited_rounding(
-    terms: tuple[Node, ...], block: Block, sqrt_weights: Floats | None, *, exact: bool
-) -> list[float]:
+def _inherited_rounding(terms: tuple[Node, ...], block: Block, sqrt_weights: Floats | None, *, exact: bool) -> Floats:
     """`end - start` is only as precise as `end`, and sin(2*pi*x) on whole x is nothing but rounding."""
-    rounded = [
-        column(name)
+    rounded = tuple(
+        name
         for name in leaves("column", *(term for term in terms if term.args))
         if not exact or Exact.of_text(block.numbers[name], block.literals.get(name)).rounding
-    ]
+    )
+    owners, effects = _effects_of_rounding(terms, rounded)
+    lengths = np.zeros(len(terms))
+    if not effects:
+        return lengths
     rows = slice(None, None, -(-len(block.places) // _SAMPLE_ROWS) | 1)
     sample = block.take(rows)
     scale = (
@@ -149,16 +151,21 @@ def _inherited_rounding(
         * math.sqrt(len(block.places) / len(sample.places))
         * (1 if sqrt_weights is None else sqrt_weights[rows])
     )
-    lengths = []
-    for term in terms:
-        effects = [
-            times(derivative(term, leaf), leaf) for leaf in rounded if term.args and leaf.text in leaves("column", term)
-        ]
-        sizes = (
-            np.nan_to_num(np.array(float_columns(effects, sample)) * scale, posinf=0, neginf=0) if effects else [0.0]
-        )
-        lengths.append(float(np.hypot.reduce(np.abs(sizes), axis=None)))
+    sizes = np.nan_to_num(np.array(float_columns(effects, sample)) * scale, posinf=0, neginf=0)
+    np.hypot.at(lengths, owners, np.hypot.reduce(sizes, axis=1))
     return lengths
+
+
+@lru_cache(maxsize=64)
+def _effects_of_rounding(terms: tuple[Node, ...], rounded: tuple[str, ...]) -> tuple[list[int], list[Node]]:
+    """x·∂term/∂x for each rounded column x that a term is computed from, with the places of those terms."""
+    pairs = [
+        (place, column(name))
+        for place, term in enumerate(terms)
+        for name in leaves("column", term)
+        if term.args and name in rounded
+    ]
+    return [place for place, _ in pairs], [times(derivative(terms[place], x), x) for place, x in pairs]
 
 
 def solve_linear(

@@ -17,7 +17,7 @@ from lsqfit.linalg.arrays import EPSILON, Floats, Integers, Mask, lengths, scram
 
 PERIODIC = ("sin", "cos", "tan")
 CHOICES = ("min", "max", *COMPARISONS)  # they change their course where their arguments meet
-TILE = 1 << 15  # values in one array, so that intermediate results stay in the cache
+TILE = 1 << 16  # values in one array, so that intermediate results stay in the cache
 IS_LINEAR_ROW = column("\0linear row")  # marks rows that stand for other groups, and are always fitted by least squares
 _PART = 1 << 14  # rows
 _T = TypeVar("_T")

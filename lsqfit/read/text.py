@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from lsqfit.read.text_arrow import ArrowReader
     from lsqfit.read.workbook import Sheet
 
-_BLOCK_ROWS, _BLOCK_CELLS = 140_000, 4_000_000
+_BLOCK_ROWS, _BLOCK_CELLS = 240_000, 4_000_000
 _MOST_CELLS_A_BYTE = 20
 # A point or comma that may tell which is the decimal mark, as that of 123.456 does not.
 _TELLING_MARK = rb"[.,](?:(?!\d{3}[^\d.,eE])|(?<![1-9].)(?<![1-9]\d.)(?<![1-9]\d\d.)|(?<=\d{4}.))\d"
@@ -155,9 +155,8 @@ class TextTable:
         ):
             return 1 << 19  # their cells are held as text, at several times the size
         # Each block costs the square of its columns to carry back, so wide tables come in longer blocks.
-        size = min(6 << 20, max(4_400_000, len(request.numbers) * 140_000))
-        size //= 2 if request.labels else 1  # groups and categories make several copies of a block
-        return min(size, round(self._line_bytes * _BLOCK_ROWS))
+        size = min(6 << 20, max(4_400_000, len(request.numbers) * 140_000), round(self._line_bytes * _BLOCK_ROWS))
+        return size // 2 if request.labels else size  # groups and categories make several copies of a block
 
     def _refuse_uncalculated(self, used: Sequence[str]) -> None:
         last = math.inf if self._reads_all else self._found.last_line

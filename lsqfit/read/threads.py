@@ -4,11 +4,12 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import chain, islice
 from typing import TypeVar
 
 _T = TypeVar("_T")
+BLAS_THREAD_SETTINGS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 # Once it has freed a block this large, glibc reuses memory instead of faulting in new pages. These are never touched.
 bytes(16 << 20)
@@ -76,11 +77,13 @@ def in_order(tasks: Iterable[Callable[[], _T]], jobs: int | None) -> Iterator[_T
 
     def limit_own_blas() -> None:
         """Where the limit is per thread, as in MKL."""
-        blas_threads.libraries.limit(limits=1)
+        if not is_limited:
+            blas_threads.libraries.limit(limits=1)
 
-    workers = core_count(jobs)
+    workers, is_limited = core_count(jobs), all(os.environ.get(name) == "1" for name in BLAS_THREAD_SETTINGS)
     running: deque[Future[_T]] = deque()
-    with blas_threads(1), ThreadPoolExecutor(workers, initializer=limit_own_blas) as pool:
+    limit = nullcontext() if is_limited else blas_threads(1)
+    with limit, ThreadPoolExecutor(workers, initializer=limit_own_blas) as pool:
         # None is cancelled if the caller stops early, since a task may be waiting for the one before it.
         for task in chain(iter(first.pop(0) for _ in range(2)), tasks):
             running.append(pool.submit(task))
