@@ -81,7 +81,8 @@ class Quadratic(NamedTuple):
 def _by_svd(columns: Floats, residuals: Floats) -> tuple[Floats, Floats, Floats]:
     padding = (0, max(0, columns.shape[1] - columns.shape[2]))
     axes, singular, rows = np.linalg.svd(np.pad(usable_slopes(columns), [(0, 0), (0, 0), padding]), full_matrices=False)
-    is_kept = singular > CUTOFF * singular[:, :1]
+    # Replicates all round the same way, so the error of a long column grows with its rows.
+    is_kept = singular > max(CUTOFF, EPSILON * columns.shape[2]) * singular[:, :1]
     gradient = is_kept * singular * np.vecdot(rows, np.pad(residuals, [(0, 0), padding])[:, None])
     return gradient[:, ::-1], np.where(is_kept, singular**2, EPSILON)[:, ::-1], axes[:, :, ::-1]
 
