@@ -7,7 +7,7 @@ where two or three passes suffice. A last round, with the weights of the optimum
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple, TypeVar
@@ -17,23 +17,22 @@ from flint import arb_mat
 
 from lsqfit.core.observations import Observations
 from lsqfit.core.passes import ByGroup, Passes, merged
-from lsqfit.core.sample import ALL_ROWS, Sample, levels_in, most_searched
+from lsqfit.core.sample import ALL_ROWS, Sample, most_searched
 from lsqfit.core.solution import Batch, Solved
 from lsqfit.design.faults import finite_values
 from lsqfit.design.forms import Linear
 from lsqfit.design.problem import Problem
-from lsqfit.errors import FitError, listing
-from lsqfit.expressions.evaluate import float_columns
-from lsqfit.expressions.tree import ONE, Node, column, constant, parameter, substituted, times, total
+from lsqfit.errors import FitError
 from lsqfit.fitting.counts import edge_notices, refuse_impossible, with_likelihood
+from lsqfit.fitting.glm_profile import profiler_of, wants_profiles
 from lsqfit.fitting.linear import Summary, curve_of, solve_linear, summarise
+from lsqfit.fitting.separation import is_separated, separation_error
 from lsqfit.inference.likelihood_ratio import best_by_likelihood, has_peaked
-from lsqfit.linalg.arrays import Floats, Integers
+from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.gram import Gram
-from lsqfit.linalg.precision import Precision, floats
-from lsqfit.linalg.small import symmetric_power
+from lsqfit.linalg.precision import Precision
 from lsqfit.linalg.solve import solve
-from lsqfit.model.curves import Estimate, LinearCurve
+from lsqfit.model.curves import LinearCurve
 from lsqfit.model.families import SOFTNESS, Deviances, Family
 from lsqfit.results.base import Key
 
@@ -44,10 +43,7 @@ _MOST_ROUNDS = 400
 # The fall in deviance that a further step may still promise, which is its length in standard errors, squared.
 _CONVERGED, _CONVERGED_IF_LONG = 1e-18, 1e-6
 _NEAR = 1e-5  # from here, steps that stay long are running off, and steps that fail are lost in rounding
-_LONG_STEP, _SHORT_STEP = 0.3, 0.03  # on the scale of the link
-_STILL = 1e-3  # a share of the longest move that is no move at all
-_PROFILED_WORK = 5e6  # rows × coefficients², about half a second. With more, intervals are linearised unless asked for
-_SKEWED = 0.03  # as that of 1,000 events. It moves an interval by a hundredth of its half-width
+_SHORT_STEP = 0.03  # on the scale of the link
 
 
 class _Round(NamedTuple):
@@ -210,22 +206,12 @@ class _Descent:
         return _values(self.family, self.trial[key], rows) - _values(self.family, self._accepted[key], rows)
 
     def _separated(self, moves: Mapping[Key, Floats]) -> dict[Key, FitError]:
-        """A long step that suits every row which it moves can be taken for ever (Albert and Anderson, 1984)."""
         found = {}
         for key, own in moves.items():
-            rows, model, longest = self.held[key], self.models[key], np.abs(own).max()
-            is_still, before, after = np.abs(own) <= _STILL * longest, self._accepted[key], self.trial[key]
-            is_against = np.where(own > 0, rows.y < self.family.top, rows.y > 0) & ~is_still
-            if longest < _LONG_STEP or is_against.any() or not (before and after):
-                continue
-            # Beside one row of a far x, all others seem still, but they would stop the step in the end.
-            if not is_still.any() or _rank(self._unchecked, model, rows.take(is_still)) < after.rank:
-                found[key] = _separation(self.family, model, before, after, rows)
+            model, rows, before, after = self.models[key], self.held[key], self._accepted[key], self.trial[key]
+            if before and after and is_separated(self._unchecked, model, rows, own, after.rank):
+                found[key] = separation_error(self.family, model, before, after, rows)
         return found
-
-
-def _rank(problem: Problem, model: Linear, rows: Observations) -> int:
-    return solve(summarise(problem, model, rows).gram.restricted(model.slots)).rank
 
 
 def _undetermined(curve: LinearCurve, rows: Observations) -> Sample:
@@ -271,41 +257,6 @@ def _with_complements(problem: Problem, models: Mapping[Key, Linear], grams: Map
     from lsqfit.fitting.shared import complements_of
 
     return problem._replace(complements=complements_of(problem, next(iter(models.values())), grams))
-
-
-def _separation(family: Family, model: Linear, before: LinearCurve, after: LinearCurve, rows: Observations) -> FitError:
-    if np.ptp(rows.y) == 0:
-        return FitError(
-            f"Every y is {rows.y[0]:g}, so the {family.link_name} of the mean is endless, and no coefficient has an "
-            "estimate (complete separation)."
-        )
-    with Precision(after.bits):
-        steps = floats(arb_mat([after.coefficients]) - arb_mat([before.coefficients]))[0]
-        shares = np.abs(steps) / np.sqrt([float(after.inverse[slot, slot]) for slot in range(len(steps))])
-    running = {name: slot for name, slot in model.free if shares[slot] > 0.05 * np.nanmax(shares[model.slots]) and slot}
-    names = _telling_alone(family, model, running, rows) or list(running)
-    return FitError(
-        f"The data is separated: {listing(names, most=4) or 'the intercept'} can tell some rows' outcome without fail, "
-        "so the likelihood rises for ever as the estimates run off. Drop such a term, merge a level that has one "
-        "outcome only into another, or add rows where the outcomes mix."
-    )
-
-
-def _telling_alone(family: Family, model: Linear, running: Mapping[str, int], rows: Observations) -> list[str]:
-    """The levels of one outcome, or else the terms that part the outcomes. Other estimates run off along with these."""
-    some, others, found = rows.y > 0, rows.y < family.top, []
-    for name in model.levels:
-        codes, levels = levels_in(rows.block, name)
-        for code in np.setxor1d(codes[some], codes[others]).tolist():
-            found.append(f"{name}={levels[code]}".removesuffix("" if name in rows.block.labels else ".0"))
-    if found:
-        return found
-    terms = float_columns([model.design.columns()[slot] for slot in running.values()], rows.block)
-    return [
-        name
-        for name, x in zip(running, terms, strict=True)
-        if x[some].max() <= x[others].min() or x[others].max() <= x[some].min()
-    ]
 
 
 class _Optimum(NamedTuple):
@@ -370,56 +321,11 @@ def _reported(passes: Passes, ends: ByGroup[_Descent], samples: Mapping[Key, Sam
     def reported(key: Key, own: tuple[Summary, Deviances]) -> Batch:
         optimum, rows = optima[key]._replace(problem=problem), ends.values[key].held[key]
         batch = optimum.batch(key, *own)
-        is_affordable = len(rows.y) * len(models[key].free) ** 2 <= _PROFILED_WORK or problem.spec.errors == "profile"
-        if is_affordable and not problem.complements and problem.spec.errors != "classical":
-            batch = batch._replace(deviance_profiles=_profiler(optimum.family, batch, samples[key]))
+        if wants_profiles(problem, models[key], len(rows.y)):
+            batch = batch._replace(deviance_profiles=profiler_of(optimum.family, batch, samples[key]))
         return batch.with_notices({0: edge_notices(passes, optimum.family, rows, optimum.curve.values_at(rows.block))})
 
     return _finished(problem, Solved.of(passes.each_group(sums, reported)))
-
-
-def _profiler(family: Family, batch: Batch, sample: Sample) -> Callable[..., Floats] | None:
-    """Long input has one only where rare events or a rare level skew the likelihood.
-
-    With these links, the shape of that depends on the fitted means and not on y, so a sample shows it.
-    """
-    (rows, counts, _), curve = sample.drawn(), batch.curves(0).curve
-    if sample.is_whole:
-        return lambda *asked: _profiles(batch, rows, curve.evaluate(rows.block), *asked)
-    if not family.is_transformed:
-        return None
-    (values, directions), sizes = curve.evaluate(rows.block), counts * rows.sizes
-    weights, means = sizes * family.variance(values), family.inverse(values)
-    factor = batch.parameters.factor()[0].astype(float)
-    moves = factor @ directions / np.linalg.norm(factor, axis=1, keepdims=True)
-    skews = (moves * moves * moves) @ (weights * (1 - 2 * means / family.top))
-    information = directions * weights @ directions.T  # the identity, but for the chance of the sample
-    if not np.any(np.abs(skews) > _SKEWED) or np.linalg.eigvalsh(information)[0] < 0.5:
-        return None
-    estimate = Estimate(values, symmetric_power(information, -0.5) @ directions)
-    return partial(_profiles, batch, Observations(rows.block, means, np.sqrt(sizes)), estimate)
-
-
-def _profiles(
-    batch: Batch, rows: Observations, estimate: Estimate, groups: Integers, quantities: Sequence[Node], rises: Floats
-) -> Floats:
-    """In the fit's orthonormal basis, which float64 can hold whatever the conditioning of the user's terms."""
-    from lsqfit.optimize.deviance import Counting, Deviance, deviance_profiles
-    from lsqfit.optimize.problem import Objective, SeparableModel
-
-    family, (values, directions) = batch.model.response, estimate
-    assert isinstance(family, Family)
-    axes = [parameter(f"u{place}") for place in range(len(directions))]
-    columns = dict(zip((column(f"\0{place}") for place in range(len(axes) + 1)), [*directions, values], strict=True))
-    formula = total(map(times, [*axes, ONE], columns))
-    plain = Objective(SeparableModel.of(formula, {}), columns, rows.y, rows.sqrt_weights_or_ones)
-    estimates, factor = batch.parameters.values[0].astype(float), batch.parameters.factor()[0].astype(float)
-    in_basis = {
-        parameter(name): total([*map(times, map(constant, row), axes), constant(estimate)])
-        for name, estimate, row in zip(batch.parameters.names, estimates.tolist(), factor.tolist(), strict=True)
-    }
-    quantities = [substituted(each, in_basis) for each in quantities]
-    return deviance_profiles(Deviance.of(plain, Counting(family)), np.zeros(len(axes)), groups, quantities, rises)
 
 
 def _finished(problem: Problem, solved: Solved) -> Solved:

@@ -196,9 +196,8 @@ def _searched(deviance: Deviance, plain: Objective, start: Mapping[int, float], 
             return ends
         found, means = [ends], deviance.fitted(ends.parameters[:1])[0]
     # In sparse counts its only minima may be spikes at the fullest rows, so the deviance descends from draws too.
-    if (
-        deviance.y @ sizes < _SPARSE * deviance.one_count and model.nonlinear and not has_wave(model.formula)
-    ):  # a wave's would be aliases
+    is_sparse = deviance.y @ sizes < _SPARSE * deviance.one_count
+    if is_sparse and model.nonlinear and not has_wave(model.formula):  # a wave's draws would be aliases
         draws = multistart(weighted, _DRAWS, np.random.default_rng(0), start).parameters
         lowest = _hardened(deviance, draws, roughly=True).ranked().take(slice(1))
         return Trials.joined([lowest.take(lowest.sse < ends.sse[0] - _NEGLIGIBLE * deviance.one_count), ends])
