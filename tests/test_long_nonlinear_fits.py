@@ -26,6 +26,12 @@ def test_estimates_and_errors_are_those_of_all_rows():
     assert std_errors(fit) == close(np.sqrt(np.linalg.inv(best.jac.T @ best.jac).diagonal()), digits=8)
 
 
+@pytest.mark.parametrize(("step", "intervals"), [(1, "linearised"), (100, "profile")])
+def test_the_result_says_which_intervals_it_has(step, intervals):
+    fit = lsqfit.fit(x=X[::step], y=(5 * np.exp(-X / 2) + NOISE)[::step], model="a*exp(-k*x)")
+    assert fit.model.intervals == intervals
+
+
 def test_a_peak_of_a_few_rows_is_not_lost_in_the_sample():
     y = 9 * np.exp(-(((X - 7.1) / 4e-5) ** 2)) + NOISE
     fit = lsqfit.fit(x=X, y=y, model="a*exp(-((x-m)/w)^2)", errors="classical")

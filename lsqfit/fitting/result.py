@@ -204,8 +204,8 @@ def _description(problem: Problem, batch: Batch) -> Description:
     if isinstance(model, Linear) and not family:
         intervals = "linear"
     else:
-        is_unprofiled = family and not problem.spec.share and not batch.deviance_profiles  # as long input is
-        intervals = "profile" if batch.errors.intervals and not is_unprofiled else "linearised"
+        has_rows = batch.objective or batch.joint_fit or batch.deviance_profiles  # as long input has not
+        intervals = "profile" if batch.errors.intervals and has_rows else "linearised"
     return Description(
         kind=model.kind,
         x=problem.x_labels,
