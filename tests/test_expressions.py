@@ -91,6 +91,7 @@ def test_a_long_sum_is_no_deep_nesting():
 
 CALLS = [f"{name}({', '.join(['x/2', 'x^2', '1 - x'][: FUNCTIONS[name].arity])})" for name in PUBLIC]
 AWKWARD = ["x^x", "1/(1 - x)^3", "-2^x", "lgamma(-x)", "voigt(x, -x, -x)", "voigt(x, x/1e5, x^2)", "x*(x > 0.5)"]
+AWKWARD += ["(3/(1 + x))^x", "(x/(1 + x))^x"]
 
 
 @pytest.mark.parametrize("text", CALLS + AWKWARD)
@@ -110,6 +111,7 @@ def test_derivatives_and_wide_values_agree_with_float64(text):
         ("sinc(x)", 0, 1, 0),
         ("sinc(x)", 1e-9, 1, -1e-9 / 3),
         ("j1(x)", 0, 0, 0.5),
+        ("(0/x)^(1/2)", 2, 0, 0),
         ("gamma(x)", 1, 1, -np.euler_gamma),
         ("atan2(x, -1)", 0, math.pi, -1),
         ("voigt(x, 0, 2)", 2, 1 / (4 * math.pi), -1 / (8 * math.pi)),

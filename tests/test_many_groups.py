@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import lsqfit
-from lsqfit.read.groups import Sorting
-from tests.support import close, codes, estimates
+from lsqfit.read.groups import Sorting, regrouped
+from lsqfit.read.table import Block, Labels
+from tests.support import close, codes, estimates, std_errors
 
 FIGURES = [
     "n", "dropped", "rank", "dof", "sse", "residual_sd", "r2", "adjusted_r2", "log_likelihood", "aic", "bic",
@@ -188,3 +189,35 @@ def test_rounding_does_not_decide_whether_sigma_is_known():
     one, other = (lsqfit.fit(frame.assign(y=frame["y"] * unit, s=8 * unit), **options) for unit in (1, 0.3))
     dofs = [[each.dof or 0 for group in result.groups for each in group.coefficients] for result in (one, other)]
     assert dofs[0] == pytest.approx(dofs[1], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("groups", "size", "options"),
+    [(600, 20, {}), (200, 85, {}), (200, 85, {"degree": 13}), (33, 1300, {}), (200, 85, {"errors": "correlated"})],
+    ids=str,
+)
+def test_padding_changes_no_verdict(groups, size, options):
+    """The sizes lie on both sides of 24, 100 and 1,500 rows, where the checks change their method."""
+    frame, options = troubled(groups, size), {"x": "x", "y": "y", "at": 5, **options}
+    frame["x"] = (frame["x"] + frame.index // 7 % 3 / 10).round(2)  # ties, and not as many in each group
+    together = lsqfit.fit(frame, by="g", **options)
+    assert len({each.errors for each in together.groups}) > 1 or "errors" in options
+    for each in together.groups[:33]:
+        alone = lsqfit.fit(frame, where=f"g == '{each.name}'", **options)
+        assert (each.errors, each.warnings) == (alone.errors, alone.warnings)
+        assert std_errors(each.fit) == close(std_errors(alone), digits=6)
+        assert each.fit.predictions[0].prediction_high == close(alone.predictions[0].prediction_high, digits=7)
+
+
+@pytest.mark.parametrize("held", [1000, 60_000, 10**9])
+def test_streamed_groups_come_whole_and_in_order_however_few_rows_are_held(held, monkeypatch):
+    monkeypatch.setattr("lsqfit.read.groups._HELD_NUMBERS", held)
+    monkeypatch.setattr("lsqfit.read.groups._SHORTEST_RUN", 1)
+    rows = np.arange(100_000)
+    names = np.random.default_rng(0).integers(0, 1 + rows // 1000).astype(str)  # new groups appear to the end
+    blocks = [Block(part, {}, labels={"g": Labels.of(names[part].tolist())}) for part in np.split(rows, 20)]
+    found = {}
+    for stretches in regrouped(blocks, ["g"], ()):
+        for (name,), block in stretches.groups:
+            found.setdefault(name, []).extend(block.places.tolist())
+    assert list(found.items()) == [(name, rows[names == name].tolist()) for name in dict.fromkeys(names.tolist())]

@@ -53,3 +53,16 @@ def test_no_digit_is_lost(trouble, monkeypatch):
         "x follows the site": {"x": frame["site"].str[1:].astype(int) ** 2 / 10},
     }
     assert_same_fit(frame.assign(**changes[trouble]), {"x": "x,site", "sigma": "s"}, monkeypatch)
+
+
+@pytest.mark.parametrize("errors", ["classical", "hc3"])
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1.7e9, 1), (0, 1e-200)])
+def test_the_f_test_of_many_levels_is_that_of_wide_arithmetic(errors, offset, unit, monkeypatch):
+    rng = np.random.default_rng(0)
+    site, x = rng.integers(0, 40, 2000), rng.integers(0, 100, 2000)
+    data = {"site": [f"s{each}" for each in site], "x": x + offset, "y": (site / 50 + rng.normal(size=2000)) * unit}
+    options = {"x": "x,site", "y": "y", "errors": errors}
+    (quick,) = lsqfit.fit(data, **options).factors
+    monkeypatch.setattr("lsqfit.inference.significance.MANY_COLUMNS", 1000)
+    (wide,) = lsqfit.fit(data, **options).factors
+    assert quick.f == close(wide.f, digits=10)
