@@ -73,7 +73,7 @@ def standard_errors(batch: Batch, delta: DeltaMethod) -> tuple[Numbers, Floats]:
 
 def floor_dof(batch: Batch) -> Floats:
     """The textbook's, or the residuals' where σ that were given have been scaled to the scatter."""
-    return np.where(batch.errors.floor == 1, batch.textbook.dof, batch.dof)
+    return np.where(np.isin(batch.errors.floor, (0, 1)), batch.textbook.dof, batch.dof)
 
 
 def degrees_of_freedom(errors: Errors, delta: DeltaMethod) -> Floats:
