@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import lsqfit
+from lsqfit.core.solution import Batch
 from lsqfit.read.groups import Sorting, regrouped
 from lsqfit.read.table import Block, Labels
 from tests.support import close, codes, estimates, std_errors
@@ -181,6 +182,56 @@ def test_long_groups_that_wait_in_a_file_get_the_errors_of_those_that_are_stream
     monkeypatch.setattr("lsqfit.fitting.grouped._ROWS_AT_ONCE", 50_000)
     monkeypatch.setattr("lsqfit.read.spill._IN_MEMORY", 1)
     pd.testing.assert_frame_equal(lsqfit.fit(frame, **options).to_frame(), streamed, rtol=1e-9)
+
+
+def test_a_group_that_fails_a_check_takes_no_degree_of_freedom_from_the_others():
+    result = lsqfit.fit(troubled(300, 100), x="x", y="y", by="g", sigma=1.0)
+    passed = [each for each in result.groups if each.errors == "classical"]
+    assert 0 < len(passed) < 300
+    assert {coefficient.dof for each in passed for coefficient in each.coefficients} == {None}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "exp"},
+        {"model": "power", "sigma": "s"},
+        {"model": "exp", "sigma": "0.03*fit"},
+        {"weights": "1/fit^2", "degree": 2},
+        {"weights": "w/fit"},
+        {"sigma": "0.01*fit + s"},
+        {"model": "a*x^b + c", "weights": "1/fit^2"},
+        {"robust": True},
+    ],
+    ids=str,
+)
+def test_logarithms_weights_from_the_fit_and_outliers_are_as_in_the_ordinary_method(options, monkeypatch):
+    frame = troubled(16, 30)
+    frame = frame.assign(
+        x=frame["x"] + 1, y=frame["y"] + 4 * frame["x"], s=1 + frame["x"] / 20, w=(frame.index != 4) * 1
+    )
+    frame.loc[frame["g"] == "k5", "y"] *= -1
+    frame.loc[frame["g"] == "k6", "y"] -= 50  # so that it crosses zero
+    frame.to_csv("data.csv", index=False)
+    options, solved_singly = {"x": "x", "y": "y", "by": "g", "at": 5, **options}, set()
+    single = Batch.single
+    monkeypatch.setattr(Batch, "single", lambda *given: solved_singly.add(given[1]) or single(*given))
+    monkeypatch.setattr("lsqfit.fitting.grouped._LEAST_EXACT_GROUPS", 8)
+    stacked = lsqfit.fit("data.csv", residuals="stacked.csv", **options)
+    assert len(solved_singly) < 8
+    monkeypatch.setattr("lsqfit.fitting.grouped._LEAST_EXACT_GROUPS", 100)
+    singly = lsqfit.fit("data.csv", residuals="singly.csv", **options)
+    assert stacked.warnings == singly.warnings
+    for ours, theirs in zip(stacked.groups, singly.groups, strict=True):
+        assert ours.error == theirs.error
+        if ours.fit:
+            assert [*estimates(ours.fit), *std_errors(ours.fit), ours.sse, ours.r2, ours.aic] == close(
+                [*estimates(theirs.fit), *std_errors(theirs.fit), theirs.sse, theirs.r2, theirs.aic], digits=5
+            )
+            assert ours.fit.log_scale == (theirs.fit.log_scale and close(theirs.fit.log_scale, digits=5))
+            assert ours.fit.predictions[0][1:5] == close(theirs.fit.predictions[0][1:5], digits=5)
+            assert "fit" in str(options) or ours.equation == theirs.equation
+    pd.testing.assert_frame_equal(pd.read_csv("stacked.csv"), pd.read_csv("singly.csv"), rtol=1e-4, atol=1e-5)
 
 
 def test_rounding_does_not_decide_whether_sigma_is_known():

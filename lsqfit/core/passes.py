@@ -129,6 +129,10 @@ class Passes:
         changed._replay = blocks
         return changed
 
+    @property
+    def is_replaying(self) -> bool:
+        return self._replay is not None
+
     def fold(self, reducer: Reducer[_A]) -> ByGroup[_A]:
         """One pass, here or on Dask. `reducer` sees a group's rows a stretch at a time, and may return None."""
         if not self._is_pooled:

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lsqfit.core.linearisation import StackedLinearisation, curve_expression
 from lsqfit.core.passes import ByGroup, Outliers, Passes
 from lsqfit.core.statistics import Likelihood, Sums
 from lsqfit.design.forms import Formula, Linear
-from lsqfit.design.problem import Problem
+from lsqfit.design.problem import FITTED, Problem
 from lsqfit.errors import LsqfitError
-from lsqfit.expressions.tree import Node, constant, parameter
+from lsqfit.expressions.tree import Node, constant, in_order, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.linalg.arrays import Floats, Integers, Objects
 from lsqfit.linalg.generic import Numbers
@@ -29,7 +30,6 @@ from lsqfit.results.base import Key, Notice
 
 if TYPE_CHECKING:
     from lsqfit.core.kept_rows import KeptRows
-    from lsqfit.core.linearisation import StackedLinearisation
     from lsqfit.optimize.problem import Objective
     from lsqfit.optimize.shared import JointFit
 
@@ -91,7 +91,7 @@ class Errors(NamedTuple):
     covariance: Numbers
     dof: Floats  # of the curve; infinite where the noise is known
     parameter_dof: Floats | None = None  # by group and parameter, if they differ
-    floor: Floats | None = None  # by group: no error is below this multiple of the textbook's
+    floor: Floats | None = None  # by group: no error is below this multiple of the textbook's; 0 if it has those
     widenings: Mapping[int, Widening] = {}  # by the group's place in its batch
     checks: Mapping[str, Any] = {}  # as Figures
     # Intervals other than value ± t·error: from expressions in the parameters, to their low and high ends.
@@ -103,7 +103,7 @@ class Suspects(NamedTuple):
 
     size: int  # of the longest
     places: Integers  # in their batch
-    rows: "Callable[[], StackedLinearisation]"
+    rows: Callable[[], StackedLinearisation]
 
 
 class Batch(NamedTuple):
@@ -119,7 +119,7 @@ class Batch(NamedTuple):
     conditioning: ConditionNumbers
     equations: Sequence[str]
     curves: Callable[[int], FittedCurve]  # by place, made on need: most runs over thousands of groups never predict
-    weighting: Weighting | None  # of a new reading
+    weighting: Weighting | None  # of a new reading. In a stack, it may still name `fit`
     textbook: Errors
     errors: Errors  # in use; the textbook's until the checks replace them
     notices: Notices
@@ -164,7 +164,7 @@ class Batch(NamedTuple):
             conditioning=conditioning,
             equations=equations,
             curves=cache(curves),
-            weighting=problem.weighting_of(keys[0]),  # groups with weightings of their own are solved singly
+            weighting=problem.weighting_of(keys[0]),
             textbook=errors,
             errors=errors,
             notices=notices,
@@ -212,7 +212,7 @@ class Batch(NamedTuple):
         if widening := errors.widenings.get(place):
             noise = widening.noise._replace(is_shared=errors.method[place] in ("CR2", "AR(1)"))
             curve = _widened(curve, self.model, self.parameters.names, self.parameters.factor()[place], widening.ratio)
-        return Predictor(
+        found = Predictor(
             curve,
             equation,
             inputs,
@@ -224,6 +224,10 @@ class Batch(NamedTuple):
             levels=self.model.levels,
             limits=self.limits[place] if self.limits else None,
         )
+        if self.weighting and FITTED in in_order(node := self.weighting.node):
+            own = self.weighting._replace(node=substituted(node, {FITTED: curve_expression(found)}))
+            return found._replace(weighting=own)
+        return found
 
     def with_curve(self, **changes: Any) -> "Batch":
         """For a batch of one: with other fields in its FittedCurve."""

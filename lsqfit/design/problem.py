@@ -123,6 +123,10 @@ class Problem(NamedTuple):
         names = leaves("label", *self.expressions, *self.y_nodes)
         return (*names, self.cluster) if self.cluster else names
 
+    def before_fit(self) -> "Problem":
+        """With the weights that are known while there is no curve."""
+        return self._replace(weighting=self.weighting_before_fit)
+
     def unchecked(self) -> "Problem":
         """For a fit whose errors nobody will see, and which so need keep no rows for the checks."""
         return self._replace(spec=self.spec._replace(errors="classical"))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, chain
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import arb_mat
@@ -39,7 +39,10 @@ from lsqfit.results.base import Key
 
 _CURVE_BITS = 512  # for a group's curve, whose change of basis may cancel many digits
 _ACCURACY = 1e-9  # the relative error that rounding may leave in a figure of a group that stays in the batch
-_BY_GROUP = ("keys", "parameters", "rank", "sums", "likelihood", "conditioning", "equations", "errors", "check_figures")
+_BY_GROUP = (
+    *("keys", "parameters", "rank", "sums", "likelihood", "conditioning", "equations", "errors"),
+    *("check_figures", "in_y_units", "figures"),
+)
 
 
 class StackedRows(NamedTuple):
@@ -47,6 +50,17 @@ class StackedRows(NamedTuple):
     y: Floats
     sqrt_weights: Floats
     chosen: Integers  # which of the stack's observations they are
+
+    def values_of(self, nodes: Sequence[Node], others: Mapping[Node, Floats] = {}) -> list[Floats]:
+        known = {column(name): values for name, values in self.numbers.items()} | dict(others)
+        return [np.broadcast_to(each, self.y.shape) for each in evaluate(nodes, known)]
+
+    def sums(self, sse: Floats) -> Sums:
+        weighted, weight = self.y * self.sqrt_weights, np.vecdot(self.sqrt_weights, self.sqrt_weights)
+        mean = np.vecdot(weighted, self.sqrt_weights) / weight
+        weighted -= mean[:, None] * self.sqrt_weights
+        about_mean = np.vecdot(weighted, weighted)
+        return Sums(sse, about_mean, about_mean + weight * mean**2)
 
 
 class Stack(NamedTuple):
@@ -90,12 +104,28 @@ class FoundCurves(NamedTuple):
     curve: Callable[[int], tuple[Curve, Node]]  # with its equation. It must hold no rows.
 
 
-@np.errstate(all="ignore")
-def solve_linear_stack(problem: Problem, stack: Stack) -> Batch | None:
-    model, rows = problem.linear, stack.arrays(problem.inputs)
+class StackFit(NamedTuple):
+    """What a solver makes of a stack."""
+
+    problem: Problem  # as it was solved
+    rows: StackedRows  # on the scale that was fitted
+    qr: BatchedQR
+    found: FoundCurves
+    # Adds what else the solver knows to the batch, given the places of the groups that stay in that.
+    completed: Callable[[Batch, Integers], Batch] = lambda batch, _: batch
+
+    def only(self, is_accurate: Mask) -> "StackFit":
+        """The other groups are left for the ordinary method."""
+        return self._replace(found=self.found._replace(is_accurate=self.found.is_accurate & is_accurate))
+
+
+StackSolver: TypeAlias = Callable[[Problem, Stack, StackedRows], StackFit | None]
+
+
+def solve_linear_stack(problem: Problem, stack: Stack, rows: StackedRows) -> StackFit:
+    model = problem.linear
     names, slots = zip(*sorted(model.free, key=lambda pair: pair[1]), strict=True)
-    inputs = {column(name): values for name, values in rows.numbers.items()}
-    terms = [np.broadcast_to(each, rows.y.shape) for each in evaluate(model.design.terms, inputs)]
+    terms = rows.values_of(model.design.terms)
     ranges = np.array([(each.min(axis=1), each.max(axis=1)) for each in terms]).transpose(2, 0, 1)
     reaches = np.abs(ranges).max(axis=2)
     # Offsets are taken out, and so cost no digits. The rounding of the cells counts if the method would avoid it.
@@ -109,9 +139,9 @@ def solve_linear_stack(problem: Problem, stack: Stack) -> Batch | None:
         growth *= len(slots) ** 2 * (1 if is_shifted else reaches[:, 0] / half)  # on the way from x to the columns
     else:
         nodes, change, columns = model.design.columns(), np.tile(np.eye(len(slots)), (len(ranges), 1, 1)), []
-        for place, each in enumerate(evaluate([nodes[slot] for slot in slots], inputs)):
+        for place, each in enumerate(rows.values_of([nodes[slot] for slot in slots])):
             if is_shifted and place:
-                change[:, 0, place] = -np.broadcast_to(each, rows.y.shape)[:, 0]
+                change[:, 0, place] = -each[:, 0]
                 each = each + change[:, 0, place, None]
             columns.append(each * rows.sqrt_weights)
     qr = BatchedQR.of(columns, (rows.y - origin) * rows.sqrt_weights)
@@ -143,7 +173,7 @@ def solve_linear_stack(problem: Problem, stack: Stack) -> Batch | None:
         lambda kept: linear_equations(model.design, slots, values[kept], digits[kept]),
         partial(_curve, model, slots, ranges, qr.estimates, qr.inverse, tolerance, None if is_chebyshev else change),
     )
-    return batch_of_stack(problem, stack, rows, qr, found)
+    return StackFit(problem, rows, qr, found)
 
 
 def _chebyshev(first: Floats, times_u: Callable[[Floats], Floats], count: int) -> list[Floats]:
@@ -191,10 +221,9 @@ def _curve(
     return curve, linear_equation(curve, float(tolerance[group]))
 
 
-def batch_of_stack(
-    problem: Problem, stack: Stack, rows: StackedRows, qr: BatchedQR, found: FoundCurves
-) -> Batch | None:
+def batch_of_stack(stack: Stack, fit: StackFit) -> Batch | None:
     """Of the groups that float64 has solved accurately, and that need no warning about their columns."""
+    problem, rows, qr, found, completed = fit
     scaled = _scaled_columns(qr, found)
     bound = np.linalg.norm(scaled, axis=(1, 2)) * np.linalg.norm(inverse_of_triangle(scaled), axis=(1, 2))
     is_sound = qr.is_in_range() & (bound < ILL_CONDITIONED) & (stack.sizes > len(found.names))
@@ -207,7 +236,7 @@ def batch_of_stack(
     factor = upper[:, reported]
     solution = Estimates(
         Parameters(names, found.values[kept][:, reported], factor @ factor.mT, lambda: factor),
-        Sums(found.sse[kept], *(each[kept] for each in _sums_of_y(rows))),
+        Sums._make(each[kept] for each in rows.sums(found.sse)),
         stack.sizes[kept],
         _log_weights(rows)[kept] if problem.weighting else np.zeros(len(kept)),
         ConditionNumbers(
@@ -220,7 +249,7 @@ def batch_of_stack(
     )
     ranges = {name: (rows.numbers[name].min(axis=1), rows.numbers[name].max(axis=1)) for name in problem.inputs}
     keys, curves = [stack.keys[group] for group in kept.tolist()], partial(_fitted_curve, found.curve, ranges, kept)
-    batch = Batch.of(problem, keys, problem.model, solution, curves, found.equations(kept))
+    batch = completed(Batch.of(problem, keys, problem.model, solution, curves, found.equations(kept)), kept)
     if problem.spec.errors == "classical":
         return batch
     linearised = _linearised(stack, rows, qr, found.fitted).of_groups(kept)
@@ -259,10 +288,12 @@ def joined(batches: Sequence[Batch]) -> Batch:
 
 
 def _concatenated(parts: Sequence[Any]) -> Any:
-    """Arrays, lists, functions that give arrays, or named tuples of those. Anything else is the same in all parts."""
+    """Arrays, lists, functions that give arrays, or records of those. Anything else is the same in all parts."""
     first = parts[0]
     if isinstance(first, np.ndarray | list):
         return list(chain(*parts)) if isinstance(first, list) else np.concatenate(parts)
+    if isinstance(first, dict):
+        return {name: _concatenated([each[name] for each in parts]) for name in first}
     if callable(first):
         return partial(_called_and_concatenated, parts)
     return first._make(map(_concatenated, zip(*parts, strict=True))) if hasattr(first, "_make") else first
@@ -286,15 +317,6 @@ def _fitted_curve(
 def _log_weights(rows: StackedRows) -> Floats:
     logs = np.log(rows.sqrt_weights, where=rows.sqrt_weights > 0, out=np.zeros_like(rows.sqrt_weights))
     return np.asarray(2 * logs.sum(axis=1))
-
-
-def _sums_of_y(rows: StackedRows) -> tuple[Floats, Floats]:
-    """About its mean, and about zero."""
-    weighted, weight = rows.y * rows.sqrt_weights, np.vecdot(rows.sqrt_weights, rows.sqrt_weights)
-    mean = np.vecdot(weighted, rows.sqrt_weights) / weight
-    weighted -= mean[:, None] * rows.sqrt_weights
-    about_mean = np.vecdot(weighted, weighted)
-    return about_mean, about_mean + weight * mean**2
 
 
 def _scaled_columns(qr: BatchedQR, found: FoundCurves) -> Floats:

@@ -5,7 +5,7 @@ Both paths are needed: the method's wide arithmetic is right at any conditioning
 share what comes before, in core/observations.py, and all that comes after `Batch.of`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -18,7 +18,7 @@ from lsqfit.core.solution import Batch, Method, Solved
 from lsqfit.design.faults import BadRowsError
 from lsqfit.design.forms import Formula
 from lsqfit.design.problem import Problem
-from lsqfit.fitting.batched import Stack, joined, solve_linear_stack
+from lsqfit.fitting.batched import Stack, StackSolver, batch_of_stack, joined, solve_linear_stack
 from lsqfit.linalg.arrays import Integers
 from lsqfit.read.dataset import Tally
 from lsqfit.read.groups import Gathered, Sorting
@@ -46,10 +46,18 @@ def fit_grouped(passes: Passes, method: Method) -> Solved:
         del gathered, spill
         return method(passes.replaying(lambda: unread.pop() if unread else passes.blocks()))
 
-    stacked = _in_stacks(passes, gathered, spill)
-    if sum(len(batch.keys) for batch in stacked.batches) == len(stacked.dropped):
-        return stacked
-    done, endings = {key for batch in stacked.batches for key in batch.keys}, _endings(problem)
+    solved = _in_stacks(passes, gathered, spill)
+    if sum(len(batch.keys) for batch in solved.batches) < len(solved.dropped):
+        solved = _with_the_others(solved, passes, method, gathered, spill)
+    if not problem.weighs_by_fit:
+        return solved
+    from lsqfit.fitting.grouped_irls import OwnWeightings
+
+    return solved._replace(problem=problem._replace(weightings=OwnWeightings(solved)))
+
+
+def _with_the_others(stacked: Solved, passes: Passes, method: Method, gathered: Gathered, spill: SpillFile) -> Solved:
+    done, endings = {key for batch in stacked.batches for key in batch.keys}, _endings(passes.problem)
     is_left = np.array([any(key + ending not in done for ending in endings) for key in gathered.keys])
     batches, failures, dropped = [*stacked.batches], {**stacked.failures}, {**stacked.dropped}
     turns = np.cumsum(gathered.sizes * is_left) // _ROWS_AT_ONCE
@@ -75,11 +83,13 @@ def _in_stacks(passes: Passes, gathered: Gathered, spill: SpillFile) -> Solved:
     """A group that the arrays did not solve is in no batch, and has not failed either."""
     problem, jobs, endings = passes.problem, passes.dataset.reading.jobs, _endings(passes.problem)
     dropped = dict.fromkeys((key + ending for key in gathered.keys for ending in endings), Tally())
-    solve = _solver(problem, jobs)
+    solve, unweighed = _solver(problem, jobs), passes.for_problem(problem.before_fit())
 
+    @np.errstate(all="ignore")  # each thread has its own setting
     def solved(share: range) -> list[Batch]:
-        stacks = _stacks_of(passes, gathered.keys[share.start : share.stop], *gathered.rows(share), dropped, spill)
-        return [batch for stack in stacks if (batch := solve(problem, stack))]
+        stacks = _stacks_of(unweighed, gathered.keys[share.start : share.stop], *gathered.rows(share), dropped, spill)
+        fits = ((stack, solve(problem, stack, stack.arrays(problem.inputs))) for stack in stacks)
+        return [batch for stack, fit in fits if fit and (batch := batch_of_stack(stack, fit))]
 
     tasks = (partial(solved, share) for share in gathered.shares(gathered.sizes <= ALL_ROWS, _SHARE_ROWS))
     batches = list(chain.from_iterable(in_order(tasks, jobs)))
@@ -91,11 +101,19 @@ def _endings(problem: Problem) -> list[Key]:
     return [(y.label,) for y in problem.series] or [()]
 
 
-def _solver(problem: Problem, jobs: int | None) -> Callable[[Problem, Stack], Batch | None]:
+def _solver(problem: Problem, jobs: int | None) -> StackSolver:
+    if problem.weighs_by_fit:
+        from lsqfit.fitting.grouped_irls import solve_reweighted_stack
+
+        return partial(solve_reweighted_stack, _solver(problem.before_fit(), jobs))
     if isinstance(problem.model, Formula):
         from lsqfit.fitting.grouped_nonlinear import solve_nonlinear_stack
 
         return partial(solve_nonlinear_stack, jobs=jobs)
+    if problem.model.response.is_transformed:
+        from lsqfit.fitting.grouped_logarithmic import solve_logarithmic_stack
+
+        return solve_logarithmic_stack
     return solve_linear_stack
 
 

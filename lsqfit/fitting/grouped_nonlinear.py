@@ -9,7 +9,7 @@ import numpy as np
 from lsqfit.core.solution import Batch, Notices
 from lsqfit.design.problem import Problem
 from lsqfit.expressions.tree import Node, column
-from lsqfit.fitting.batched import FoundCurves, Stack, StackedRows, batch_of_stack
+from lsqfit.fitting.batched import FoundCurves, Stack, StackedRows, StackFit
 from lsqfit.fitting.nonlinear import (
     CLOSE,
     bound_notices,
@@ -19,7 +19,7 @@ from lsqfit.fitting.nonlinear import (
     rounded_equation,
     start_of,
 )
-from lsqfit.linalg.arrays import Floats, Mask
+from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.linalg.batched import BatchedQR
 from lsqfit.model.curves import FormulaCurve
 from lsqfit.model.equation import ALL_DIGITS, digits_needed, equation_tolerance, formula_equations
@@ -33,12 +33,11 @@ from lsqfit.read import threads
 _DRAWS_AT_ONCE = 14_000  # at least. On smaller parts, threads only wait for each other
 
 
-@np.errstate(all="ignore")
-def solve_nonlinear_stack(problem: Problem, stack: Stack, jobs: int | None) -> Batch | None:
-    """The groups whose answer is beyond doubt. The others are left for the full search, one at a time."""
-    move, rows = move_for(problem, np.zeros(1), np.zeros(1)), stack.arrays(problem.inputs)
+def solve_nonlinear_stack(problem: Problem, stack: Stack, rows: StackedRows, jobs: int | None) -> StackFit | None:
+    """Groups whose answer is in any doubt are left for the full search, one at a time."""
+    move, inputs = move_for(problem, np.zeros(1), np.zeros(1)), {name: rows.numbers[name] for name in problem.inputs}
     model = SeparableModel.of(move.formula, problem.spec.bounds)
-    columns = {column(name): rows.numbers[name] for name in main_input_first(rows.numbers)}
+    columns = {column(name): inputs[name] for name in main_input_first(inputs)}
     plain = Objective(model, columns, rows.y, rows.sqrt_weights)
     if not suits_one_multistart(plain) or (needs_an_origin := _needs_an_origin(problem, plain)).all():
         return None
@@ -46,15 +45,14 @@ def solve_nonlinear_stack(problem: Problem, stack: Stack, jobs: int | None) -> B
     scaled = plain._replace(sqrt_weights=rows.sqrt_weights / units).sorted()
     found = _searched(scaled, start_of(problem, model, move), jobs)
     is_certain = found.is_certain & ~needs_an_origin & ~may_have_a_pole(plain, found.parameters)
-    batch = _at_the_minima(problem, stack, rows, plain, found._replace(is_certain=is_certain))
-    if batch is None:
-        return None
-    places = {key: place for place, key in enumerate(stack.keys)}
-    kept = np.array([places[key] for key in batch.keys])
-    if problem.spec.errors != "classical":
-        arrays = np.stack([scaled.y, scaled.sqrt_weights, *scaled.columns.values()], axis=1)[kept]
-        batch = batch._replace(objective=partial(_unspilled, model, [*scaled.columns], stack.spill.put(arrays)))
-    return batch.with_notices(_notices(model, move, found.parameters[kept], found.equivalents[kept]))
+
+    def completed(batch: Batch, kept: Integers) -> Batch:
+        if problem.spec.errors != "classical":
+            arrays = np.stack([scaled.y, scaled.sqrt_weights, *scaled.columns.values()], axis=1)[kept]
+            batch = batch._replace(objective=partial(_unspilled, model, [*scaled.columns], stack.spill.put(arrays)))
+        return batch.with_notices(_notices(model, move, found.parameters[kept], found.equivalents[kept]))
+
+    return StackFit(problem, rows, *_at_the_minima(plain, found.parameters), completed).only(is_certain)
 
 
 def _searched(objective: Objective, start: Mapping[int, float], jobs: int | None) -> Minima:
@@ -84,12 +82,12 @@ def _unspilled(model: SeparableModel, inputs: Sequence[Node], spilled: Any) -> O
     return Objective(model, dict(zip(inputs, columns, strict=True)), y, sqrt_weights)
 
 
-def _at_the_minima(problem: Problem, stack: Stack, rows: StackedRows, plain: Objective, minima: Minima) -> Batch | None:
+def _at_the_minima(plain: Objective, parameters: Floats) -> tuple[BatchedQR, FoundCurves]:
     """The Jacobian there is a design matrix, whose constant column, if any, goes first."""
     model = plain.model
     order = sorted(range(len(model.parameters)), key=lambda place: place != model.offset)
-    names, values = [model.parameters[place].text for place in order], minima.parameters[:, order]
-    residuals, jacobian = plain.unweighted().linearised(minima.parameters)
+    names, values = [model.parameters[place].text for place in order], parameters[:, order]
+    residuals, jacobian = plain.unweighted().linearised(parameters)
     sse, reaches = squares(residuals * plain.sqrt_weights), np.abs(jacobian).max(axis=2)[:, order]
     solution = BatchedQR.of(
         [jacobian[:, place] * plain.sqrt_weights for place in order], residuals * plain.sqrt_weights
@@ -109,11 +107,11 @@ def _at_the_minima(problem: Problem, stack: Stack, rows: StackedRows, plain: Obj
         None,
         False,
         model.offset is not None,
-        minima.is_certain & is_plain,
+        is_plain,
         lambda kept: formula_equations(model.formula, names, values[kept], digits[kept]),
         curve,
     )
-    return batch_of_stack(problem, stack, rows, solution, found)
+    return solution, found
 
 
 def _notices(model: SeparableModel, move: Moved, parameters: Floats, equivalents: Floats) -> Notices:

@@ -20,8 +20,8 @@ from lsqfit.linalg.generic import diagonals
 from lsqfit.results.base import Key
 
 _MOST_ROUNDS = 60
-_UNDAMPED_ROUNDS = 12  # after so many, weights come from the mean of two curves, which stops a seesaw
-_CONVERGED = 1e-6  # the largest move of a parameter in a round, in standard errors
+UNDAMPED_ROUNDS = 12  # after so many, weights come from the mean of two curves, which stops a seesaw
+CONVERGED = 1e-6  # the largest move of a parameter in a round, in standard errors
 
 _Fit = TypeVar("_Fit")
 _Weights = TypeVar("_Weights")
@@ -58,14 +58,14 @@ class _Reweighting(NamedTuple):
     def sizes(self) -> dict[Key, Node]:
         """What stands for `fit` in the next round. An early curve may dip below zero."""
         curves = self.curves
-        if self.number > _UNDAMPED_ROUNDS:
+        if self.number > UNDAMPED_ROUNDS:
             curves = {key: over(plus(curve, self.earlier.get(key, curve)), TWO) for key, curve in curves.items()}
         return {key: call("abs", curve) for key, curve in curves.items()}
 
 
 def fit_reweighted(passes: Passes, method: Method) -> Solved:
     problem = passes.problem
-    first = method(passes.for_problem(problem._replace(weighting=problem.weighting_before_fit)))
+    first = method(passes.for_problem(problem.before_fit()))
     last = irls(
         _Reweighting(0, first, _curves(first), {}, []),
         weigh=lambda each: _weighted(problem, each.solved, each.sizes()),
@@ -106,4 +106,4 @@ def _has_moved(before: Batch, after: Batch) -> bool:
         return True
     old, new = (batch.parameters.values.astype(float) for batch in (before, after))
     errors = np.sqrt(np.abs(diagonals(after.textbook.covariance).astype(float)))
-    return bool((np.abs(new - old) > _CONVERGED * errors + 1e-13 * np.abs(new)).any())
+    return bool((np.abs(new - old) > CONVERGED * errors + 1e-13 * np.abs(new)).any())

@@ -1,6 +1,6 @@
 """--model exp and power: a line fitted to ln|y|, and a second pass for its sums of squares in y's own units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from lsqfit.design.problem import Problem
 from lsqfit.errors import DataError, quoted
 from lsqfit.expressions.tree import Node, call, constant, parameter, times
 from lsqfit.fitting.linear import Summary, solve_linear, summarise
+from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.exact import Exact, exact_gram
-from lsqfit.linalg.generic import only_values
+from lsqfit.linalg.generic import rounded
 from lsqfit.linalg.gram import Gram
 from lsqfit.linalg.reduce import float_gram
 from lsqfit.model.curves import LinearCurve
@@ -54,15 +55,25 @@ def _solved(dataset: Dataset, problem: Problem, key: Key, logs: _Logs) -> Batch:
     smallest_y, largest_y = np.exp(summary.ranges[on_logs.y.node]).tolist()
 
     def equation_of(curve: LinearCurve, sd: float) -> Node:
-        # The noise in y's units is not known yet, and may all lie on the smallest y.
-        return log_equation(curve, sign, equation_tolerance(sd * smallest_y / largest_y, summary.heaviest, 1))
+        return log_equation(curve, sign, log_tolerance(sd, smallest_y, largest_y, summary.heaviest))
 
     batch = solve_linear(on_logs, problem.linear._replace(response=LogResponse(sign)), key, summary, equation_of)
+    return as_fit_of_y(problem, batch, logs.total)
+
+
+def log_tolerance(sd: Any, smallest_y: Any, largest_y: Any, heaviest: Any) -> Any:
+    """For the equation. The noise in y's units is not known yet, and may all lie on the smallest y."""
+    return equation_tolerance(sd * smallest_y / largest_y, heaviest, 1)
+
+
+def as_fit_of_y(problem: Problem, batch: Batch, sum_of_logs: Floats | float) -> Batch:
+    """From the line's intercept to the curve's amplitude."""
+    sign = batch.model.response.sign
     amplitude = {} if "a" in problem.spec.fix else {"a": times(constant(sign), call("exp", parameter("a")))}
     return batch._replace(
         coefficients={**batch.coefficients, **amplitude},
         # The density of y is that of ln|y| over |y|, so this likelihood compares with those of other fits of y.
-        likelihood=batch.likelihood._replace(log=batch.likelihood.log - logs.total),
+        likelihood=batch.likelihood._replace(log=batch.likelihood.log - sum_of_logs),
     )
 
 
@@ -96,10 +107,12 @@ def _with_y_units(passes: Passes, solved: Solved) -> Solved:
         return float_gram([y, residuals], sqrt_weights)
 
     grams = passes.fold(misfit).values
+    return solved.each(lambda batch: with_sums_of_y(batch, Sums.of_residuals(grams[batch.keys[0]], batch.sums)))
 
-    def completed(batch: Batch) -> Batch:
-        gram, sums = grams[batch.keys[0]], batch.sums
-        log_scale = LogScale(*only_values(sums.residual, sums.r2(), sums.residual_sd(batch.dof)))
-        return batch._replace(in_y_units=Sums.of_residuals(gram, sums)).with_figures(log_scale=[log_scale])
 
-    return solved.each(completed)
+def with_sums_of_y(batch: Batch, in_y_units: Sums) -> Batch:
+    """These are the ones that are reported. Those of the line become the `log_scale` section."""
+    sums = batch.sums
+    columns = (rounded(each).tolist() for each in (sums.residual, sums.r2(), sums.residual_sd(batch.dof)))
+    log_scales = [LogScale._make(each if each == each else None for each in own) for own in zip(*columns, strict=True)]
+    return batch._replace(in_y_units=in_y_units).with_figures(log_scale=log_scales)

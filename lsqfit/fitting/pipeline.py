@@ -133,7 +133,7 @@ def _steps_for(problem: Problem) -> list[Callable[..., Solved]]:
     if problem.weighs_by_fit:
         from lsqfit.fitting.irls import fit_reweighted
 
-        steps.append(fit_reweighted)
+        steps += [fit_reweighted, _in_stacks_if_possible]
     if problem.spec.robust:
         from lsqfit.fitting.robust import fit_robustly
 
@@ -147,8 +147,11 @@ def _steps_for(problem: Problem) -> list[Callable[..., Solved]]:
 
 def least_squares(passes: Passes) -> Solved:
     """On the rows and with the weights that the passes give."""
-    method, _, can_be_stacked = _method_for(passes.problem)
-    if can_be_stacked and _suits_stacks(passes):
+    return _in_stacks_if_possible(passes, _method_for(passes.problem).method)
+
+
+def _in_stacks_if_possible(passes: Passes, method: Method) -> Solved:
+    if _method_for(passes.problem).can_be_stacked and _suits_stacks(passes):
         from lsqfit.fitting.grouped import fit_grouped
 
         return fit_grouped(passes, method)
@@ -174,7 +177,7 @@ def _method_for(problem: Problem) -> _ChosenMethod:
     if isinstance(model.response, LogResponse):
         from lsqfit.fitting.logarithmic import fit_logarithmic
 
-        return _ChosenMethod(fit_logarithmic)
+        return _ChosenMethod(fit_logarithmic, can_be_stacked=not model.fixed)
     if model.plan:
         from lsqfit.fitting.terms import fit_planned
 
@@ -206,11 +209,11 @@ def _shares_some(problem: Problem, form: type) -> bool:
 
 
 def _suits_stacks(passes: Passes) -> bool:
-    """A stack is solved once, on this machine and in float64. It holds no text, for a category or --cluster."""
+    """A stack is solved on this machine and in float64. It holds no text, for a category or --cluster."""
     problem = passes.problem
-    if passes.dataset.reading.scheduler or problem.spec.exact:
+    if passes.dataset.reading.scheduler or problem.spec.exact or passes.is_replaying:  # those are the stacks' leavings
         return False
-    return bool(problem.group_columns) and not _steps_for(problem) and not problem.row_labels
+    return bool(problem.group_columns) and not (problem.spec.share or problem.weightings or problem.row_labels)
 
 
 def _with_constants(passes: Passes, solved: Solved) -> Solved:

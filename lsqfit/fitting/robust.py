@@ -48,7 +48,7 @@ def fit_robustly(passes: Passes, method: Method) -> Solved:
     problem, dataset = passes.problem, passes.dataset
     first: Solved | None = None
     if problem.weighs_by_fit or problem.family:  # the weights need a curve, which the outliers must not have bent
-        unweighted = _search_groups(passes.for_problem(problem._replace(weighting=problem.weighting_before_fit)))
+        unweighted = _search_groups(passes.for_problem(problem.before_fit()))
         first = method(passes.without({key: search.outliers for key, search in unweighted.items()}))
         problem = first.problem or problem
     searches = _search_groups(passes.for_problem(problem), dict(first.predictors()) if first and problem.family else {})

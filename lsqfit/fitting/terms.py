@@ -78,8 +78,7 @@ def fit_with_common_terms(passes: Passes, method: Method) -> Solved:
     """
     problem, plan = passes.problem, passes.problem.linear.plan
     assert plan
-    surveyed = problem._replace(weighting=problem.weighting_before_fit)
-    surveys = passes.for_problem(surveyed).fold(partial(_Surveyed.of, plan))
+    surveys = passes.for_problem(problem.before_fit()).fold(partial(_Surveyed.of, plan))
     if not surveys.values:
         return Solved([], surveys.failures, surveys.dropped)
     seen, rows, _ = reduce(merged, surveys.values.values())

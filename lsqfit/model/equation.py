@@ -121,13 +121,30 @@ def log_equation(curve: LinearCurve, sign: int, tolerance: float) -> Node:
     with Precision(curve.bits):
         intercept, slope = curve.coefficients
         reach = abs(float(slope)) * max(-low, high)
-        if reach > 300 or abs(intercept) > 300 or (reach > 30 and reach * EPSILON * 8 > tolerance):
+        if needs_a_centre(float(intercept), reach, tolerance):
             middle = round_middle(*map(math.exp, (low, high)) if is_power else (low, high))
             x = over(x, constant(middle)) if is_power else minus(x, constant(middle))
             shift = arb(repr(middle)).log() if is_power else arb(repr(middle))
             intercept, centre = intercept + slope * shift, float(shift)
         a = rounded(float(intercept.exp()) * sign, 1, tolerance / 4)
     b = rounded(float(slope), abs(float(slope)) * max(centre - low, high - centre), tolerance / 4)
+    return _exponentiated(x, a, b, is_power=is_power)
+
+
+def log_equations(term: Node, lines: Floats, reaches: Floats, tolerance: Floats) -> list[str]:
+    """The same for many groups of positive y, none of which needs a centre. `lines` has each intercept and slope."""
+    is_power, (a, b) = term.op == "log", map(parameter, "ab")
+    formula = _exponentiated(term.args[0] if is_power else term, a, b, is_power=is_power)
+    digits = digits_needed(np.column_stack([np.ones(len(lines)), reaches]), tolerance[:, None] / 4)
+    return formula_equations(formula, "ab", np.column_stack([np.exp(lines[:, 0]), lines[:, 1]]), digits)
+
+
+def needs_a_centre(intercept: Any, reach: Any, tolerance: Any) -> Any:
+    """Whether exp(intercept) or exp(slope·x), whose exponent gets to `reach`, would overflow or lose digits."""
+    return (reach > 300) | (abs(intercept) > 300) | ((reach > 30) & (reach * EPSILON * 8 > tolerance))
+
+
+def _exponentiated(x: Node, a: Node, b: Node, *, is_power: bool) -> Node:
     return times(a, power(x, b) if is_power else call("exp", times(b, x)))
 
 
