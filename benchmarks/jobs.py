@@ -71,11 +71,14 @@ def _beside_classical(job: Job) -> Job:
     return job._replace(yardsticks={"--errors classical": f"{job.ours} --errors classical"})
 
 
+_BY_GROUP = "lsqfit fit {} --by g --format csv"
+
+
 def _lines(count: int, rows: int, kind: str = "lines", about: str = "") -> Job:
     return Job(
         f"lines, {count:,} groups{about} in {rows:,} rows",
         f"{kind}{count}-{rows}.csv",
-        "lsqfit fit {} --by g --format csv",
+        _BY_GROUP,
         {"DuckDB": "PEER duckdb_groups {}"},
         groups("intercept", "x", "r2"),
     )
@@ -96,6 +99,10 @@ MANY = [
             "lsqfit fit {} --by g --model 4pl --format csv",
             {"curve_fit in a loop": "PEER curve_fit_groups {}"},
             groups("c", "b"),
+        ),
+        *(
+            Job(f"{option}, {count:,} groups of 100 rows", f"lines{count}-{100 * count}.csv", f"{_BY_GROUP} {option}")
+            for option, count in (("--model exp", 10_000), ("--weights '1/fit^2'", 10_000), ("--robust", 1000))
         ),
         Job(
             "200 predictors, 100,000 rows",

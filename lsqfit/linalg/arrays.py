@@ -67,7 +67,7 @@ def running_median(values: Floats, width: int) -> Floats:
 
 def lengths(array: Floats, axis: int, *, of_zeros: float = 1.0) -> Floats:
     """Euclidean lengths along an axis. What is all zero gets `of_zeros`, by default a harmless divisor."""
-    vectors = np.moveaxis(array, axis, -1)
+    vectors = array if axis == -1 else np.moveaxis(array, axis, -1)  # which takes longer than a short sum
     found = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
     if (extreme := (found < 1e-140) | (found > 1e140)).any():
         found[extreme] = np.hypot.reduce(vectors[extreme], axis=-1, initial=0)
