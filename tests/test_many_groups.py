@@ -200,6 +200,7 @@ def test_a_group_that_fails_a_check_takes_no_degree_of_freedom_from_the_others()
         {"weights": "1/fit^2", "degree": 2},
         {"weights": "w/fit"},
         {"sigma": "0.01*fit + s"},
+        {"y": "y,2*y", "sigma": "0.01*abs(fit) + s"},
         {"model": "a*x^b + c", "weights": "1/fit^2"},
         {"robust": True},
     ],

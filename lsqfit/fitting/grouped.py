@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from lsqfit.core.observations import Observations, each_series
-from lsqfit.core.passes import Passes
+from lsqfit.core.passes import Outliers, Passes
 from lsqfit.core.sample import ALL_ROWS
 from lsqfit.core.solution import Batch, Method, Solved
 from lsqfit.design.faults import BadRowsError
@@ -83,11 +83,11 @@ def _in_stacks(passes: Passes, gathered: Gathered, spill: SpillFile) -> Solved:
     """A group that the arrays did not solve is in no batch, and has not failed either."""
     problem, jobs, endings = passes.problem, passes.dataset.reading.jobs, _endings(passes.problem)
     dropped = dict.fromkeys((key + ending for key in gathered.keys for ending in endings), Tally())
-    solve, unweighed = _solver(problem, jobs), passes.for_problem(problem.before_fit())
+    solve = _solver(problem, jobs)
 
     @np.errstate(all="ignore")  # each thread has its own setting
     def solved(share: range) -> list[Batch]:
-        stacks = _stacks_of(unweighed, gathered.keys[share.start : share.stop], *gathered.rows(share), dropped, spill)
+        stacks = _stacks_of(passes, gathered.keys[share.start : share.stop], *gathered.rows(share), dropped, spill)
         fits = ((stack, solve(problem, stack, stack.arrays(problem.inputs))) for stack in stacks)
         return [batch for stack, fit in fits if fit and (batch := batch_of_stack(stack, fit))]
 
@@ -121,9 +121,11 @@ def _stacks_of(
     passes: Passes, keys: Sequence[Key], block: Block, codes: Integers, dropped: dict[Key, Tally], spill: SpillFile
 ) -> Iterator[Stack]:
     """`block` holds whole groups, and `codes` the group of each row. Rows that lack a value are noted in `dropped`."""
+    before_fit = passes.for_problem(passes.problem.before_fit())
     for ending, own in each_series(passes.problem, (), block._replace(literals={}, labels={_GROUP: Labels(codes, ())})):
         left_out = [places for key, places in (passes.outliers or {}).items() if not ending or key[-1:] == ending]
-        observations, missing = _observed(passes.without({(): np.concatenate(left_out)} if left_out else None), own)
+        outliers: Outliers | None = {(): np.concatenate(left_out)} if left_out else None
+        observations, missing = _observed(before_fit.without(outliers), own)
         for group, rows in Sorting.of(missing.labels[_GROUP].codes, len(keys)).members():
             dropped[keys[group] + ending] = Tally.of(missing.places[rows])
         order, starts = Sorting.of(observations.block.labels[_GROUP].codes, len(keys))

@@ -234,18 +234,17 @@ class Assessment:
             is_curved &= ~is_series | _stands_out(tests, lacks_fit)
         for fit in np.flatnonzero(is_curved | lacks_fit | follows).tolist():
             diagnosis, wording = self.diagnoses[int(fits.groups[fit])], self.wording
-            own = taken(tests, np.array([fit]))
             if is_curved[fit]:
-                diagnosis.notices.append(wording.missed_curve(int(own.curve.term[0])))
+                diagnosis.notices.append(wording.missed_curve(int(tests.curve.term[fit])))
             elif follows[fit] and not is_series[fit]:
                 diagnosis.notices.append(wording.waves(axes.nodes[alignment.axis[fit]]))
             if is_curved[fit] or (follows[fit] and not is_series[fit]):
                 diagnosis.causes.append(wording.misfit)
             if is_series[fit] and follows[fit]:
-                excess = float(alignment.of_neighbours(own.along.autocorrelation).excess[0])
+                excess = float(alignment.of_neighbours(along.autocorrelation).excess[fit])
                 diagnosis.causes.append(wording.correlated(axes.nodes[alignment.axis[fit]], excess))
             elif lacks_fit[fit]:
-                self._note_replicates(diagnosis, own, is_curved=bool(is_curved[fit]))
+                self._note_replicates(diagnosis, taken(tests, np.array([fit])), is_curved=bool(is_curved[fit]))
 
     @staticmethod
     def _note_series(diagnosis: Diagnosis, found: Correlated) -> None:
