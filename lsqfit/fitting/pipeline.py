@@ -211,7 +211,9 @@ def _shares_some(problem: Problem, form: type) -> bool:
 def _suits_stacks(passes: Passes) -> bool:
     """A stack is solved on this machine and in float64. It holds no text, for a category or --cluster."""
     problem = passes.problem
-    if passes.dataset.reading.scheduler or problem.spec.exact or passes.is_replaying:  # those are the stacks' leavings
+    if passes.dataset.reading.scheduler or problem.spec.exact:
+        return False
+    if passes.is_replaying:  # these groups have been tried in stacks already
         return False
     return bool(problem.group_columns) and not (problem.spec.share or problem.weightings or problem.row_labels)
 

@@ -200,8 +200,9 @@ def _wald_chi2(testable: Floats, values: Numbers, slopes: Numbers, of_parameters
         rough = slopes.astype(float)
         used = np.flatnonzero(rough.any(axis=0))
         factor = rounded_factor(wide(of_parameters[np.ix_(used, used)]), len(used), FLOATS_SUFFICE)
-        if factor is not None and (np.abs(np.log10(np.abs(factor).max(axis=1))) < 140).all():
-            sizes = lengths(root := testable @ rough[:, used] @ factor, 1)[:, None]
+        if factor is not None and (np.abs(np.log10(np.abs(factor).max(axis=1))) < 140).all():  # squares are in range
+            root = testable @ rough[:, used] @ factor  # of V, so the shortest z with root·z = d has |z|² = dᵀV⁻¹d
+            sizes = lengths(root, 1)[:, None]
             shortest = np.linalg.lstsq(root / sizes, floats(differences) / sizes)[0]
             return float((shortest**2).sum())
     outer = wide(testable) * wide(slopes)
