@@ -73,7 +73,8 @@ def standard_errors(batch: Batch, delta: DeltaMethod) -> tuple[Numbers, Floats]:
 
 def floor_dof(batch: Batch) -> Floats:
     """The textbook's, or the residuals' where σ that were given have been scaled to the scatter."""
-    return np.where(np.isin(batch.errors.floor, (0, 1)), batch.textbook.dof, batch.dof)
+    floor = batch.errors.floor
+    return np.where((floor == 0) | (floor == 1), batch.textbook.dof, batch.dof)
 
 
 def degrees_of_freedom(errors: Errors, delta: DeltaMethod) -> Floats:
