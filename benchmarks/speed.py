@@ -1,6 +1,7 @@
 """Time lsqfit and its peers in turn, as whole processes, and check that their answers agree. For Linux and macOS."""
 
 import argparse
+import compileall
 import math
 import multiprocessing
 import os
@@ -83,6 +84,9 @@ def main() -> None:
     arguments = parser.parse_args()
     arguments.folder.mkdir(exist_ok=True)
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    compileall.compile_dir(
+        HERE.parent / "lsqfit", quiet=1
+    )  # as pip does for the peers, but not for an editable install
     for name, command in SETUP.items():
         output(filled(command, made(arguments.folder, name)))
     for suite in arguments.suites:
