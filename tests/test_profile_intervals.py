@@ -300,3 +300,14 @@ def test_many_rows_that_are_linear_over_the_interval_are_not_read_for_each_end(m
     x = np.linspace(0, 10, 12_000)
     lsqfit.fit(x=x, y=5 * np.exp(-x / 3) + noise(1, 0.01, len(x)), model="decay", errors="profile")
     assert trials == [1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_profile_lets_go_of_the_bounds_that_other_amounts_rested_on(seed):
+    spectra = np.exp(-(((np.linspace(0, 10, 40) - np.array([[3], [4.2], [5.4], [6.6]])) / 2.5) ** 2))
+    y = [1, 0, 0.5, 0] @ spectra + np.random.default_rng(seed).normal(0, 0.1, 40)
+    data, bounds = dict(zip("pqrs", spectra, strict=True)), dict.fromkeys("abcd", (0, None))
+    fit = lsqfit.fit(data | {"y": y}, y="y", model="a*p + b*q + c*r + d*s", bounds=bounds, errors="profile")
+    for place, each in enumerate(fit.coefficients):
+        _, misfit = optimize.nnls(np.delete(spectra, place, 0).T, y - each.high * spectra[place])
+        assert misfit**2 / fit.sse - 1 == close(stats.t.ppf(0.975, 36) ** 2 / 36, digits=3)

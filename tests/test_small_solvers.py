@@ -2,12 +2,21 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 from lsqfit.expressions.tree import constant, leaves, parameter, substituted
 from lsqfit.expressions.write import write
 from lsqfit.linalg.reduce import float_gram, float_gram_with_residuals
 from lsqfit.linalg.roots import bracketed_roots, first_crossings
-from lsqfit.linalg.small import condensed, eigensystems, least_squares, orthonormal_basis, solve_normal, symmetric_power
+from lsqfit.linalg.small import (
+    bounds_reached,
+    condensed,
+    eigensystems,
+    least_squares,
+    orthonormal_basis,
+    solve_normal,
+    symmetric_power,
+)
 from lsqfit.model.equation import formula_equations
 from lsqfit.model.named import written
 
@@ -117,3 +126,16 @@ def test_many_eigensystems_of_size_two():
     assert values == pytest.approx(np.linalg.eigvalsh(matrices), abs=1e-13)
     assert (vectors * values[:, None]) @ vectors.mT == pytest.approx(matrices, abs=1e-13)
     assert vectors @ vectors.mT == pytest.approx(np.broadcast_to(np.eye(2), matrices.shape), abs=1e-15)
+
+
+@pytest.mark.parametrize("count", [1, 3, 8])
+def test_the_bounds_that_are_reached_are_those_of_scipy(count):
+    rng = np.random.default_rng(count)
+    columns = rng.normal(size=(250, 1, 20)) + 0.1 * rng.normal(size=(250, count, 20))
+    columns /= np.linalg.norm(columns, axis=2, keepdims=True)
+    targets, low, high = rng.normal(size=(250, 20)), np.zeros(count), np.resize([1, np.inf], count)
+    is_low, is_high = bounds_reached(columns, targets, low, high)
+    expected = [
+        optimize.lsq_linear(a.T, b, (low, high), "bvls").active_mask for a, b in zip(columns, targets, strict=True)
+    ]
+    assert (is_high * 1 - is_low == expected).all()

@@ -13,6 +13,7 @@ from lsqfit.linalg.arrays import Floats, Mask, lengths, triangle
 CUTOFF = 1e-13
 _PRODUCTS_SUFFICE = 1e6  # up to this κ², the normal equations keep ten digits, at a fraction of the cost of an SVD
 _MANY_PROBLEMS, _FEW_UNKNOWNS = 200, 6  # with these, a call to LAPACK for each takes longer than its arithmetic
+_BLOCK_ROUNDS = 5
 
 
 @np.errstate(all="ignore")
@@ -80,6 +81,29 @@ def solve_normal(products: Floats, targets: Floats) -> Floats:
         return np.linalg.solve(products, targets)
     except np.linalg.LinAlgError:
         return symmetric_power(products, -1) @ targets
+
+
+def bounds_reached(columns: Floats, target: Floats, low: Floats, high: Floats) -> tuple[Mask, Mask]:
+    """For a stack of unit or zero columns, which coefficients rest on `low` and on `high` in the best fit between them.
+
+    This is block principal pivoting (Júdice and Pires, 1994). A coefficient that passes a bound is held there, and one
+    that would fit better inside is let go. Changing all at once can cycle, so later rounds change only the first.
+    """
+    products, targets = columns @ columns.mT, np.vecdot(columns, target[:, None])
+    is_low, is_high = np.zeros((2, *targets.shape), bool)
+    for number in range(_BLOCK_ROUNDS + 10 * targets.shape[1]):
+        is_free, held = ~(is_low | is_high), np.where(is_low, low, np.where(is_high, high, 0))
+        left = is_free * (targets - np.vecdot(products, held[:, None]))
+        values = held + solve_normal(products * (is_free[:, None] & is_free[:, :, None]), left[:, :, None])[:, :, 0]
+        downhill = targets - np.vecdot(products, values[:, None])
+        downhill[np.abs(downhill) < CUTOFF * np.abs(values).sum(axis=1, keepdims=True)] = 0
+        is_wrong = np.where(is_free, (values < low) | (values > high), np.where(is_low, downhill > 0, downhill < 0))
+        if not is_wrong.any():
+            break
+        if number >= _BLOCK_ROUNDS:
+            is_wrong &= is_wrong.cumsum(axis=1) == 1
+        is_low, is_high = np.where(is_wrong, [values < low, values > high], [is_low, is_high])
+    return is_low, is_high
 
 
 @np.errstate(all="ignore")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqfit.linalg.arrays import Floats, Integers, Mask, inner_products
-from lsqfit.linalg.small import CUTOFF, solve_normal
+from lsqfit.linalg.small import CUTOFF, bounds_reached, solve_normal
 from lsqfit.model.curves import usable_slopes
 from lsqfit.optimize.constraints import Equalities, active_bounds
 from lsqfit.optimize.levenberg_marquardt import Quadratic, minimise
@@ -50,14 +50,19 @@ def _solve_linear(objective: Objective, parameters: Floats, is_set: Mask) -> Flo
     if not model.linear:
         return residuals
     values, low, high = parameters[:, model.linear], model.low[model.linear], model.high[model.linear]
-    sizes, is_done = normalise(columns), is_set
+    sizes = normalise(columns)
+    if np.isfinite([low, high]).any():
+        lowest, highest = np.where(is_set, values, low), np.where(is_set, values, high)
+        is_low, is_high = bounds_reached(columns, residuals, lowest * sizes, highest * sizes)
+        values, is_set = np.where(is_low, lowest, np.where(is_high, highest, values)), is_set | is_low | is_high
+    is_done = is_set
     while True:
         if is_set.any():
             residuals -= (np.where(is_set, values * sizes, 0)[:, None] @ columns)[:, 0]
             columns[is_set], is_done = 0, is_done | is_set
         shares = regress(columns, residuals[:, None])
         best = np.where(is_done, values, shares[:, 0] / sizes)
-        # One that would pass a bound is set there, and the others are fitted again.
+        # Rounding may still take one past a bound. It is set there, and the others are fitted again.
         if not (is_set := (best < low) | (best > high)).any():
             parameters[:, model.linear] = best
             residuals -= (shares @ columns)[:, 0]
