@@ -352,3 +352,30 @@ def test_a_formula_is_checked_along_a_time_that_it_does_not_use():
     data, options = lines(), {"model": "a*x^b + c", "share": "b,c"}
     timed = data | {"date": [f"2024-03-{day:02}" for day in range(1, 25)]}
     assert fit(timed, **options).shared["b"].estimate == fit(data, **options).shared["b"].estimate
+
+
+def kinked(seed):
+    rng = np.random.default_rng(seed)
+    g, x = np.repeat(np.arange(3), 15), rng.uniform(0, 10, 45).round(2)
+    y = g + 0.5 * x + (0.6 + 0.2 * g) * np.maximum(x - 5, 0) + rng.normal(0, 0.6, len(x))
+    return {"g": [f"g{each}" for each in g], "x": x, "y": y}
+
+
+def least_sse_with_one_kink(data):
+    x, y = data["x"], data["y"]
+    sums = []
+    for kink in np.union1d(x, np.linspace(x.min(), x.max(), 1000)):
+        design = np.transpose([own * term for own in indicators(data) for term in (1, x, np.maximum(x - kink, 0))])
+        sums.append(np.sum((y - design @ np.linalg.lstsq(design, y)[0]) ** 2))
+    return min(sums)
+
+
+@pytest.mark.parametrize("seed", [26, 28, 40])
+def test_a_shared_kink_is_found_in_the_best_gap(seed):
+    result = fit(data := kinked(seed), model="segmented", share="x0", errors="classical")
+    assert sum(group.sse for group in result.groups) <= least_sse_with_one_kink(data) * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 28])
+def test_a_kink_that_rests_on_a_row_is_not_called_loose(seed):
+    assert "loose-parameters" not in codes(fit(kinked(seed), model="segmented", share="b1", errors="classical"))

@@ -106,6 +106,33 @@ def test_no_group_gets_round_a_bound_by_its_mirror_image():
     assert not any(each["d"] for each in fits.params.values())
 
 
+@pytest.mark.parametrize(
+    ("y", "floor", "options"),
+    [
+        (FALLING + NOISE, 0, {"sigma_x": 0.01, "sigma": 0.5}),
+        (FALLING + NOISE, 0, {"by": "run", "share": "a,b,c,d"}),
+        (FALLING + NOISE, 0, {"by": "run", "share": "c"}),
+        (np.round(FALLING + 10), 15, {"family": "poisson"}),
+    ],
+    ids=["errors in x", "all shared", "one shared", "counts"],
+)
+def test_no_other_kind_of_fit_gets_round_a_bound_by_its_mirror_image(y, floor, options):
+    data = {"x": X, "y": y, "run": np.arange(len(X)) % 2}
+    result = lsqfit.fit(data, x="x", y="y", model="4pl", bounds=f"d={floor}:", errors="classical", **options)
+    for each in result.params.values() if "by" in options else [result.params]:
+        assert (each["d"], each["b"] > 0) == (floor, True)
+
+
+@pytest.mark.parametrize("options", [{"sigma_x": 0.01, "sigma": 0.5}, {"by": "run", "share": "m"}], ids=str)
+def test_a_start_holds_no_kind_of_fit_at_a_worse_minimum(options):
+    data = {"x": X, "y": 5 * peak(5, 1) + 3 * peak(14, 1) + NOISE, "run": np.arange(len(X)) % 2}
+    model, start = "a*exp(-((x-m)/s)^2)", "m=14,s=1,a=3"
+    result = lsqfit.fit(data, x="x", y="y", model=model, start=start, errors="classical", **options)
+    middle = result.shared["m"].estimate if "by" in options else result.params["m"]
+    assert middle == close(5, digits=2)
+    assert "start-overruled" in codes(result)
+
+
 def test_bounds_that_only_the_mirror_image_comes_near_choose_it():
     assert estimates(fitted("4pl", FALLING, bounds="a=-10:10"))[:2] == close([97, -3], digits=3)
     assert estimates(fitted("a*tanh(k*(x-9)) + b*x", 2 * X - np.tanh(X - 9), bounds="a=0:")) == close(

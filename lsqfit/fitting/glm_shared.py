@@ -78,4 +78,4 @@ def _least_deviance(objectives: list[Deviance], rough: JointFit) -> JointFit:
         parameters = JointFit.near(soft, is_shared, parameters).minimum.parameters
         if not any(each.is_beyond(own).any() for each, own in zip(soft, parameters, strict=True)):
             break
-    return JointFit.near(objectives, is_shared, parameters)
+    return JointFit.near(objectives, is_shared, parameters)._replace(start_overruled=rough.start_overruled)

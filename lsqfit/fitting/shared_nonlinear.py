@@ -85,7 +85,8 @@ def solved_at(problem: Problem, groups: ByGroup[Observations], fit: JointFit) ->
     problem = problem._replace(complements=schur_complements(columns, of_residuals=True))
     batches = []
     for place, (key, rows) in enumerate(groups.values.items()):
-        batch = batch_at_minimum(problem, key, own[place], Minimum(fit.minimum.parameters[place]), rows)
+        found = Minimum(fit.minimum.parameters[place], start_overruled=fit.start_overruled)
+        batch = batch_at_minimum(problem, key, own[place], found, rows)
         if len(rows.y) <= ALL_ROWS:
             batch = batch._replace(kept_rows=KeptRows.of(problem, rows))
         batches.append(batch._replace(joint_fit=fit, notices={0: [_LOOSE]} if fit.is_loose[place] else batch.notices))

@@ -16,7 +16,7 @@ import numpy as np
 from lsqfit.expressions.calculus import derivative, step_parameters
 from lsqfit.expressions.evaluate import evaluate
 from lsqfit.expressions.tree import ONE, ZERO, Node, call, constant, in_order, minus, plus, substituted
-from lsqfit.linalg.arrays import Floats, Integers
+from lsqfit.linalg.arrays import Floats, Integers, spread_rows
 from lsqfit.linalg.small import symmetric_power
 from lsqfit.model.curves import usable_slopes
 from lsqfit.optimize.constraints import Equalities
@@ -144,6 +144,15 @@ def in_best_gaps(objective: Objective, best: Trials) -> Trials:
         if best.sse[0] >= before * (1 - 1e-7):
             break
     return best
+
+
+def places_to_try(objective: Objective, switch: Node, place: int, parameters: Floats) -> Floats:
+    """Other values for a break: in the gaps near it, in some further off and, for a kink, on the rows beside it."""
+    model, ends = objective.model, _ends(objective, switch, place, parameters)
+    middles, here = _gaps(ends, parameters[place])
+    in_gaps = middles[np.union1d(spread_rows(len(middles), 30), _around(here, 8, middles))]
+    is_jump = model.parameters[place] in step_parameters(model.formula)
+    return in_gaps if is_jump else np.append(in_gaps, ends[_around(here, 2, ends)])
 
 
 class Jump(NamedTuple):

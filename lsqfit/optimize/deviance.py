@@ -19,18 +19,17 @@ from lsqfit.model.curves import usable_slopes
 from lsqfit.model.families import SOFTNESS, Contributions, Family, one_count
 from lsqfit.optimize.breakpoints import jumps
 from lsqfit.optimize.diagnose import not_converging, runaway, undefined
-from lsqfit.optimize.minimum import Minimum, at_rest, equivalent_of
+from lsqfit.optimize.minimum import Minimum, at_rest, equivalent_of, near_the_start
 from lsqfit.optimize.multistart import Effort, global_search, multistart
-from lsqfit.optimize.problem import IS_LINEAR_ROW, TILE, Objective, Trials, has_wave, squares
+from lsqfit.optimize.problem import AS_GOOD, IS_LINEAR_ROW, TILE, Objective, Trials, has_wave, squares
 from lsqfit.optimize.profile import profile_intervals
-from lsqfit.optimize.symmetry import conventional
+from lsqfit.optimize.symmetry import conventional, unmirrored
 from lsqfit.optimize.varpro import descend
 from lsqfit.options import Progress
 
 _TRIAL_ROWS = 20_000  # on which the starts are tried
 _STARTS = 4
 _SPARSE, _DRAWS = 200, Effort(draws=600, descents=24, steps=0, tolerance=1e-3)  # the first is the counts in all
-_AS_GOOD = 3.84  # a rise in the deviance that a 5% test could not tell from chance
 PROFILED_STAGE = 2  # under a steeper edge, refits stall, and intervals come out too narrow
 _RARE = 0.01  # a share of the rows. The means of rarer events come so near 0 that a soft edge would widen intervals
 _SOFT_REACH = 0.025  # of an interval's width
@@ -136,13 +135,12 @@ def least_deviance(
     """`plain` is the same problem by least squares. The objective comes back with any bounds that were added."""
     in_memory = deviance.in_memory()
     sample, one = in_memory.for_trials(), in_memory.one_count
-    as_good, negligible = _AS_GOOD * one, _NEGLIGIBLE * one
-    ends = _searched(sample, plain, {}, progress)
-    # Start values choose among minima that fit alike. They cannot hold the fit at a worse one.
-    started = _searched(sample, plain, start, progress) if start else ends
-    is_overruled = not started.sse.min(initial=np.inf) <= ends.sse.min(initial=np.inf) + as_good
-    if not len((ends := ends if is_overruled else started).sse):
-        raise undefined()
+    as_good, negligible = AS_GOOD * one, _NEGLIGIBLE * one
+    ends, is_overruled = near_the_start(
+        lambda known: unmirrored(sample, plain, _searched(sample, plain, known, progress), start),
+        start,
+        lambda least: least + as_good,
+    )
     if sample.length < in_memory.length:  # minima that a sample could not tell from the best get their chance
         is_distinct = np.diff(ends.sse, prepend=-np.inf) > negligible
         ends = _hardened(in_memory, ends.parameters[is_distinct & (ends.sse <= ends.sse[0] + as_good)]).ranked()
@@ -215,7 +213,7 @@ def _hardened(deviance: Deviance, starts: Floats, *, roughly: bool = False) -> T
             break
     ends = descend(deviance, eased, steps, tolerance=tolerance)
     # The means of rare events all lie within a soft edge, which may then lead a good start astray.
-    is_astray = ends.sse > squares(deviance.residuals(starts)) + _AS_GOOD * deviance.one_count
+    is_astray = ends.sse > squares(deviance.residuals(starts)) + AS_GOOD * deviance.one_count
     if not is_astray.any():
         return ends
     return descend(deviance, np.where(is_astray[:, None], starts, ends.parameters), steps, tolerance=tolerance)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,6 +64,18 @@ def find_minimum(objective: Objective, start: Mapping[int, float], progress: Pro
     best, placed = _with_jumps_placed(objective, best)
     rivals = list(trials.parameters[trials.sse <= objective.as_good(best.sse)])
     return Minimum(best.parameters, rivals, equivalent_of(objective, best.parameters), overruled, best.active, placed)
+
+
+def near_the_start(
+    search: Callable[[Mapping[int, float]], Trials], start: Mapping[int, float], as_good: Callable[[float], Any]
+) -> tuple[Trials, bool]:
+    """Where a search from the start values ends, unless one without them does clearly better. Also says if it did."""
+    ends = search({})
+    started = search(start) if start else ends
+    is_overruled = not started.sse.min(initial=np.inf) <= as_good(ends.sse.min(initial=np.inf))
+    if not len((ends := ends if is_overruled else started).sse):
+        raise diagnose.undefined()
+    return ends, is_overruled
 
 
 def equivalent_of(objective: Objective, parameters: Floats) -> Floats | None:

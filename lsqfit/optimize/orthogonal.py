@@ -19,11 +19,10 @@ from lsqfit.expressions.tree import ZERO, Node, column, in_order
 from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.model.curves import usable_slopes
 from lsqfit.optimize.breakpoints import breakpoints
-from lsqfit.optimize.diagnose import undefined
-from lsqfit.optimize.minimum import Minimum, converge, equivalent_of
+from lsqfit.optimize.minimum import Minimum, converge, equivalent_of, near_the_start
 from lsqfit.optimize.multistart import global_search
-from lsqfit.optimize.problem import Objective, has_wave
-from lsqfit.optimize.symmetry import conventional
+from lsqfit.optimize.problem import Objective, Trials, has_wave
+from lsqfit.optimize.symmetry import conventional, unmirrored
 from lsqfit.optimize.varpro import descend, project
 from lsqfit.options import Progress
 
@@ -62,12 +61,14 @@ def least_distances(
 ) -> Minimum:
     """`plain` is the same problem with an exact x. The rows of both are sorted by x."""
     sample = plain.thinned(_TRIAL_ROWS)
-    if not len(starts := _ordinary_fits(plain, start, progress)):
-        raise undefined()
-    starts = np.vstack([starts, _steeper(sample, starts[0])])
-    ends = descend(distances.thinned(_TRIAL_ROWS), starts, 60, tolerance=1e-7).ranked()
-    if not len(ends.sse):
-        raise undefined()
+    trial_rows = distances.thinned(_TRIAL_ROWS)
+
+    def search(known: Mapping[int, float]) -> Trials:
+        if len(starts := _ordinary_fits(plain, known, progress)):
+            starts = np.vstack([starts, _steeper(sample, starts[0])])
+        return unmirrored(trial_rows, plain, descend(trial_rows, starts, 60, tolerance=1e-7).ranked(), start)
+
+    ends, is_overruled = near_the_start(search, start, trial_rows.as_good)
     if sample.length < plain.length:  # minima that the sample cannot tell apart are judged on more rows
         is_new = np.diff(ends.sse, prepend=-1) > 1e-4 * ends.sse
         close = ends.parameters[is_new & (ends.sse < 1.2 * ends.sse[0] + distances.rounding())]
@@ -82,7 +83,7 @@ def least_distances(
             "Check that --sigma-x is small beside the range of x, or try a simpler model."
         )
     rivals = list(ends.parameters[1:][ends.sse[1:] <= distances.as_good(ends.sse[0])])
-    return Minimum(best.parameters, rivals, equivalent_of(plain, best.parameters))
+    return Minimum(best.parameters, rivals, equivalent_of(plain, best.parameters), is_overruled)
 
 
 def _ordinary_fits(plain: Objective, start: Mapping[int, float], progress: Progress | None) -> Floats:

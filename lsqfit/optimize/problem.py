@@ -19,6 +19,7 @@ PERIODIC = ("sin", "cos", "tan")
 CHOICES = ("min", "max", *COMPARISONS)  # they change their course where their arguments meet
 TILE = 1 << 16  # values in one array, so that intermediate results stay in the cache
 IS_LINEAR_ROW = column("\0linear row")  # marks rows that stand for other groups, and are always fitted by least squares
+AS_GOOD = 3.84  # a rise in χ² that a 5% test could not tell from chance
 _PART = 1 << 14  # rows
 _T = TypeVar("_T")
 
@@ -140,8 +141,8 @@ class Objective(NamedTuple):
     Groups are padded to one length by repeating a row with a weight of 0. Where a method takes many sets of
     parameters, one group serves them all, and many groups serve one each: `of_groups` lines them up.
 
-    Only `residuals_and_slopes` knows what a residual is. A subclass that overrides it, on a model with no linear
-    parameters, has the whole optimiser and its profiles, as `orthogonal.Distances` does.
+    `residuals_and_slopes` says what a residual is. A subclass that overrides it, on a model with no linear
+    parameters, has the whole optimiser and its profiles, as `orthogonal.Distances` and `deviance.Deviance` do.
     """
 
     model: SeparableModel
@@ -287,7 +288,7 @@ class Objective(NamedTuple):
 
     def as_good(self, sse: Floats | float) -> Floats:
         """For each group, the largest SSE that a 5% test could not tell from this one."""
-        return np.asarray(sse * (1 + 3.84 / self.dof) + self.rounding())
+        return np.asarray(sse * (1 + AS_GOOD / self.dof) + self.rounding())
 
 
 def _with_jacobian(parameters: Floats, rows: Objective) -> Floats:

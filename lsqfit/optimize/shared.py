@@ -20,13 +20,13 @@ from lsqfit.errors import FitError, listing
 from lsqfit.expressions.tree import constant, substituted
 from lsqfit.linalg.arrays import Floats, Integers, Mask, spread_rows, triangle
 from lsqfit.linalg.small import solve_normal
-from lsqfit.optimize.breakpoints import breakpoints
+from lsqfit.optimize.breakpoints import breakpoints, places_to_try
 from lsqfit.optimize.constraints import active_bounds
 from lsqfit.optimize.diagnose import undefined
 from lsqfit.optimize.levenberg_marquardt import Quadratic, minimise
 from lsqfit.optimize.multistart import SCREENING_ROWS, Effort, global_search, multistart, suits_one_multistart
-from lsqfit.optimize.problem import Objective, SeparableModel, Trials, normalise, ranks, squares
-from lsqfit.optimize.symmetry import conventional
+from lsqfit.optimize.problem import AS_GOOD, Objective, SeparableModel, Trials, normalise, ranks, squares
+from lsqfit.optimize.symmetry import conventional, unmirrored, usual_beyond_bounds
 from lsqfit.optimize.varpro import descend, project, regress
 from lsqfit.options import Progress
 
@@ -34,6 +34,7 @@ _MOST_CELLS = 1 << 18  # in one padded array
 _SHORT = 32  # rows, up to which padding costs less than another array would
 _PROPOSERS, _JUDGES, _FINALISTS = 4, 16, 3  # groups that propose shared values, groups that try them, and proposals
 _MOST_ROUNDS = 5
+_BREAKS_TRIED = 6  # in each round, by a descent
 _LEAST_GAIN = 1e-11  # a share of the SSE
 # A group's own parameters have converged if a step in them would lower the SSE by less than this many variances.
 _CONVERGED = 1e-7
@@ -94,6 +95,7 @@ class JointProblem(NamedTuple):
     is_shared: Mask
     dof: int
     rounding: float  # the SSE that the rounding of y would leave
+    held: int | None = None  # the place of a shared parameter that takes no steps
 
     @staticmethod
     def of(groups: Sequence[Objective], is_shared: Mask) -> JointProblem:
@@ -129,7 +131,7 @@ class JointProblem(NamedTuple):
         columns = np.concatenate(schur.triangle).T[None].copy()
         slopes, residuals = columns[:, :-1], columns[:, -1]
         bounds = self.model._replace(low=self.model.low[places], high=self.model.high[places])
-        is_fixed = active_bounds(bounds, by_group[:1, places], residuals, slopes)
+        is_fixed = active_bounds(bounds, by_group[:1, places], residuals, slopes) | (places == self.held)
         shared = Quadratic.of(parameters, residuals, slopes, is_fixed, precise=True)
 
         # Along each axis of the shared parameters, the groups' own follow. Their own step is one more axis.
@@ -247,6 +249,7 @@ class JointFit(NamedTuple):
     minimum: Trials  # one for each group
     is_loose: Mask  # whether a group's own parameters run off, or are so vague that their linearised errors mislead
     unit: float  # by which the weights were divided
+    start_overruled: bool = False
 
     @staticmethod
     def of(
@@ -255,8 +258,10 @@ class JointFit(NamedTuple):
         """Raises FitError if there is no minimum."""
         # The search takes the groups by the strength of their signal, so the order that they came in plays no part.
         order = np.argsort([-float(squares(each.scatter())) for each in groups], kind="stable")
-        minimum = _joint_minimum(JointProblem.of([groups[place] for place in order], is_shared), start, progress)
-        return JointFit._at(JointProblem.of(groups, is_shared), minimum._replace(groups=order).ranked(), unit)
+        by_signal = JointProblem.of([groups[place] for place in order], is_shared)
+        minimum, is_overruled = _best_minimum(by_signal, start, progress)
+        fit = JointFit._at(JointProblem.of(groups, is_shared), minimum._replace(groups=order).ranked(), unit)
+        return fit._replace(start_overruled=is_overruled)
 
     @staticmethod
     def near(groups: Sequence[Objective], is_shared: Mask, parameters: Floats) -> JointFit:
@@ -270,7 +275,10 @@ class JointFit(NamedTuple):
         variance = problem.variance(minimum.sse)
         one_error_away = partial(_sse_one_error_away, problem.is_shared, variance**0.5)
         is_bent = ~(problem.padded.each(one_error_away, minimum.parameters)[0] - minimum.sse <= _BENT * variance)
-        is_running_off = problem.eliminated(minimum.parameters).reduction > _RUNNING_OFF * variance
+        # A kink that rests on a row has a slope to either side, and yet is going nowhere.
+        is_break = np.isin(np.arange(len(problem.is_shared)), [place for _, place in breakpoints(problem.model)])
+        smooth = problem._replace(is_shared=problem.is_shared | is_break)
+        is_running_off = smooth.eliminated(minimum.parameters).reduction > _RUNNING_OFF * variance
         return JointFit(problem, minimum, is_bent | is_running_off, unit)
 
     def sse_apart(self) -> Floats:
@@ -280,6 +288,26 @@ class JointFit(NamedTuple):
             return descend(objective, parameters, 100, groups=np.arange(len(parameters)))
 
         return self.problem.padded.trials(freed, self.minimum.parameters).sse * self.unit**2
+
+
+def _best_minimum(problem: JointProblem, start: Mapping[int, float], progress: Progress | None) -> tuple[Trials, bool]:
+    """Start values choose among minima that fit alike. Also says whether they led to a worse one, or to none."""
+    found, errors = dict[bool, Trials](), list[FitError]()
+    for is_started in {False, bool(start)}:
+        try:
+            found[is_started] = _joint_minimum(problem, start if is_started else {}, progress)
+        except FitError as error:
+            errors.append(error)
+    if not found:
+        raise errors[-1]
+    best = min(found.values(), key=_total)
+    if True in found and _total(found[True]) <= _total(best) + AS_GOOD * problem.variance(best.sse):
+        return found[True], False
+    return best, bool(start)
+
+
+def _total(found: Trials) -> float:
+    return float(found.sse.sum())
 
 
 def _joint_minimum(problem: JointProblem, start: Mapping[int, float], progress: Progress | None) -> Trials:
@@ -297,7 +325,24 @@ def _joint_minimum(problem: JointProblem, start: Mapping[int, float], progress: 
     if not np.isfinite(found.sse).all():
         raise undefined()
     (usual,) = problem.padded.each(partial(_conventional, problem.is_shared, start), found.parameters)
-    return _settled(problem, usual)
+    return _with_breaks_placed(problem, _settled(problem, usual))
+
+
+def _with_breaks_placed(problem: JointProblem, best: Trials) -> Trials:
+    """No slope leads a shared break from one gap between the rows to a better one, so it is tried in others."""
+    for switch, place in breakpoints(problem.model):
+        rounds, is_break = _MOST_ROUNDS * problem.is_shared[place], np.arange(len(problem.is_shared)) == place
+        for _ in range(rounds):
+            before, refitted = _total(best), partial(_refitted, problem.is_shared, 4)
+            values = places_to_try(Objective.joined(problem.groups), switch, place, best.parameters[0])
+            tried = [problem.padded.trials(refitted, np.where(is_break, each, best.parameters)) for each in values]
+            for each in sorted(tried, key=_total)[:_BREAKS_TRIED]:
+                # The others adapt first, or the break would slide straight back.
+                adapted, _ = problem._replace(held=place).descended(each.parameters, 20, 1e-10)
+                best = min(best, adapted, problem.descended(adapted.parameters, 20, 1e-10)[0], key=_total)
+            if _total(best) > before * (1 - 1e-7):
+                break
+    return best
 
 
 def _settled(problem: JointProblem, start: Floats) -> Trials:
@@ -316,7 +361,7 @@ def _best_proposal(problem: JointProblem, start: Mapping[int, float]) -> Floats:
     """The joint fit of a few groups, as their parameters."""
     by_signal, proposals = problem.groups, _proposals(problem.groups, start)
     judges = JointProblem.of([by_signal[place] for place in spread_rows(len(by_signal), _JUDGES)], problem.is_shared)
-    tried = sorted((judges.searched(each, proposals, 0) for each in proposals), key=lambda found: found.sse.sum())
+    tried = sorted((judges.searched(each, proposals, 0) for each in proposals), key=_total)
     finalists = [judges.descended(found.parameters, 15, 0.05)[0] for found in tried[:_FINALISTS]]
     least = min(found.sse.sum() for found in finalists)
     if not np.isfinite(least):
@@ -331,7 +376,7 @@ def _proposals(by_signal: Sequence[Objective], start: Mapping[int, float]) -> Fl
     found = []
     for objective in [*(able[place] for place in spread_rows(len(able), _PROPOSERS)), Objective.joined(by_signal)]:
         sample = objective.thinned(5 * SCREENING_ROWS).sorted()
-        if len(best := global_search(sample, start).parameters[:1]):
+        if len(best := unmirrored(sample, sample, global_search(sample, start), start).parameters[:1]):
             found.append(conventional(sample, best, start)[0])
     if not found:
         raise undefined()
@@ -346,6 +391,9 @@ def _conventional(is_shared: Mask, start: Mapping[int, float], rows: Objective, 
     if own.model.nonlinear:
         own_start = {new: start[old] for new, old in enumerate(places) if old in start}
         parameters[:, places] = conventional(own, parameters[:, places], own_start)
+        usual = usual_beyond_bounds(own, parameters[:, places], own_start)
+        if len(groups := np.flatnonzero(np.isfinite(usual).all(axis=1))):
+            parameters[groups[:, None], places] = descend(own, usual[groups], 60, groups=groups).parameters
     return [parameters]
 
 

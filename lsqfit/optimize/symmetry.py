@@ -32,7 +32,16 @@ from lsqfit.expressions.tree import (
 )
 from lsqfit.linalg.arrays import Floats, Integers, Mask
 from lsqfit.model.curves import usable_slopes
-from lsqfit.optimize.problem import CHOICES, PERIODIC, Objective, SeparableModel, has_data, parameters_in, squares
+from lsqfit.optimize.problem import (
+    CHOICES,
+    PERIODIC,
+    Objective,
+    SeparableModel,
+    Trials,
+    has_data,
+    parameters_in,
+    squares,
+)
 from lsqfit.optimize.reparameterize import is_far
 from lsqfit.optimize.varpro import descend, project
 
@@ -100,6 +109,15 @@ def usual_beyond_bounds(objective: Objective, parameters: Floats, start: Mapping
     is_mirrored = (usual * parameters < 0)[:, _signed(model)].any(axis=1)
     usual[~(is_near & is_mirrored)] = np.nan
     return usual
+
+
+def unmirrored(objective: Objective, plain: Objective, ends: Trials, start: Mapping[int, float]) -> Trials:
+    """The ranked ends of one group's search or, if the best only gets round a bound, where its usual form leads.
+
+    `plain` is the same problem by least squares, whose linear parameters show the symmetry.
+    """
+    usual = usual_beyond_bounds(plain, ends.parameters[:1], start) if len(ends.sse) else np.array(np.nan)
+    return descend(objective, usual, 60) if np.isfinite(usual).all() else ends
 
 
 def rival_equivalents(objective: Objective, parameters: Floats) -> Floats:
