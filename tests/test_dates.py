@@ -67,6 +67,42 @@ def test_nor_is_a_short_year(dates):
         lsqfit.fit(table(t=dates, y=[1, 2, 4]))
 
 
+@pytest.mark.parametrize(
+    ("dates", "days"), [(["Jan-31", "Feb-01", "Feb-02"], [0, 1, 2]), (["Jan 28", "Feb 04", "Feb 11"], [0, 7, 14])]
+)
+def test_nor_is_a_day_of_the_month_taken_for_a_year(dates, days):
+    path, as_days = table(t=dates, y=[1, 2, 4]), f"%b{dates[0][3]}%d"
+    with pytest.raises(lsqfit.DataError, match=f"%y' or --date-format '{as_days}'"):
+        lsqfit.fit(path)
+    assert estimates(lsqfit.fit(path, date_format=as_days)) == estimates(lsqfit.fit(x=days, y=[1, 2, 4]))
+
+
+@pytest.mark.parametrize(
+    ("dates", "days"), [(["Dec-23", "Jan-24", "Feb-24"], [0, 31, 62]), (["Jan-97", "Feb-98", "Mar-99"], [0, 396, 789])]
+)
+def test_months_with_a_short_year_need_no_format(dates, days):
+    assert estimates(lsqfit.fit(table(t=dates, y=[1, 2, 4]))) == estimates(lsqfit.fit(x=days, y=[1, 2, 4]))
+
+
+@pytest.mark.parametrize(("date", "pattern"), [("", "%H:%M"), ("3/25/2025 ", "%m/%d/%Y %H:%M")])
+def test_a_12_hour_clock_needs_its_am_and_pm(date, pattern):
+    path = table(t=[date + time for time in ("11:30", "12:30", "1:30", "2:30")], y=[1, 2, 3, 4])
+    with pytest.raises(lsqfit.DataError, match=f"line 4.*AM and PM.*--date-format '{pattern}'"):
+        lsqfit.fit(path)
+    assert lsqfit.fit(path, date_format=pattern).n == 4
+
+
+def test_it_does_so_even_if_noon_comes_after_thousands_of_rows():
+    seconds = pd.date_range("2025-03-25 09:00", periods=20_000, freq="s")
+    with pytest.raises(lsqfit.DataError, match="AM and PM"):
+        lsqfit.fit(table(t=seconds.strftime("%m/%d/%Y %I:%M:%S"), y=range(20_000)))
+    assert lsqfit.fit(table(t=seconds.strftime("%m/%d/%Y %H:%M:%S"), y=range(20_000))).n == 20_000
+
+
+def test_runs_that_start_again_are_no_12_hour_clock():
+    assert lsqfit.fit(table(t=["1:00", "5:00", "9:00"] * 2, y=[1, 2, 3, 2, 3, 4])).n == 6
+
+
 def test_nor_is_the_order_when_the_first_rows_read_alike_both_ways():
     minutes = pd.date_range("2024-03-03", periods=4000, freq="min")
     with pytest.raises(lsqfit.DataError, match="--date-format"):

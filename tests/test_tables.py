@@ -300,6 +300,23 @@ def test_what_instruments_and_agencies_write(text):
     assert slope_of(text, x="t", y="v") == (2, 3)
 
 
+@pytest.mark.parametrize("cell", ["8.0±0.2E-04", "80 +/- 2e-5", "8.00 ± 1.25e-4 mm"])
+def test_an_exponent_that_may_be_shared_with_the_uncertainty_is_not_dropped(cell):
+    with pytest.raises(lsqfit.DataError, match=r"line 4.*may be 8[.0]+[eE]-\d+ or 8"):
+        slope_of(f"t,v\n1,2e-4\n2,4e-4\n4,{cell}\n", x="t", y="v")
+
+
+@pytest.mark.parametrize("cell", ["(0.8 ± 0.2)E+01", "8.0000 ± 1.2e-3", "0.8e1 ± 0.2e1"])
+def test_an_exponent_whose_owner_is_clear(cell):
+    assert slope_of(f"t,v\n1,2\n2,4\n4,{cell}\n", x="t", y="v") == (2, 3)
+
+
+@pytest.mark.parametrize("multiplier", ["k", "M", "million", "k estimated"])
+def test_a_multiplier_after_a_number_is_no_note(multiplier):
+    with pytest.raises(lsqfit.DataError, match=r"line 5.*has the unit"):
+        slope_of(f"t v\n1 300\n2 600\n3 900\n4 1.2 {multiplier}\n", x="t", y="v")
+
+
 def test_a_name_may_run_over_two_rows():
     text = "Time\tSample\tSample\n\tWeight\tTemperature\n1\t2\t3\n2\t4\t6\n4\t8\t12\n"
     assert [slope_of(text, x="Time", y=name)[0] for name in ("Sample Weight", "Temperature")] == [2, 3]

@@ -208,8 +208,8 @@ def _check_has_part(part: str, date: Node, chooser: Chooser, option: str) -> Non
             "spreadsheet's day numbers, format them as dates there, and save the file again."
         )
     conventions, lead = chooser.table.conventions, f"{option}: {quoted(names[0])}"
-    is_zoned, cycle = chooser.table.clock(names[0], "day").zoned, conventions.cycles(names).get(names[0])
-    if cycle and part in cycle.unknown_parts:
+    is_zoned = chooser.table.clock(names[0], "day").zoned
+    if any(part in cycle.unknown_parts for _, cycle in conventions.cycles(names[:1])):
         raise UsageError(f"{lead} does not tell the {part}. Write its dates in full, with their year.")
     if date.op == "column" and is_zoned and not conventions.is_utc(date.text):
         raise UsageError(

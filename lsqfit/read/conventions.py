@@ -49,6 +49,7 @@ class Conventions:
         self._samples = {name: self._filled(cells) for name, cells in evidence.samples.items()}
         self.kinds = {name: self._kind(name, cells) for name, cells in self._samples.items()}
         self._styles: dict[str, NumberStyle | dates.DateStyle] = {}
+        self._half_days: dict[str, dates.Cycle | None] = {}
         self.labelled: dict[str, bool] = {}  # what `has_labels` says of a column, once all its rows have been seen
 
     def follow(self, first: "Conventions", used: Sequence[str]) -> None:
@@ -103,10 +104,11 @@ class Conventions:
     def settled_style(self, name: str) -> NumberStyle | dates.DateStyle | None:
         return self._styles.get(name)
 
-    def cycles(self, names: Sequence[str]) -> dict[str, dates.Cycle]:
-        """Of the columns whose dates lack their day, year or century, and so come round again."""
-        styles = {name: self._styles.get(name) for name in names}
-        return {name: each.cycle for name, each in styles.items() if isinstance(each, dates.DateStyle) and each.cycle}
+    def cycles(self, names: Sequence[str]) -> list[tuple[str, dates.Cycle]]:
+        """Of the columns whose dates lack their AM and PM, day, year or century, and so come round again."""
+        styles = {name: each for name in names if isinstance(each := self._styles.get(name), dates.DateStyle)}
+        found = [(name, cycle) for name, each in styles.items() for cycle in (self._half_days.get(name), each.cycle)]
+        return [(name, cycle) for name, cycle in found if cycle]
 
     def is_utc(self, name: str) -> bool:
         """Whether its times end in Z. An offset of +00:00 may be winter in London."""
@@ -284,6 +286,8 @@ class Conventions:
                 f"{place}: cannot read {quoted(cells[0])} as a date. Give a --date-format that matches it, "
                 "such as '%d/%m/%Y %H:%M'."
             )
+        if date_format is None:
+            self._half_days[name] = dates.half_day(self._samples[name], styles[0])
         return styles[0]
 
 

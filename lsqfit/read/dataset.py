@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
@@ -327,18 +327,18 @@ class _RowsAbove:
     def __init__(self, clock: Clock | None, *, is_numbered: bool) -> None:
         self._clock, self._is_numbered = clock, is_numbered
         self._count = 0
-        self._last_times: dict[tuple[int, str], Floats] = {}  # by table and column
+        self._last_times: dict[tuple[int, str, dates.Cycle], Floats] = {}  # by table, column and cycle
 
-    def carried_on(self, block: Block, table: int, cycles: Mapping[str, dates.Cycle]) -> Block:
-        """With its row numbers, and with a fault where a time that lacks its day, year or century comes round."""
+    def carried_on(self, block: Block, table: int, cycles: Sequence[tuple[str, dates.Cycle]]) -> Block:
+        """With its row numbers, and with a fault where a time that is not written in full comes round."""
         numbers, faults = dict(block.numbers), dict(block.faults)
-        for name, cycle in cycles.items():
+        for name, cycle in cycles:
             assert self._clock is not None
             # Only complete rows count, since an instrument may fill up a run with 0:00:00.
             rows = np.flatnonzero(~np.isnan(sum(block.numbers.values())))
-            before = self._last_times.get((table, name), np.empty(0))
+            before = self._last_times.get((table, name, cycle), np.empty(0))
             times = np.append(before, numbers[name][rows])
-            self._last_times[table, name] = times[-1:]
+            self._last_times[table, name, cycle] = times[-1:]
             if late := rows[dates.jumps(times, cycle, self._clock) - len(before)].tolist():
                 faults[name] = {**faults.get(name, {}), **dict.fromkeys(late, Fault(cycle.complaint))}
         if self._is_numbered:

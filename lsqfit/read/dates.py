@@ -73,6 +73,7 @@ class Cycle(NamedTuple):
     unknown_parts: tuple[str, ...] = ()
 
 
+_QUARTER_DAY = TIME_UNITS["day"] / 4
 _DAY = Cycle(
     TIME_UNITS["day"] / 2, "the time may be past midnight, and has no date. Add dates, or sort.", ("month", "weekday")
 )
@@ -115,19 +116,42 @@ def date_styles(cells: Sequence[str], date_format: str | None) -> list[DateStyle
     for style, ticks in known.items():
         if len(ticks) == most > 0:
             spans.setdefault(_field_order(style.format or ""), (int(ticks.max()) - int(ticks.min()), style))
-    return [style for order, (span, style) in spans.items() if _is_plausible(order, span, style, spans, cells)]
+    styles = [style for order, (span, style) in spans.items() if _is_plausible(order, span, style, spans)]
+    if "by" in spans and _may_be_days(cells):
+        as_years = spans["by"][1]
+        return [as_years, as_years._replace(format=(as_years.format or "").replace("%y", "%d"))]
+    return styles
 
 
-def _is_plausible(
-    order: str, span: int, style: DateStyle, spans: Mapping[str, tuple[int, DateStyle]], cells: Sequence[str]
-) -> bool:
+def _may_be_days(cells: Sequence[str]) -> bool:
+    """Whether the 24 of Jan-24 may be a day. A year mostly stays the same from one month to the next."""
+    numbers = np.array([int(found[0]) for cell in dict.fromkeys(cells) if (found := re.search(r"\d+", cell))])
+    return bool(np.isin(numbers, range(1, 32)).all() and 2 * np.count_nonzero(np.diff(numbers)) >= len(numbers))
+
+
+def half_day(cells: Sequence[str], style: DateStyle) -> Cycle | None:
+    """The cycle of a 12-hour clock without AM and PM, if the first cells are in order and may be of one."""
+    if "%H:" not in (style.format or ""):
+        return None
+    ticks, is_read = instants(cells, style)
+    hours = (ticks[is_read] // SECOND).astype(float) / 3600
+    steps = np.diff(hours)
+    if not _is_on_the_dial(hours).all() or ((steps < 0) & (steps > -6)).any():
+        return None
+    advice = f"Add AM and PM or, for a 24-hour clock, give --date-format '{style.format}'."
+    return Cycle(_QUARTER_DAY, f"the time falls back after noon, as on a 12-hour clock. {advice}")
+
+
+def _is_on_the_dial(hours: Floats) -> Mask:
+    return (hours % 24 >= 1) & (hours % 24 < 13)
+
+
+def _is_plausible(order: str, span: int, style: DateStyle, spans: Mapping[str, tuple[int, DateStyle]]) -> bool:
     """Two-digit years leave room for readings that nobody means."""
     if "%y" not in (style.format or ""):
         return True
     if order == "ymd" and any(other <= span for name, (other, _) in spans.items() if name != order):
         return False  # 30/01/24 and 31/01/24 are not a year apart
-    if order == "by" and len({cell[:3] for cell in list(dict.fromkeys(cells))[:2]}) == 1:
-        return False  # Jan-24 and Jan-25 may be days
     return span < _CENTURY.longest_step * SECOND  # or 68 and 69 would fall in different centuries
 
 
@@ -293,6 +317,11 @@ def read_dates(cells: Any, style: DateStyle, missing: frozenset[str], clock: Clo
 def jumps(times: Floats, cycle: Cycle, clock: Clock) -> Integers:
     """The rows at which times on the clock seem to come round: far back, or far ahead if they mostly run backwards."""
     steps = np.diff(times) * (TIME_UNITS[clock.unit] / cycle.longest_step)
+    if cycle.longest_step == _QUARTER_DAY:  # a fall to the first row's time is rather a new run
+        hours = np.round((clock.nanoseconds / SECOND + times * TIME_UNITS[clock.unit]) / 3600, 6)
+        is_on_the_dial = _is_on_the_dial(hours)
+        is_a_turn = (steps < -1) & (steps > -2) & is_on_the_dial[:-1] & is_on_the_dial[1:] & (times[1:] != 0)
+        return np.flatnonzero(is_a_turn) + 1
     is_backward = cycle is _CENTURY or 2 * np.count_nonzero(steps < 0) > len(steps)
     return np.flatnonzero((steps < -1) | ((steps > 1) & is_backward)) + 1
 

@@ -1,7 +1,4 @@
-"""Single lines of a text: where each ends, its cells, its shape, and its kind in a table.
-
-This is the only place that cuts a line into cells, and the only one that says whether a line is a row.
-"""
+"""Single lines of a text: where each ends, its cells, its shape, and its kind in a table."""
 
 import csv
 import re

@@ -34,6 +34,7 @@ UNIT = (
     r"|(?i:h|hrs?|min|sec|deg ?[CF]?|pp[mb]|dB[m]?|a\.?u\.?|rpm|psi|usd|eur|lbs?|in|ft|px"
     r"|(?:count|second|minute|hour|day|year|volt|amp|ohm|degree|met(?:er|re)|gram)s?)"
 )
+MULTIPLIER = r"[kKMG]|(?i:thousand|[mb]illion|mio|bn)"
 # A word after a number. A lone e or d is rather what is left of an exponent, and i or j makes it imaginary.
 _SUFFIX = r"(.*[\d.]) ?(?![eEdDij]$)((?:[^\W\d]|°)(?:[^\W\d]|[/°·²³]){0,11})"
 PLUS_MINUS = r" ?(?:±|\+/-) ?[\d.,]+(?:[eE][-+]?\d+)?"  # the uncertainty after a value
@@ -128,6 +129,8 @@ def literal(cell: str, style: NumberStyle) -> str:
         return cell
     if style.fractions and (fraction := re.fullmatch(_FRACTION, cell)):
         return f"{fraction[1]}/{fraction[2]}".translate(_TO_PLAIN)
+    if "±" in cell or "+/-" in cell:
+        _refuse_shared_exponent(cell)
     number, word = (cell.translate(_FULL_WIDTH), "") if style.fractions else split_unit(cell)
     match = grammar(style.decimal).fullmatch(number)
     if match is None or (match["mark"] in (".", ",") and not style.grouped and AMBIGUOUS.fullmatch(number)):
@@ -140,6 +143,14 @@ def literal(cell: str, style: NumberStyle) -> str:
         has, others = (_unit_in_words(each) for each in (unit, style.unit))
         raise ValueError(f"has {has}, but the column's other numbers have {others}. Write them all alike.")
     return text
+
+
+def _refuse_shared_exponent(cell: str) -> None:
+    """In 8.0 ± 0.2e-4, the exponent may be the value's too. It is not if the value has the more decimals."""
+    match = re.match(r"([^()eE]*?\d(?:[.,](\d*))?) ?(?:±|\+/-) ?(\d*(?:[.,](\d*))?)([eE][-+]?\d+)", cell)
+    if match and len(match[2] or "") <= len(match[4] or ""):
+        value, uncertainty, exponent = match.group(1, 3, 5)
+        raise ValueError(f"may be {value}{exponent} or {value}. Write ({value} ± {uncertainty}){exponent}, or {value}.")
 
 
 def _must_be_written(unit: str) -> bool:

@@ -22,7 +22,7 @@ from lsqfit.read.lines import (
     without_comment,
     word_spans,
 )
-from lsqfit.read.numbers import UNIT, is_number
+from lsqfit.read.numbers import MULTIPLIER, UNIT, is_number
 from lsqfit.read.source import Chunk, slices
 from lsqfit.read.table import Block, Labels, Request
 from lsqfit.results.records import csv_records
@@ -143,8 +143,11 @@ def _without_note(cells: list[str], layout: Layout) -> list[str]:
     """A unit stays with its number, so that it is checked. Between spaces, further words belong to a last label."""
     *kept, last = cells[: layout.width]
     extra = " ".join(cells[layout.width :]).strip()
-    is_unit = layout.dialect.delimiter == SPACES and len(extra) > 1 and re.fullmatch(UNIT, extra)
-    return [*kept, f"{last} {extra}" if is_unit or layout.width - 1 not in layout.survey.numeric else last]
+    if layout.width - 1 not in layout.survey.numeric:
+        return [*kept, f"{last} {extra}"]
+    word = extra.partition(" ")[0]
+    is_unit = re.fullmatch(MULTIPLIER, word) or (len(extra) > 1 and re.fullmatch(UNIT, extra))
+    return [*kept, f"{last} {word}" if is_unit and layout.dialect.delimiter == SPACES else last]
 
 
 def _in_their_columns(cells: list[str], line: str, spans: Sequence[tuple[int, int]]) -> list[str]:
