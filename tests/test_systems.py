@@ -1,3 +1,5 @@
+import re
+from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 
@@ -336,3 +338,46 @@ def test_a_method_that_breaks_down_has_no_digits():
 def test_a_masked_entry_of_a_row_is_a_hole():
     with pytest.raises(lsqfit.DataError, match=r"row 1.*missing"):
         lsqfit.cond([np.ma.array([1, 2], mask=[False, True]), np.ma.array([3, 4])])
+
+
+@pytest.mark.parametrize("shape", [(9000, 8), (1500, 60)], ids=["Gram", "dense"])
+@pytest.mark.parametrize("noise", [1e-3, 1e-10, 1e-12])
+def test_a_small_residual_is_printed_with_only_its_sure_digits(shape, noise):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=shape)
+    b = a @ rng.normal(size=shape[1]) + noise * rng.normal(size=len(a))
+    result, exact = lsqfit.solve(a, b), lsqfit.solve(a, b, exact=True).residual_norm
+    printed = Decimal(re.search(r"b‖ +(\S+)", str(result))[1])
+    assert result.arithmetic == "float64"
+    assert abs(float(printed) - exact) <= 10.0 ** printed.as_tuple().exponent
+
+
+def test_the_units_of_a_wide_systems_rows_are_no_reason_to_warn():
+    result = lsqfit.solve([[1e6, 2e6, 3e6], [1, -1, 1]], [6e6, 1])
+    assert (result.verdict, result.warnings) == ("badly scaled", ())
+
+
+@pytest.mark.parametrize("columns", [2, 130])
+def test_a_rank_tolerance_that_keeps_the_rank_excuses_no_residual(columns):
+    a, b = np.vstack([np.eye(columns), np.eye(columns)]), np.repeat([1, 1.001], columns)
+    assert lsqfit.solve(a, b, rank_tolerance=1e-3).kind == "least-squares"
+
+
+def test_a_null_vector_may_pass_the_range_of_float64():
+    assert lsqfit.solve([[1e-200, 1e200]], [1]).x[1] == close(1e-200, digits=14)
+
+
+def test_a_bar_before_b_does_not_turn_a_row_into_one_number():
+    with pytest.raises(lsqfit.DataError, match=r"line 1.*'\|' is not a number"):
+        lsqfit.solve(saved("600 800 | 200\n300 100 | 500\n"))
+
+
+def test_an_error_in_b_suggests_no_option_that_reaches_only_a():
+    with pytest.raises(lsqfit.DataError, match=r"b.csv, line 1.*nothing but the vector") as caught:
+        lsqfit.solve(saved("2,1\n1,3\n"), saved("1,2\n3\n4\n", "b.csv"))
+    assert "--skip" not in str(caught.value)
+
+
+@pytest.mark.parametrize("check", ["1,2 1,1", "1,2;1,1"])
+def test_a_checked_solution_may_have_decimal_commas(check):
+    assert lsqfit.solve(saved("2;1;3,5\n1;3;4,5\n"), decimal=",", check=check).check_error == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -10,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from lsqfit.errors import UsageError
+from lsqfit.errors import DataError, UsageError
 from lsqfit.options import Reading, SystemSpec, given_to, with_keyword_help
 from lsqfit.read.matrix import Matrix
 from lsqfit.read.numbers import is_number
+from lsqfit.read.source import Source
 from lsqfit.read.threads import blas_threads, core_count
 from lsqfit.results.base import MadeBy
 from lsqfit.show.systems import Conditioning, Solution
@@ -32,11 +34,11 @@ def solve(A: Any, b: Any = None, **keywords: Unpack[SolveKeywords]) -> Solution:
     """
     given = given_to("solve", keywords)
     spec = SystemSpec.of(given)
-    check = spec.check
+    reading, check = Reading.of(given), spec.check
     if isinstance(check, str) and not os.path.exists(check):
-        cells = check.replace(",", " ").split()
+        cells = check.replace(";" if reading.decimal == "," else ",", " ").split()
         check = cells if cells and all(is_number(cell, fractions=True) for cell in cells) else check
-    with _matrices(Reading.of(given), {"A": A, "b": b, "--check": check}) as (matrix, vector, tried):
+    with _matrices(reading, {"A": A, "b": b, "--check": check}) as (matrix, vector, tried):
         assert matrix is not None
         equations = Equations(matrix, vector, b_is_last=b is None)
         return replace(solve_system(equations, spec, tried, methods=spec.methods), made_by=MadeBy.of("solve", given))
@@ -58,6 +60,7 @@ def _matrices(reading: Reading, inputs: dict[str, Any]) -> Iterator[list[Matrix 
     if sum(isinstance(data, str) and data == "-" for data in inputs.values()) > 1:
         raise UsageError("Standard input ('-') can be read only once.")
     with ExitStack() as stack:
+        stack.enter_context(_without_advice_for_a([data for label, data in inputs.items() if label != "A"]))
         opened: list[Matrix | None] = []
         for label, data in inputs.items():
             # The overrides that tell where a table lies are about A's file.
@@ -70,3 +73,17 @@ def _matrices(reading: Reading, inputs: dict[str, Any]) -> Iterator[list[Matrix 
             stack.enter_context(blas_threads(core_count(reading.jobs)))
         stack.enter_context(np.errstate(all="ignore"))
         yield opened
+
+
+@contextmanager
+def _without_advice_for_a(others: list[Any]) -> Iterator[None]:
+    """An error in one of the other files must not suggest an option that reaches only A's."""
+    paths = [os.fspath(each) for each in others if isinstance(each, str | os.PathLike)]
+    try:
+        yield
+    except DataError as error:
+        sentences = re.split(r"(?<=[.,]) (?=[A-Z])", str(error))
+        kept = [each for each in sentences if not re.search("--(skip|(no-)?header|sheet|delimiter)", each)]
+        if kept == sentences or not str(error).startswith(tuple(f"{Source(path).name}," for path in paths)):
+            raise
+        raise DataError(" ".join([*kept, "Leave nothing but the vector in this file."])) from None

@@ -23,6 +23,7 @@ Fractions: TypeAlias = tuple[fmpz_mat, fmpz]  # integers, and their one denomina
 _ALIKE = 16  # blocks are alike if one's sums of squares grow no more than this in the other's basis
 # The relative error of a value that was rounded to 15 digits, as spreadsheets save them. float64 is within it.
 ROUNDING = 5e-15
+MOST_GRAM_COLUMNS = 500  # of a linear system; a wider one is held in memory
 _UNEVEN_BITS = 26  # two sets of rows are uneven if a column's mean square differs by 2 to this power
 _MOST_PARTS = 24
 

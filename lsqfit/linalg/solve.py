@@ -1,4 +1,4 @@
-"""The one solver: normal equations in ball arithmetic, at whatever precision the problem turns out to need."""
+"""Least squares from a Gram: normal equations in ball arithmetic, at whatever precision the problem needs."""
 
 from collections.abc import Sequence
 from decimal import Decimal

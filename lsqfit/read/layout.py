@@ -213,11 +213,14 @@ class _Split(NamedTuple):
     @property
     def has_glued_numbers(self) -> bool:
         """Whether some cell is several numbers with spaces between them, a sign of the wrong separator."""
+        dialect = self.table.dialect
+        # There, 600 800 is no number with its thousands set apart. A bar in a matrix may only part A from b.
+        is_never_grouped = dialect.delimiter == "," or (dialect.delimiter == "|" and dialect.is_matrix)
         return any(
             len(parts := cell.split()) > 1 and all(map(is_number, parts))
             for row, shape in zip(self.table.rows, self.table.shapes, strict=True)
             for cell, letter in zip(self.table.cells(row), shape, strict=True)
-            if letter != VALUE or self.table.dialect.delimiter == ","
+            if letter != VALUE or is_never_grouped
         )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from lsqfit.errors import DataError
 from lsqfit.linalg.arrays import Integers, Mask, Objects
+from lsqfit.linalg.gram import MOST_GRAM_COLUMNS
 from lsqfit.options import Reading
 from lsqfit.read.dataset import Dataset, is_in_memory
 from lsqfit.read.source import Source
@@ -102,7 +103,8 @@ def check_size(name: str, rows: int, columns: int) -> None:
     if rows * columns > MAX_ENTRIES or columns > MAX_MATRIX_COLUMNS:
         raise DataError(
             f"{name} is too large: it reaches {rows:,} × {columns:,}, and the limits are {MAX_ENTRIES:,} entries in "
-            f"memory and {MAX_MATRIX_COLUMNS - 1:,} unknowns. Only tables of up to 500 columns may have any length."
+            f"memory and {MAX_MATRIX_COLUMNS - 1:,} unknowns. "
+            f"Only tables of up to {MOST_GRAM_COLUMNS} columns may have any length."
         )
 
 

@@ -65,6 +65,7 @@ class Solution(System):
     methods: tuple[Method, ...]
     fractions: tuple[str | None, ...] = field(repr=False)  # x as short fractions, where it is one
     x_digits: tuple[int, ...] = field(repr=False)  # the sure digits of each unknown
+    residual_digits: int = field(repr=False)
 
     def to_sections(self) -> Iterator[Section]:
         rows, columns = self.shape
@@ -84,7 +85,8 @@ class Solution(System):
         yield [Grid(list(table), list(zip(*table.values(), strict=True)))]
         if len(self.null_space) > _MOST_VECTORS:
             yield [Paragraph(f"--json has all {len(self.null_space):,} null vectors.", "dim")]
-        facts = [("rank", f"{self.rank}"), ("residual ‖Ax - b‖", shown(self.residual_norm, min(7, self.sure_digits)))]
+        residual = _sure(self.residual_norm, min(7, self.residual_digits)) if self.residual_norm else "0"
+        facts = [("rank", f"{self.rank}"), ("residual ‖Ax - b‖", residual)]
         yield [Facts([*facts, (f"condition number, {_NORMS[self.norm]}", _condition(self.condition_number, self))])]
         yield _bounds(self, self.check_error)
         yield [Paragraph(self.explanation)]

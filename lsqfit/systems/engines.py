@@ -29,7 +29,7 @@ from lsqfit.linalg.conditioning import (
 from lsqfit.linalg.dense import DenseMatrix
 from lsqfit.linalg.equilibration import DWARFED, equilibrations
 from lsqfit.linalg.exact import Exact, exact_gram, integer_matrix
-from lsqfit.linalg.gram import ROUNDING, Gram
+from lsqfit.linalg.gram import MOST_GRAM_COLUMNS, ROUNDING, Gram
 from lsqfit.linalg.precision import Precision, diagonal, objects, wide
 from lsqfit.linalg.reduce import float_gram
 from lsqfit.linalg.solve import solve
@@ -38,7 +38,7 @@ from lsqfit.results.base import Number
 from lsqfit.systems.equations import EquationBlock, Equations
 
 _FLOAT_DIGITS = 15
-_ALWAYS_GRAM_COLUMNS, MOST_GRAM_COLUMNS = 40, 500  # between these, only exact or streamed systems take the Gram
+_ALWAYS_GRAM_COLUMNS = 40  # beyond these, only exact or streamed systems take the Gram
 _EXACT_ENTRIES = 30_000  # up to here, a system of few columns is solved exactly from the start
 _QUICK_COLUMNS, _QUICK_ENTRIES = 120, 60_000  # up to here, solving again exactly is quick
 _STREAMED_FROM_ENTRIES = 3_000_000
@@ -61,6 +61,7 @@ class Engine(Protocol):
     rank: int
     x: list[arb]
     residual: arb
+    residual_error: arb  # how far rounding may have moved it
     consistent: bool
     rounding: float | None  # if the rank fell short only because of rounding, its relative size
     arithmetic: str
@@ -161,8 +162,11 @@ class GramEngine:
             self._equilibrated = solve(self._equilibrated_gram)
         with Precision(self.bits):
             self.residual = solution.sse.sqrt()
+            self.residual_error = arb(0) if exact else EPSILON * self._term_lengths(gram).sum()
+            # A tolerance that has not lowered the rank excuses no residual.
+            excused = np.minimum(gram.rounding.relative, ROUNDING if spec.rank_tolerance and not self.rounding else 1)
             self.consistent = all(
-                not each.sse.sqrt() > (self._term_lengths(rows) * gram.rounding.relative).sum()
+                not each.sse.sqrt() > (self._term_lengths(rows) * excused).sum()
                 for rows, each in ((gram, solution), (self._equilibrated_gram, self._equilibrated))
             )
 
@@ -256,11 +260,12 @@ class DenseEngine:
             errors = np.maximum(errors, np.abs(x) * self._dense.inverse_error)
         self.x, self._errors = list(map(arb, x.tolist())), list(map(arb, errors.tolist()))
         misfits, sizes = np.abs(self._b - matrix @ x), self._equation_sizes(x)
-        self.consistent = self.rank == self.rows or _is_noise(misfits, 4 * max(rounding, ROUNDING) * sizes)
+        self.consistent = self.rank == self.rows or _is_noise(misfits, 4 * max(self.rounding or 0, ROUNDING) * sizes)
         # The rounding of one large row could outweigh the true residual of all the others.
         noise = 4 * ROUNDING * sizes
         is_met = self.rank == self.rows or _is_noise(misfits, noise)
         self.residual = arb(0 if is_met else float(np.hypot.reduce(misfits[misfits > noise], initial=0)))
+        self.residual_error = arb(float(np.hypot.reduce(EPSILON * sizes[misfits > noise], initial=0)))
 
     def _equation_sizes(self, x: Floats) -> Floats:
         """For each row, a bound on the terms that are added up in it."""

@@ -14,6 +14,7 @@ from lsqfit.errors import DataError, counted
 from lsqfit.linalg.arrays import Floats
 from lsqfit.linalg.conditioning import ILL_CONDITIONED, ScaledCondition
 from lsqfit.linalg.exact import Exact
+from lsqfit.linalg.gram import MOST_GRAM_COLUMNS
 from lsqfit.linalg.precision import Precision, defined, number, snapped
 from lsqfit.options import NORMS, SystemSpec
 from lsqfit.read.matrix import Matrix, check_size
@@ -21,7 +22,7 @@ from lsqfit.results.base import Notice, Number
 from lsqfit.show.systems import Conditioning, Method, Solution
 from lsqfit.systems import verdict
 from lsqfit.systems.bounds import Norms, error_bounds, vector_norm
-from lsqfit.systems.engines import FEW_DIGITS, MOST_GRAM_COLUMNS, Engine, engine_for, leading_digits, x_digits
+from lsqfit.systems.engines import FEW_DIGITS, Engine, digits_left, engine_for, leading_digits, x_digits
 from lsqfit.systems.equations import Equations
 
 _SHORT = 10_000  # the largest denominator that is shown
@@ -49,6 +50,7 @@ def solve_system(equations: Equations, spec: SystemSpec, check: Matrix | None, *
             methods=_methods(equations, engine) if methods else (),
             fractions=tuple(_fraction(value, engine) for value in engine.x),
             x_digits=x_digits(engine),
+            residual_digits=digits_left(engine.residual, engine.residual_error),
         )
 
 
@@ -184,6 +186,6 @@ def _readable(vector: Sequence[Number]) -> tuple[Number, ...]:
     for entry in filter(None, vector):
         near = Fraction(entry).limit_denominator(_SHORT)
         multiple = math.lcm(multiple, near.denominator)
-        if multiple > _SHORT or not math.isclose(near, entry, rel_tol=1e-13) or abs(float(entry)) > 1e9:
+        if multiple > _SHORT or abs(near) > 1e9 or not math.isclose(near, entry, rel_tol=1e-13):
             return tuple(entry * sign if entry else 0.0 for entry in vector)
     return tuple(float(round(entry * multiple) * sign) for entry in vector)

@@ -68,7 +68,7 @@ def _with_cause(verdict: Verdict, engine: Engine, names: Sequence[str], scaled: 
     warning = f"{cause} (scaled condition number {number(scaled.number):.3g}): small errors can move x a lot."
     return verdict._replace(
         word="nearly dependent",
-        explanation=f"{verdict.explanation} {cause}, which no scaling can cure.",
+        explanation=f"{verdict.explanation} {cause}, even when all columns are scaled alike.",
         notices=(Notice("ill-conditioned", warning),),
     )
 
@@ -89,14 +89,15 @@ def _rounded_up(bound: arb) -> str:
 
 
 def _balanced_condition(engine: Engine) -> arb | None:
-    """A bound on κ of a square matrix once its rows are scaled too, going by κ₂² ≤ κ₁·κ∞."""
-    if engine.rows != len(engine.x):
+    """A bound on κ once the rows are scaled too, going by κ₂² ≤ κ₁·κ∞. In least squares, that would change x."""
+    if engine.rows > len(engine.x):
         return None
     blocks = list(engine.blocks())
     row_sizes = np.concatenate([np.abs(block.transpose).max(axis=0) for block in blocks])
     if row_sizes.max() < 10 * row_sizes.min():
         return None
     transpose, inverse = (np.abs(np.hstack([block[part] for block in blocks])) for part in (0, 2))
-    column_sizes = (transpose / row_sizes).max(axis=1)[:, None]
+    # With more unknowns than equations, so would scaling the columns.
+    column_sizes = (transpose / row_sizes).max(axis=1)[:, None] if engine.rows == len(engine.x) else 1
     balanced = (transpose / row_sizes / column_sizes, inverse * row_sizes * column_sizes)
     return arb(np.prod([each.sum(axis=axis).max() for each in balanced for axis in (0, 1)])).sqrt()
