@@ -48,7 +48,8 @@ def test_nor_does_it_change_those_of_groups(share):
         {group.name: figures(group.fit) for group in lsqfit.fit(each, model="4pl", by="g", share=share).groups}
         for each in (columns, shuffled(columns, 0))
     )
-    assert second == {key: [value and close(value, digits=6) for value in own] for key, own in first.items()}
+    # The last group's EC50 may be infinite. The profile creeps towards that limit, and stops within a few millionths.
+    assert second == {key: [value and close(value, digits=5) for value in own] for key, own in first.items()}
 
 
 T = np.linspace(0.1, 8, 30)
