@@ -114,6 +114,12 @@ def test_a_pole_within_the_data_is_mentioned():
     assert codes(lsqfit.fit(x=x, y=2 * x / (x - 3.5), model="michaelis-menten")) == ["pole"]
 
 
+@pytest.mark.parametrize(("model", "order"), [("b/(x-c)^2", 2), ("b*(x-c)^-1", 1), ("b/abs(2*(x-c))^2", 2)])
+def test_so_is_a_pole_whose_denominator_is_a_power(model, order):
+    x = np.arange(1, 9)
+    assert codes(lsqfit.fit(x=x, y=2 / (x - 3.4) ** order, model=model)) == ["pole"]
+
+
 def test_a_rival_minimum_is_mentioned():
     x, peak = np.linspace(0, 10, 101), NAMED["gaussian"][0]
     assert "rival-minimum" in codes(

@@ -379,3 +379,10 @@ def test_a_shared_kink_is_found_in_the_best_gap(seed):
 @pytest.mark.parametrize("seed", [0, 2, 28])
 def test_a_kink_that_rests_on_a_row_is_not_called_loose(seed):
     assert "loose-parameters" not in codes(fit(kinked(seed), model="segmented", share="b1", errors="classical"))
+
+
+def test_a_derived_value_that_equals_a_parameter_does_not_replace_it():
+    g, x = np.repeat([1, 2], 12), np.tile(range(12), 2)
+    data = {"g": g, "x": x, "y": g + 5 * np.exp(-x / 3) + np.random.default_rng(0).normal(0, 0.05, 24)}
+    report = str(fit(data, model="decay", share="tau", derive="q=abs(c)"))
+    assert any(line.split()[:5] == ["g", "n", "a", "±", "c"] for line in report.splitlines())

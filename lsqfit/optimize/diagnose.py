@@ -175,4 +175,14 @@ def may_have_a_pole(objective: Objective, parameters: Floats) -> Mask:
 
 
 def _divisors(model: SeparableModel) -> list[Node]:
-    return [node.args[1] for node in in_order(model.formula) if node.op == "/" and has_data(node.args[1])]
+    """The factors of the denominators. The square of one keeps its sign, and so would hide its zero."""
+    nodes, found = in_order(model.formula), []
+    waiting = [node.args[1] for node in nodes if node.op == "/"]
+    waiting += [node.args[0] for node in nodes if node.op == "^" and node.args[1].op != "number"]
+    while waiting:
+        node = waiting.pop()
+        if node.op in ("*", "^", "neg", "abs"):
+            waiting += node.args[: 2 if node.op == "*" else 1]
+        elif has_data(node):
+            found.append(node)
+    return list(dict.fromkeys(found))

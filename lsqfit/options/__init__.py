@@ -59,7 +59,8 @@ _FAMILY_WEIGHS = (
 _MODELS = (
     "A formula such as 'a*exp(-x/tau)', in which every name that is not a column is a parameter. Or a name: line, "
     "exp, power, log, spline, decay, biexp, logistic, gompertz, 4pl, 5pl, dose-response, michaelis-menten, gaussian, "
-    "lorentzian, voigt, sine or segmented. Names can be added: gaussian+gaussian+line."
+    "lorentzian, voigt, sine or segmented. 4pl takes doses, and dose-response their log10. "
+    "Names can be added: gaussian+gaussian+line."
 )
 
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _GROUP_FIGURES = ("n", "dropped", "rank", "dof", "sse", "residual_sd", "r2", "adjusted_r2", "equation")
 
+_RENAMINGS = ("ec50", "area")  # the figures of shapes that may be one of their parameters
 # Shapes whose parameters are what people publish. The others have derived values for that.
 _PUBLISHED_AS_FITTED = ("michaelis-menten",)
 _MOST_BESIDE_INTERVALS = 2  # values that fit in one table of 80 columns, if any has an interval
@@ -294,7 +295,7 @@ def _renamed(table: GroupTable, example: Fit) -> list[str]:
     def estimates(name: str) -> Sequence[Any]:
         return _values(table.coefficient_column(name, "estimate"))
 
-    figures = {each.name: estimates(each.name) for each in example.derived}
+    figures = {each.name: estimates(each.name) for each in example.derived if each.name.startswith(_RENAMINGS)}
     return [name for name in example.model.meanings if name not in figures and estimates(name) in figures.values()]
 
 

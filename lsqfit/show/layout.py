@@ -62,7 +62,7 @@ def shown(value: Number | None, digits: int = 6) -> str:
 def digits_beside(value: Number | None, error: Number | None, least: int) -> int:
     """Enough digits to reach the error's second."""
     if not value or not error:
-        return least if error is None else 10
+        return 10 if error == 0 else least
     if isinstance(value, float) and isinstance(error, float):
         gap = math.floor(math.log10(abs(value))) - math.floor(math.log10(error))
     else:
