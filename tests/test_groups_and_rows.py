@@ -46,6 +46,16 @@ def test_a_failed_group_does_not_stop_the_others(run, run_json):
     ]
 
 
+@pytest.mark.parametrize("groups", [2, 300])
+def test_rows_with_no_label_and_nothing_to_fit_are_no_group(run_json, groups):
+    rows = "".join(f"g{group},{x},{2 * x + x % 2}\n" for group in range(groups) for x in range(5))
+    found = run_json("fit", saved(f"g,x,y\n{rows},#N/A,#N/A\n,6,\n"), "--by", "g")
+    assert [each["group"]["g"] for each in found["groups"]] == [f"g{group}" for group in range(groups)]
+    (warning,) = found["warnings"]
+    assert warning["code"] == "rows-dropped"
+    assert f"lines {5 * groups + 2} and {5 * groups + 3}" in warning["message"]
+
+
 @pytest.mark.parametrize("options", [{"degree": 3}, {"weights": "1/(1 + x)"}, {"through_origin": True}])
 def test_residual_figures_equal_those_from_refitting(options):
     data = pd.read_csv(SAMPLES / "overfit.csv")

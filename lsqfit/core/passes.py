@@ -93,6 +93,10 @@ def arithmetic_failure(error: Exception) -> FitError:
     )
 
 
+class MissingValuesError(DataError):
+    """Every row of a group lacks a value."""
+
+
 class Passes:
     """`rereads` says, before the first pass, whether there may be more: a pipe is then kept."""
 
@@ -295,7 +299,8 @@ class Passes:
         problem = self.problem
         if dropped.rows:
             columns = " or ".join(map(quoted, (*problem.request.numbers, *problem.text_inputs)))
-            return DataError(f"{dropped.where(self.dataset)}: {columns} is missing, which leaves no row to fit.")
+            where = dropped.where(self.dataset)
+            return MissingValuesError(f"{where}: {columns} is missing, which leaves no row to fit.")
         tests = ["passes --where"] if problem.where else []
         if problem.spec.weights:
             tests.append("has a weight above 0")

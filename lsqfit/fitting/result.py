@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsqfit.core.passes import Passes
+from lsqfit.core.passes import MissingValuesError, Passes
 from lsqfit.core.solution import Batch, Notices, Solved
 from lsqfit.core.statistics import FTest, Sums
 from lsqfit.design.forms import Formula, Linear
@@ -46,6 +46,7 @@ def groups_record(passes: Passes, solved: Solved) -> "Groups":
     from lsqfit.show.groups import Groups
 
     problem = passes.problem
+    solved, left_out = _without_blank_group(passes, solved)
     source, about_input = _input_of(passes, solved)
     batches = [_figures_of(passes, solved, batch, source) for batch in solved.batches]
     keys = list(solved.dropped)
@@ -64,9 +65,22 @@ def groups_record(passes: Passes, solved: Solved) -> "Groups":
         inputs=problem.inputs,
         clock=problem.request.clock,
         input=source,
-        warnings=(*about_input, *solved.joint.get("warnings", ()), *labelled),
+        warnings=(*about_input, *left_out, *solved.joint.get("warnings", ()), *labelled),
         **{name: value for name, value in solved.joint.items() if name != "warnings"},
     )
+
+
+def _without_blank_group(passes: Passes, solved: Solved) -> tuple[Solved, list[Notice]]:
+    """Rows with no label and nothing to fit, such as formulas filled down past the data, are no group that failed."""
+    labels = len(passes.problem.group_columns)
+    lacking = (key for key, error in solved.failures.items() if isinstance(error, MissingValuesError))
+    blank = [key for key in lacking if labels and not any(key[:labels])]
+    if not blank or not solved.batches:
+        return solved, []
+    notices = list(dict.fromkeys(solved.dropped[key].as_dropped(passes.dataset) for key in blank))
+    failures = {key: error for key, error in solved.failures.items() if key not in blank}
+    dropped = {key: tally for key, tally in solved.dropped.items() if key not in blank}
+    return solved._replace(failures=failures, dropped=dropped), notices
 
 
 def _about_groups(by: Sequence[str], notices: Mapping[Key, Sequence[Notice]]) -> list[Notice]:
