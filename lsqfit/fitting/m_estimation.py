@@ -31,18 +31,17 @@ _CELLS = 1 << 16  # in a stack of refits, so that its arrays stay in the cache
 class Fitter(NamedTuple):
     """Some model on some rows. All values are weighted."""
 
-    refit: Callable[[Floats, Floats], Floats]  # (more weights, parameters to start from) → parameters
+    refit: Callable[[Floats, Floats], Floats]  # (more weights, parameters to start from) → parameters, by fit
     residuals: Callable[[Floats], Floats]
     slopes: Callable[[Floats], Floats]  # of the fitted values, a row for each parameter
     y: Floats
     sqrt_weights: Floats
-    is_linear: bool = False  # then `refit` takes a stack of weights too, as `residuals` does a stack of parameters
 
     def refit_each(self, weights: Floats, starts: Floats) -> Floats:
-        """With a first axis for the fits. On few rows, one call for all costs little more than a call for one."""
-        if self.is_linear and weights.size * starts.shape[1] <= _CELLS:
-            return self.refit(weights, starts)
-        return np.array(list(map(self.refit, weights, starts)))
+        """On few rows, one call for many fits costs little more than a call for one."""
+        step = max(1, _CELLS // (len(self.y) * max(1, starts.shape[1])))
+        some = (slice(first, first + step) for first in range(0, len(starts), step))
+        return np.concatenate([self.refit(weights[each], starts[each]) for each in some])
 
 
 class Start(NamedTuple):
@@ -88,7 +87,8 @@ def majority_of(few: Fitter, whole: Fitter, starts: Sequence[Start], least_sd: f
         dof = int(kept.sum()) - rank
         if dof < 1:
             return None
-        residuals = whole.residuals(best := whole.refit(kept.astype(float), best))
+        (best,) = whole.refit(kept[None].astype(float), best[None])
+        residuals = whole.residuals(best)
         found = Majority(kept, best, max(least_scale, float(np.linalg.norm(residuals[kept])) / np.sqrt(dof)), dof)
         cleared = ~kept & (np.abs(residuals) <= found.limit(rows) * np.sqrt(1 + 2 * rank / kept.sum()))
         if not cleared.any():
@@ -154,20 +154,18 @@ def linear_model(problem: Problem, rows: Observations) -> Refittable:
         is_open = np.isnan(basis[0]) & np.isfinite(estimate.value) | unknown_rows(model.levels, block)
         basis[:, is_open], target[is_open] = 0, 0
 
-        def refit(weights: Floats, _start: Floats) -> Floats:
+        def refit(weights: Floats, _starts: Floats) -> Floats:
             scales = np.sqrt(weights)
             found = least_squares(basis * scales[..., None, :], target * scales)
             if np.isnan(found).any():
                 raise FitError(BEYOND_FLOAT64)
             return found
 
-        return Fitter(
-            refit, lambda parameters: target - parameters @ basis, lambda _: basis, target, sqrt_weights, True
-        )
+        return Fitter(refit, lambda parameters: target - parameters @ basis, lambda _: basis, target, sqrt_weights)
 
     def starts(observations: Observations) -> list[Start]:
         fitter, block = on(observations), observations.block
-        leverage = (fitter.slopes(np.zeros(0)) ** 2).sum(axis=0)
+        leverage = ((directions := fitter.slopes(np.zeros(0))) ** 2).sum(axis=0)
         x = block.numbers[problem.inputs[0]] if problem.inputs else curve.evaluate(block).value
         masks = [
             *_close_to_neighbours(x, fitter.y),
@@ -175,7 +173,8 @@ def linear_model(problem: Problem, rows: Observations) -> Refittable:
             x <= np.quantile(x, 0.7),
             x >= np.quantile(x, 0.3),
         ]
-        return [Start(mask, fitter.refit(mask.astype(float), np.zeros(0))) for mask in masks]
+        anywhere = np.zeros((len(masks), len(directions)))
+        return list(map(Start, masks, fitter.refit_each(np.array(masks, float), anywhere)))
 
     return Refittable(on, starts, unit * usual_weight)
 
@@ -190,11 +189,12 @@ def nonlinear_model(problem: Problem, rows: Observations, progress: Progress | N
     def on(observations: Observations) -> Fitter:
         own = objective_of(observations)
 
-        def refit(weights: Floats, start: Floats) -> Floats:
-            found = descend(
-                own._replace(sqrt_weights=own.sqrt_weights * np.sqrt(weights / weights.max())), start[None], 6
-            )
-            return found.parameters[0] if np.isfinite(found.sse[0]) else start
+        def refit(weights: Floats, starts: Floats) -> Floats:
+            """Each fit is a group, with the same rows as the others."""
+            sqrt_weights = own.sqrt_weights * np.sqrt(weights / weights.max(axis=1, keepdims=True))
+            groups = own.mapped(lambda values: np.broadcast_to(values, weights.shape))
+            found = descend(groups._replace(sqrt_weights=sqrt_weights), starts, 6, groups=np.arange(len(starts)))
+            return np.where(np.isfinite(found.sse)[:, None], found.parameters, starts)
 
         return Fitter(
             refit, own.residuals, lambda each: own.linearised(each)[1], own.y * own.sqrt_weights, own.sqrt_weights
