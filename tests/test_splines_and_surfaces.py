@@ -220,3 +220,17 @@ def test_knots_are_tried_on_the_same_rows_in_any_order(points, monkeypatch):
     np.testing.assert_array_equal(tried[0][0], tried[-1][0])
     assert tried[0][1] == close(tried[-1][1], digits=10)
     assert tried[0][1][-1] == pytest.approx(0.5, rel=0.02)
+
+
+def test_values_that_differ_only_by_rounding_are_one_place_for_a_knot():
+    x = np.array([0.1, 0.3, 0.1 + 0.2, 0.6, 0.2 * 3] * 8)
+    with pytest.raises(lsqfit.DataError, match="3 distinct values"):
+        lsqfit.fit(x=x, y=x + np.cos(np.arange(40)), model="spline", knots=4)
+
+
+def test_a_spline_does_not_depend_on_how_far_x_is_from_zero():
+    x = np.arange(400.0) % 4
+    y = np.sin(2 * x) + np.random.default_rng(0).normal(0, 0.1, 400)
+    near, far = (lsqfit.fit(x=x + offset, y=y, model="spline") for offset in (0, 1e14))
+    assert (far.rank, far.warnings) == (4, ())
+    assert far.sse == pytest.approx(near.sse, rel=1e-9)

@@ -26,6 +26,7 @@ from lsqfit.expressions.evaluate import float_columns
 from lsqfit.expressions.tree import ONE, ZERO, Node, call, constant, minus, over, plus, power, times
 from lsqfit.expressions.write import write
 from lsqfit.linalg.arrays import Floats, Objects, running_median, scrambled
+from lsqfit.linalg.gram import ROUNDING
 from lsqfit.linalg.small import least_squares
 from lsqfit.model.curves import Design
 from lsqfit.options import Spec
@@ -36,7 +37,7 @@ _AUTO_KNOTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 31, 40)  # the counts th
 _ADDED_KNOTS = (2, 4, 6, 8, 10, 12, 15, 19, 24, 31, 40)  # the same for those that are added at narrow features
 _STANDS_OUT = 7  # median distances, or 4.7 SDs of normal noise
 _ALIKE = 2  # standard errors of the correlation between neighbours
-_ONLY_ROUNDING = 1e-9  # of the spread of y
+_ONLY_ROUNDING = 1e-9  # of the spread of x or y
 _SAMPLE_SIZE = 10_000
 _THREE = constant(3)
 
@@ -74,6 +75,11 @@ class _DistinctValues(NamedTuple):
     def merged(self, other: _DistinctValues) -> _DistinctValues:
         return _DistinctValues.of(np.concatenate([self.values, other.values]))
 
+    def without_twins(self) -> _DistinctValues:
+        """0.1 + 0.2 is 0.3. Where all values agree in their first digits, as timestamps do, the last ones count."""
+        rounding = np.minimum(ROUNDING * np.abs(self.values), _ONLY_ROUNDING * np.ptp(self.values))
+        return _DistinctValues(self.values[np.diff(self.values, prepend=-np.inf) > rounding])
+
     def knots(self, shares: Floats) -> list[float]:
         """At these quantiles, each moved to a short decimal by at most a hundredth of the way to its neighbour."""
         exact = np.quantile(self.values, shares)
@@ -97,6 +103,7 @@ class _Spline(NamedTuple):
         return _DistinctValues.of(finite_values(self.x.node, block))
 
     def models(self, sample: _DistinctValues, rows: int) -> list[Linear]:
+        sample = sample.without_twins()
         distinct = len(sample.values)
         # More knots than this would follow the noise, and trying them takes most of the time on a short group.
         counts = [self.knot_count] if self.knot_count else [count for count in _AUTO_KNOTS if count <= 4 + rows / 4]

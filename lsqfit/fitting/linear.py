@@ -76,7 +76,7 @@ def summarise(problem: Problem, model: Linear, observations: Observations) -> Su
         found: list[tuple[Summary, Floats | None]] = [by_cell]
     else:
         parts = observations.slices(model.design.width * (_EXACT_ROOM if problem.request.exact else 1))
-        found = [_summary(problem, model.design, part) for part in parts]
+        found = [_summary(problem, model.design, part, is_spline=bool(model.knots)) for part in parts]
     summaries, misfits = zip(*found, strict=True)
     total: Summary = reduce(Summary.merged, summaries)
     if problem.spec.errors == "classical":
@@ -107,7 +107,9 @@ def _summary_by_cell(problem: Problem, model: Linear, observations: Observations
     return Summary(gram, dict(zip(terms, own_ranges, strict=True)) | of_inputs, heaviest), misfit
 
 
-def _summary(problem: Problem, design: Design, observations: Observations) -> tuple[Summary, Floats | None]:
+def _summary(
+    problem: Problem, design: Design, observations: Observations, *, is_spline: bool = False
+) -> tuple[Summary, Floats | None]:
     """With the residuals of these rows' own fit, if float64 has made one."""
     block, y, sqrt_weights = observations
     terms, degree = design
@@ -120,7 +122,8 @@ def _summary(problem: Problem, design: Design, observations: Observations) -> tu
     else:
         ends = [ranges[node] for node in (*terms, problem.y.node)]
         gram, misfit = float_gram_with_residuals([*values, y], sqrt_weights, degree, ends)
-    if degree is None and any(term.args for term in terms):
+    # The rank of a polynomial or a spline is set by its distinct x alone.
+    if degree is None and not is_spline and any(term.args for term in terms):
         inherited = _inherited_rounding(terms, block, sqrt_weights, exact=problem.request.exact)
         gram = gram._replace(rounding=gram.rounding._replace(inherited=np.array([0, *inherited, 0])))
     return Summary(gram, ranges, heaviest), misfit
