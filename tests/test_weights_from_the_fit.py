@@ -62,3 +62,15 @@ def test_a_column_called_fit_wins():
 def test_a_curve_below_zero_gives_no_weights():
     with pytest.raises(lsqfit.LsqfitError, match="fitted curve"):
         lsqfit.fit(x=range(8), y=[-3, -2, -1.2, 0.5, 1, 2, 3.3, 4], weights="1/fit")
+
+
+@pytest.mark.parametrize("groups", [1, 40])
+def test_weights_that_tell_a_negative_curve_from_a_positive_one(groups):
+    x = np.linspace(0, 10, 30)
+    y = x / 2 - 3 + np.exp(x / 4 - 1.5) * np.random.default_rng(0).normal(size=30)
+    line = np.polyfit(x, y, 1)
+    for _ in range(100):
+        line = np.polyfit(x, y, 1, w=np.exp(-np.polyval(line, x) / 2))
+    data = {"g": np.repeat(np.arange(groups), 30), "x": np.tile(x, groups), "y": np.tile(y, groups)}
+    found = lsqfit.fit(data, x="x", y="y", by="g", sigma="exp(fit/2)", errors="classical").groups[-1].fit
+    assert estimates(found) == pytest.approx(line[::-1], abs=1e-6)

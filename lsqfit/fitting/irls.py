@@ -6,6 +6,7 @@ not. Counts have a likelihood, and so a surer way to the optimum: see glm.py.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -55,34 +56,38 @@ class _Reweighting(NamedTuple):
         moving = [key for key, (batch, _) in now.items() if key not in before or _has_moved(before[key][0], batch)]
         return _Reweighting(self.number + 1, solved, self.curves | _curves(solved), self.curves, moving)
 
+    def damped(self) -> dict[Key, Node]:
+        """What stands for `fit` in the next round."""
+        if self.number <= UNDAMPED_ROUNDS:
+            return self.curves
+        return {key: over(plus(curve, self.earlier.get(key, curve)), TWO) for key, curve in self.curves.items()}
+
     def sizes(self) -> dict[Key, Node]:
-        """What stands for `fit` in the next round. An early curve may dip below zero."""
-        curves = self.curves
-        if self.number > UNDAMPED_ROUNDS:
-            curves = {key: over(plus(curve, self.earlier.get(key, curve)), TWO) for key, curve in curves.items()}
-        return {key: call("abs", curve) for key, curve in curves.items()}
+        """An early curve may dip below zero."""
+        return {key: call("abs", curve) for key, curve in self.damped().items()}
 
 
 def fit_reweighted(passes: Passes, method: Method) -> Solved:
     problem = passes.problem
+
+    def refit(curves: Mapping[Key, Node], last: _Reweighting) -> _Reweighting:
+        weighted = _weighted(problem, last.solved, curves)
+        solved = method(passes.for_problem(weighted))
+        return last.following(solved._replace(problem=solved.problem or weighted))
+
+    settle = partial(irls, refit=refit, rounds=_MOST_ROUNDS, has_converged=lambda each: not each.moving)
     first = method(passes.for_problem(problem.before_fit()))
-    last = irls(
-        _Reweighting(0, first, _curves(first), {}, []),
-        weigh=lambda each: _weighted(problem, each.solved, each.sizes()),
-        refit=lambda weighted, each: each.following(method(passes.for_problem(weighted))),
-        rounds=_MOST_ROUNDS,
-        has_converged=lambda each: not each.moving,
-    )
-    # Once more with the curves as they are, which refuses one that still dips below zero.
-    final = _weighted(problem, last.solved, last.curves)
-    solved = method(passes.for_problem(final))
+    by_size = settle(_Reweighting(0, first, _curves(first), {}, []), _Reweighting.sizes)
+    # Now with the curves as they are. One that is still below zero is refused or, as under exp(fit), moves on.
+    last = refit(by_size.curves, by_size)
+    if last.moving:
+        last = settle(last, _Reweighting.damped)
     error = FitError("The weights from the fitted curve do not settle. Check the model, or give --sigma as a column.")
     if last.moving and not problem.by:
         raise error
-    return solved._replace(
-        batches=[batch for batch in solved.batches if batch.keys[0] not in last.moving],
-        failures={**solved.failures, **dict.fromkeys(last.moving, error)},
-        problem=solved.problem or final,
+    return last.solved._replace(
+        batches=[batch for batch in last.solved.batches if batch.keys[0] not in last.moving],
+        failures={**last.solved.failures, **dict.fromkeys(last.moving, error)},
     )
 
 
