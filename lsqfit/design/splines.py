@@ -75,7 +75,7 @@ class _DistinctValues(NamedTuple):
     def merged(self, other: _DistinctValues) -> _DistinctValues:
         return _DistinctValues.of(np.concatenate([self.values, other.values]))
 
-    def without_twins(self) -> _DistinctValues:
+    def up_to_rounding(self) -> _DistinctValues:
         """0.1 + 0.2 is 0.3. Where all values agree in their first digits, as timestamps do, the last ones count."""
         rounding = np.minimum(ROUNDING * np.abs(self.values), _ONLY_ROUNDING * np.ptp(self.values))
         return _DistinctValues(self.values[np.diff(self.values, prepend=-np.inf) > rounding])
@@ -103,7 +103,7 @@ class _Spline(NamedTuple):
         return _DistinctValues.of(finite_values(self.x.node, block))
 
     def models(self, sample: _DistinctValues, rows: int) -> list[Linear]:
-        sample = sample.without_twins()
+        sample = sample.up_to_rounding()
         distinct = len(sample.values)
         # More knots than this would follow the noise, and trying them takes most of the time on a short group.
         counts = [self.knot_count] if self.knot_count else [count for count in _AUTO_KNOTS if count <= 4 + rows / 4]
